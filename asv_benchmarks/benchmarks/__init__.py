@@ -1,0 +1,1 @@
+"""One module of cases per area. Private modules hold the machinery that measures them."""

@@ -1,0 +1,97 @@
+"""A case is defined once, and measured both by asv and by `asv_benchmarks.compare`."""
+
+import abc
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from ._inputs import Random
+from ._libraries import CHECKED, has_gpu, libraries
+from ._meters import Call, PoolPeak, Timer, event_seconds
+from ._targets import Target
+
+Operation = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One operation on one set of inputs.
+
+    Attributes
+    ----------
+    name
+        The case's row in the table, and its asv parameter.
+    inputs
+        Draws the plain arrays that all libraries share.
+    operation
+        Takes a library's namespace and the inputs as its arrays, and returns the result.
+    targets
+        What safearray must achieve.
+    spellings
+        The operation for peers that write it differently, or None to leave one out.
+    in_place
+        Whether the result is the first input.
+    faulty
+        Whether the result must carry a fault. If not, it must be clean.
+    rtol
+        How far the result may be from a peer's, where that is more than a few roundings.
+    """
+
+    name: str
+    inputs: Callable[[Random], Sequence[Any]]
+    operation: Operation
+    targets: Sequence[Target]
+    _: KW_ONLY
+    spellings: Mapping[str, Operation | None] = field(default_factory=dict)
+    in_place: bool = False
+    faulty: bool = False
+    rtol: float | None = None
+
+    def make_inputs(self, device: str) -> Sequence[Any]:
+        return self.inputs(Random(device))
+
+    def bind(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
+        calls = {}
+        for name, library in libraries(device).items():
+            if operation := self.spellings.get(name, self.operation):
+                bound = functools.partial(operation, library.namespace, *map(library.wrap, inputs))
+                calls[name] = Call(bound, allocates_result=not self.in_place)
+        return calls
+
+
+class Suite(abc.ABC):
+    """An asv benchmark with one parameter, the case. Subclasses list the cases."""
+
+    device = "cuda"
+    meter: Timer | PoolPeak = Timer(event_seconds)
+    param_names = ("case",)
+
+    @property
+    @abc.abstractmethod
+    def cases(self) -> Sequence[Case]: ...
+
+    @property
+    def area(self) -> str:
+        return type(self).__module__.rpartition(".")[2]
+
+    @property
+    def params(self) -> list[str]:
+        return [case.name for case in self.cases]
+
+    @property
+    def unit(self) -> str:
+        return self.meter.unit
+
+    def can_run(self) -> bool:
+        return self.device == "cpu" or has_gpu()
+
+    def setup(self, name: str) -> None:
+        if not self.can_run():
+            raise NotImplementedError("needs a GPU")  # how a benchmark tells asv to skip it
+
+    def track_cost(self, name: str) -> float:
+        # Not a `time_` method: asv's timer knows neither CUDA events nor device memory.
+        case = self.cases[self.params.index(name)]
+        calls = case.bind(self.device, case.make_inputs(self.device))
+        return self.meter.measure({CHECKED: calls[CHECKED]})[CHECKED]

@@ -1,0 +1,69 @@
+"""What a case must achieve. `judge` gives the figure to print and whether it is good enough."""
+
+from dataclasses import dataclass
+
+from ._libraries import CHECKED, CUPY, NUMPY
+
+Costs = dict[str, float]
+
+
+class Ratio:
+    """At most `limit` times the time of the fastest of `peers`."""
+
+    def __init__(self, limit: float, *peers: str) -> None:
+        self.limit, self.peers = limit, peers
+
+    def judge(self, costs: Costs) -> tuple[str, bool]:
+        fastest = min(self.peers, key=costs.__getitem__)
+        ratio = costs[CHECKED] / costs[fastest]
+        return f"{ratio:.3f} x {fastest}", ratio <= self.limit
+
+    def __str__(self) -> str:
+        return f"<= {self.limit:.2f} x {' and '.join(self.peers)}"
+
+
+@dataclass(frozen=True)
+class Overhead:
+    """At most `limit` microseconds more than NumPy."""
+
+    limit: float
+    peers = (NUMPY,)
+
+    def judge(self, costs: Costs) -> tuple[str, bool]:
+        extra = costs[CHECKED] - costs[NUMPY]
+        return f"{NUMPY} {extra:+.2f} µs", extra <= self.limit
+
+    def __str__(self) -> str:
+        return f"<= {NUMPY} +{self.limit:g} µs"
+
+
+@dataclass(frozen=True)
+class ReadBandwidth:
+    """Reads an array at `share` or more of the bandwidth of CuPy's copy of it."""
+
+    share: float
+    peers = (CUPY,)
+
+    def judge(self, costs: Costs) -> tuple[str, bool]:
+        share = costs[CUPY] / 2 / costs[CHECKED]  # a copy moves each byte twice
+        return f"{share:.1%}", share >= self.share
+
+    def __str__(self) -> str:
+        return f">= {self.share:.0%} of copy bandwidth"
+
+
+@dataclass(frozen=True)
+class ExtraMemory:
+    """At most `limit` MiB beyond the result."""
+
+    limit: float
+    peers = ()
+
+    def judge(self, costs: Costs) -> tuple[str, bool]:
+        return f"result +{costs[CHECKED]:.3f} MiB", costs[CHECKED] <= self.limit
+
+    def __str__(self) -> str:
+        return f"<= result +{self.limit:g} MiB"
+
+
+Target = Ratio | Overhead | ReadBandwidth | ExtraMemory

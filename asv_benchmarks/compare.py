@@ -1,0 +1,152 @@
+"""Measure the benchmark cases beside their unchecked peers, and print a Markdown table.
+
+Exits with 1 if a case raises or gives a wrong result. A missed target shows only in the table.
+"""
+
+import argparse
+import importlib
+import json
+import os
+import pkgutil
+import platform
+import sys
+import traceback
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from . import benchmarks
+from .benchmarks._case import Case, Suite
+from .benchmarks._libraries import CHECKED, PEERS, cupy, has_gpu, libraries, release_memory
+from .benchmarks._verify import find_mistake
+
+CONTESTANTS = (CHECKED, *PEERS)
+COLUMNS = ("Area", "Case", *CONTESTANTS, "Ratio", "Target", "Result")
+
+
+@dataclass
+class Row:
+    area: str
+    case: str
+    unit: str
+    target: str
+    costs: dict[str, float] = field(default_factory=dict)
+    ratio: str = ""
+    result: str = "ERROR"
+    problem: str | None = None
+
+    def cells(self) -> list[str]:
+        costs = [
+            f"{self.costs[name]:.1f} {self.unit}" if name in self.costs else ""
+            for name in CONTESTANTS
+        ]
+        return [self.area, self.case, *costs, self.ratio, self.target, self.result]
+
+
+def all_suites() -> list[Suite]:
+    for module in pkgutil.iter_modules(benchmarks.__path__):
+        importlib.import_module(f"{benchmarks.__name__}.{module.name}")
+    return [suite() for suite in Suite.__subclasses__()]
+
+
+def select(suites: list[Suite], filters: list[str]) -> list[tuple[Suite, Case]]:
+    """A filter that names an area selects that area; any other is looked for in case names."""
+    cases = [(suite, case) for suite in suites for case in suite.cases]
+    areas = {suite.area for suite in suites}
+
+    def matches(word: str, suite: Suite, case: Case) -> bool:
+        return word == suite.area if word in areas else word in case.name
+
+    for word in filters:
+        if not any(matches(word, *pair) for pair in cases):
+            raise LookupError(f"{word!r} is neither an area nor part of a case's name")
+    return [pair for pair in cases if not filters or any(matches(w, *pair) for w in filters)]
+
+
+def cpu_model() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    models = (line.split(":", 1)[1].strip() for line in lines if line.startswith("model name"))
+    return next(models, platform.machine())
+
+
+def describe_machine(devices: set[str]) -> dict[str, str]:
+    machine = {"GPU": "none"}
+    if has_gpu():
+        runtime = cupy().cuda.runtime
+        machine["GPU"] = runtime.getDeviceProperties(runtime.getDevice())["name"].decode()
+        machine["CUDA runtime"] = "{}.{}".format(*divmod(runtime.runtimeGetVersion() // 10, 100))
+    machine["CPU"] = f"{cpu_model()} ({os.cpu_count()} cores)"
+    machine["Python"] = platform.python_version()
+    for device in sorted(devices | {"cpu"}):
+        peers = libraries(device).items()
+        machine |= {name: peer.namespace.__version__ for name, peer in peers if name != CHECKED}
+    return machine
+
+
+def judge(case: Case, costs: dict[str, float]) -> tuple[str, str]:
+    """The Ratio and Result cells. A target whose peer is not installed cannot be judged."""
+    verdicts = [target.judge(costs) for target in case.targets if set(target.peers) <= set(costs)]
+    ratio = ", ".join(figure for figure, _ in verdicts)
+    if not all(met for _, met in verdicts):
+        return ratio, "MISSED"
+    return ratio, "met" if len(verdicts) == len(case.targets) else "peer absent"
+
+
+def run_case(suite: Suite, case: Case) -> Row:
+    row = Row(suite.area, case.name, suite.meter.unit, ", ".join(map(str, case.targets)))
+    try:
+        inputs = case.make_inputs(suite.device)
+        mistake = find_mistake(case, suite.device, inputs)
+        row.costs = suite.meter.measure(case.bind(suite.device, inputs))
+        row.ratio, row.result = judge(case, row.costs)
+        if mistake:
+            row.result, row.problem = "WRONG", mistake
+    except Exception:
+        row.problem = traceback.format_exc(limit=-3)
+    return row
+
+
+def print_row(cells: list[str] | tuple[str, ...]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def report(chosen: list[tuple[Suite, Case]], json_file: Path | None) -> list[Row]:
+    machine = describe_machine({suite.device for suite, _ in chosen})
+    print("; ".join(f"{name}: {value}" for name, value in machine.items()), end="\n\n")
+    print_row(COLUMNS)
+    print_row(["---"] * len(COLUMNS))
+    rows = []
+    for suite, case in chosen:
+        rows.append(run_case(suite, case))
+        print_row(rows[-1].cells())
+        if json_file:  # after every case, so that an interrupted run keeps its figures
+            record = {"machine": machine, "rows": [asdict(row) for row in rows]}
+            json_file.write_text(json.dumps(record, indent=2) + "\n")
+        if rows[-1].problem:
+            print(f"{case.name}: {rows[-1].problem}", file=sys.stderr, flush=True)
+        release_memory(suite.device)
+    return rows
+
+
+def main() -> int:
+    suites = all_suites()
+    areas = ", ".join(dict.fromkeys(suite.area for suite in suites))
+    parser = argparse.ArgumentParser("python -m asv_benchmarks.compare", description=__doc__)
+    parser.add_argument("filters", nargs="*", help=f"an area ({areas}) or part of a case's name")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures to FILE")
+    arguments = parser.parse_args()
+    try:
+        selected = select(suites, arguments.filters)
+    except LookupError as error:
+        parser.error(f"{error}; the areas are {areas}")
+    runnable = [(suite, case) for suite, case in selected if suite.can_run()]
+    rows = report(runnable, arguments.json)
+    tally = Counter(row.result for row in rows)
+    tally["skipped for want of a GPU"] = len(selected) - len(runnable)
+    print("\n" + ", ".join(f"{count} {result}" for result, count in tally.items() if count))
+    return 1 if any(row.problem for row in rows) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
