@@ -1,0 +1,76 @@
+"""Runs each test that takes `device` on the CPU, on an emulated GPU, and on a real one if any."""
+
+import functools
+import importlib
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+from safearray._cuda.runtime import load_platform
+from safearray._dispatch import devices
+from safearray._status import callsite
+from tests import emulator as emulation
+from tests.emulator.compiler import COMPILER
+
+pytest.register_assert_rewrite("tests.assertions")
+
+
+@functools.cache
+def _why_no_gpu():
+    try:
+        return None if load_platform().device_count() else "CuPy finds no GPU"
+    except RuntimeError as error:
+        return str(error).partition(";")[0]
+
+
+def pytest_report_header():
+    return f"gpu tests: deselected, as {_why_no_gpu()}" if _why_no_gpu() else "gpu tests: selected"
+
+
+def _variant(item):
+    return item.callspec.params.get("device") if hasattr(item, "callspec") else None
+
+
+def pytest_collection_modifyitems(config, items):
+    if _why_no_gpu():
+        config.hook.pytest_deselected(items=[item for item in items if _variant(item) == "gpu"])
+        items[:] = [item for item in items if _variant(item) != "gpu"]
+
+
+@pytest.fixture(scope="session")
+def emulated_gpus():
+    if not shutil.which(COMPILER):
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up(f"the emulated GPU needs {COMPILER}")
+    with pytest.MonkeyPatch.context() as patch:
+        # Like CuPy's, the stand-in's frames are never the user's line.
+        packages = (*callsite._INTERNAL_PACKAGES, emulation.__name__)
+        patch.setattr(callsite, "_INTERNAL_PACKAGES", packages)
+        yield devices.Gpus(emulation.load_platform)
+
+
+@pytest.fixture
+def emulator(emulated_gpus, monkeypatch):
+    """Makes "cuda" the emulated GPU, and gives its `waits`, `launches` and `hold_events()`."""
+    monkeypatch.setattr(devices, "gpus", emulated_gpus)
+    emulation.monitor.waits = emulation.monitor.launches = 0
+    return emulation.monitor
+
+
+@pytest.fixture(params=["cpu", "emulated", "gpu"])
+def device(request):
+    """The name to pass as `device=`."""
+    if request.param == "emulated":
+        request.getfixturevalue("emulator")
+    return "cpu" if request.param == "cpu" else "cuda"
+
+
+@pytest.fixture
+def xp(request, device):
+    """The module of the arrays that back `device`."""
+    variant = _variant(request.node)
+    if variant == "gpu":
+        return importlib.import_module("cupy")
+    return emulation.cupy if variant == "emulated" else np

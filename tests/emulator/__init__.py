@@ -1,0 +1,21 @@
+"""A host-emulated GPU: the real planner, generated source and headers, built by g++.
+
+It has two devices, and stands in for CuPy as far as safearray relies on it. Work is done when it is
+queued, so it cannot show races between streams or blocks, nor the accuracy of CUDA's math library.
+"""
+
+import functools
+from types import SimpleNamespace
+
+from safearray._cuda.runtime import Platform
+from tests.emulator.compiler import compile_cubin
+from tests.emulator.cuda import monitor
+from tests.emulator.functions import cupy
+from tests.emulator.memory import empty_pinned
+
+__all__ = ["cupy", "load_platform", "monitor"]
+
+
+@functools.cache
+def load_platform():
+    return Platform(cupy, SimpleNamespace(empty_pinned=empty_pinned), compile_cubin)

@@ -1,0 +1,162 @@
+"""Stands in for the `cupy` module: NumPy's functions, with CuPy's names, signatures and waits."""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import inspect
+import threading
+import warnings
+from types import ModuleType
+
+import numpy as np
+
+from tests.emulator import cuda
+from tests.emulator.array import add_methods, adopt, ndarray, run, upload
+
+# CuPy reads values back in these, mostly to size the result.
+_WAITING = """
+    argwhere bincount compress extract flatnonzero intersect1d nonzero place setdiff1d setxor1d
+    trim_zeros union1d unique unique_all unique_counts unique_inverse unique_values
+""".split()  # noqa: SIM905
+# NumPy warns in these whatever its error state, and CuPy does not.
+_WARNING = ("nan", "mean", "median", "var", "std", "average", "cov", "corrcoef")
+_GIVING_PYTHON_SCALARS = ("allclose", "array_equal", "array_equiv", "count_nonzero")
+_filters_lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def _silence():
+    with _filters_lock, warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        yield
+
+
+def _waits(name, args):
+    if name == "repeat":
+        return any(isinstance(count, ndarray) for count in args[1:])
+    return name in _WAITING or (name == "where" and len(args) == 1)
+
+
+def _forward(name, function, signature=None):
+    def forwarded(*args, **kwargs):
+        if signature:
+            signature.bind(*args, **kwargs)
+        if _waits(name, args):
+            cuda.get_current_stream().synchronize()
+        with _silence() if name.startswith(_WARNING) else contextlib.nullcontext():
+            result = run(function, args, kwargs)
+        is_scalar = name in _GIVING_PYTHON_SCALARS and not isinstance(result, ndarray)
+        return upload(result) if is_scalar else result
+
+    forwarded.__name__ = name
+    return forwarded
+
+
+class ufunc:
+    def __init__(self, function):
+        self._function = function
+        self.name = self.__name__ = function.__name__
+        self.nin, self.nout = function.nin, function.nout
+        for method in ("accumulate", "at", "outer", "reduce", "reduceat"):
+            setattr(self, method, _forward(method, getattr(function, method)))
+
+    def __call__(self, *args, **kwargs):
+        for operand in args:
+            if hasattr(operand, "__cupy_override_elementwise_kernel__"):
+                return operand.__cupy_override_elementwise_kernel__(self, *args, **kwargs)
+        if unknown := kwargs.keys() - {"out", "dtype", "casting", "axes", "axis"}:
+            raise TypeError(f"Wrong arguments {unknown}")
+        return run(self._function, args, kwargs)
+
+
+def _signature(function):
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):  # compiled, or CuPy is not installed
+        return None
+
+
+class _Namespace(ModuleType):
+    """Forwards to a NumPy module. Where CuPy is installed, it has only the names that CuPy has."""
+
+    def __init__(self, name, source):
+        super().__init__(name)
+        self._source = source
+
+    @functools.cached_property
+    def _real(self):
+        return importlib.import_module(self.__name__) if importlib.util.find_spec("cupy") else None
+
+    def __getattr__(self, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        value = getattr(self._source, name)
+        real = getattr(self._real, name) if self._real else None
+        if isinstance(value, ModuleType):
+            value = _Namespace(f"{self.__name__}.{name}", value)
+        elif isinstance(value, np.ufunc):
+            value = ufunc(value)
+        elif callable(value) and not isinstance(value, type) and value is not real:
+            value = _forward(name, value, _signature(real))
+        setattr(self, name, value)
+        return value
+
+
+def _on_host(value):
+    if type(value) in (list, tuple):
+        return [_on_host(each) for each in value]
+    return value._host if isinstance(value, ndarray) else value
+
+
+def array(obj, dtype=None, copy=True, order="K", subok=False, ndmin=0, *, blocking=False):
+    if not isinstance(obj, ndarray) and hasattr(obj, "__cuda_array_interface__"):
+        obj = adopt(obj)
+    options = {"dtype": dtype, "order": order, "ndmin": ndmin}
+    if isinstance(obj, ndarray) and obj.device == cuda.Device():
+        return run(np.array, (obj,), {"copy": copy, **options})
+    if copy is False:
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
+    with np.errstate(all="ignore"):
+        return upload(np.array(_on_host(obj), **options))
+
+
+def asarray(a, dtype=None, order=None, *, copy=None, blocking=False):
+    return array(a, dtype, copy, order or "K")
+
+
+def asnumpy(a, stream=None, order="C", out=None, *, blocking=True):
+    return a.get(stream, order, out, blocking) if isinstance(a, ndarray) else np.asarray(a)
+
+
+def empty(shape, dtype=float, order="C"):
+    return ndarray(shape, dtype, order=order)
+
+
+def empty_like(prototype, dtype=None, order="K", subok=None, shape=None):
+    like = np.empty_like(prototype._host, dtype, order, shape=shape)
+    return ndarray(like.shape, like.dtype, strides=like.strides if like.size else None)
+
+
+def _nan_if_singular(name):
+    """Where NumPy raises for a matrix's values, CuPy gives NaN. So does NumPy's inner gufunc."""
+    gufuncs = np.linalg._umath_linalg
+
+    def compute(*arrays):
+        try:
+            return getattr(np.linalg, name)(*arrays)
+        except np.linalg.LinAlgError:
+            if arrays[0].ndim < 2 or arrays[0].shape[-1] != arrays[0].shape[-2]:
+                raise
+        inner = {"cholesky": "cholesky_lo", "solve": "solve1" if arrays[-1].ndim == 1 else "solve"}
+        return getattr(gufuncs, inner.get(name, name))(*arrays)
+
+    return _forward(name, compute)
+
+
+cupy = _Namespace("cupy", np)
+cupy.cuda, cupy.ndarray, cupy.ufunc = cuda, ndarray, ufunc
+cupy.array, cupy.asarray, cupy.asanyarray, cupy.asnumpy = array, asarray, asarray, asnumpy
+cupy.empty, cupy.empty_like = empty, empty_like
+cupy.linalg = _Namespace("cupy.linalg", np.linalg)
+vars(cupy.linalg).update({name: _nan_if_singular(name) for name in ("cholesky", "inv", "solve")})
+add_methods(cupy, _forward)

@@ -1,0 +1,53 @@
+"""Device memory, aligned and padded as in CuPy's pool, and poisoned when it is handed out."""
+
+import weakref
+
+import numpy as np
+
+from tests.emulator.cuda import runtime
+
+ALIGNMENT = 512
+POISON = 0xA5  # finite in every float type, so that it cannot pass for a stored NaN
+_live = weakref.WeakValueDictionary()
+
+
+def address_of(array):
+    return array.__array_interface__["data"][0]
+
+
+class Memory:
+    """An allocation. Freeing it checks that no kernel wrote next to it."""
+
+    def __init__(self, nbytes):
+        self._used = self._block = None
+        self.device_id = runtime.getDevice()
+        self.size = nbytes + -nbytes % ALIGNMENT
+        self._block = np.full(self.size + 3 * ALIGNMENT, POISON, np.uint8)
+        self._address = address_of(self._block)
+        start = ALIGNMENT + -self._address % ALIGNMENT
+        self._used = slice(start, start + nbytes)
+        self.start = self._address + start
+        self.ptr = self.start if nbytes else 0
+        _live[self.start] = self
+
+    def __contains__(self, address):
+        return self.start <= address <= self.start + self.size
+
+    def view(self, shape, dtype, address, strides=None, order="C"):
+        return np.ndarray(shape, dtype, self._block, address - self._address, strides, order)
+
+    def __del__(self):
+        if self._used is not None:
+            margins = self._block[: self._used.start], self._block[self._used.stop :]
+            written = b"".join(margins).strip(bytes([POISON]))
+            assert not written, "a kernel wrote outside an allocation"
+
+
+def memory_at(address):
+    return next(memory for memory in list(_live.values()) if address in memory)
+
+
+def empty_pinned(shape, dtype=float, order="C"):
+    array = np.empty(shape, dtype, order)
+    array.reshape(-1, order="A").view(np.uint8).fill(POISON)
+    return array
