@@ -1,0 +1,1 @@
+"""The NumPy backend: raw arrays in, raw arrays and findings out."""

@@ -1,0 +1,42 @@
+"""The CPU behind the interface that dispatch expects of a backend."""
+
+import contextlib
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from safearray._cpu.elementwise import elementwise
+from safearray._cpu.gather import gather
+from safearray._cpu.reduce import reduce
+from safearray._cpu.scatter import scatter
+from safearray._ops.dtypes import Raw
+
+
+class CpuBackend:
+    name = "cpu"
+    xp: Any = np
+
+    elementwise = staticmethod(elementwise)
+    reduce = staticmethod(reduce)
+    gather = staticmethod(gather)
+    scatter = staticmethod(scatter)
+
+    def current(self) -> AbstractContextManager[object]:
+        return contextlib.nullcontext()
+
+    def from_host(self, array: Raw) -> Raw:
+        return array
+
+    def to_host(self, array: Raw) -> Raw:
+        return array
+
+    def is_view(self, result: Raw, source: Raw) -> bool:
+        """Whether `result`, which some function made from `source`, is a view and not a copy."""
+        if result.size:
+            return bool(np.may_share_memory(result, source))
+        return result is source or result.base is not None
+
+    def is_same_view(self, a: Raw, b: Raw) -> bool:
+        same_layout = (a.dtype, a.shape, a.strides) == (b.dtype, b.shape, b.strides)
+        return same_layout and a.ctypes.data == b.ctypes.data

@@ -1,0 +1,94 @@
+"""Runs a program on whole arrays: step by step, or as one NumPy call where it is one."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from safearray._cpu.flags import FLAGGED, WATCHING, quietly
+from safearray._cpu.tally import Finding
+from safearray._cpu.verdicts import is_clean, judge, mend
+from safearray._ops.dtypes import Raw
+from safearray._ops.program import Program, Step
+from safearray._ops.rules import Rule
+from safearray._ops.table import CAST
+
+
+def evaluate(program: Program, inputs: Sequence[Raw]) -> tuple[list[Raw], list[Finding]]:
+    """The outputs and the findings of every step. Call it with NumPy's warnings off."""
+    values = list(inputs)
+    findings = []
+    for step in program.steps:
+        args = [values[arg] for arg in step.args]
+        for result in _compute(program, step, args):
+            if step.rule and not is_clean(step.rule, result, args):
+                verdict = judge(step.rule, result, args)
+                result = mend(step.rule, result, args, verdict)
+                findings.append(Finding(step.check, verdict, result))
+            values.append(result)
+    return [values[output] for output in program.outputs], findings
+
+
+def _compute(program: Program, step: Step, args: Sequence[Raw]) -> Sequence[Raw]:
+    if step.op is CAST:
+        return [args[0].astype(program.dtypes[step.results[0]], copy=False)]
+    results = step.op.function(*args)
+    return results if len(step.results) > 1 else [results]
+
+
+def trusts_flags(program: Program, step: Step) -> bool:
+    """Whether NumPy's status flags see every fault of a step. It emulates the 16-bit floats."""
+    dtype = program.dtypes[step.args[0]]
+    return dtype.kind in step.op.flags and dtype != np.float16
+
+
+class Shortcut(NamedTuple):
+    """A program that is one NumPy call, and a cheap proof that a run of it was clean."""
+
+    function: Callable[..., Any]
+    rule: Rule | None
+    by_flags: bool
+
+    def attempt(self, inputs: Sequence[Raw], options: dict[str, Any]) -> tuple[Any, bool]:
+        """What the call returns, and whether it certainly made no fault."""
+        function, rule, by_flags = self
+        context = WATCHING.copy()
+        results = context.run(function, *inputs, **options)
+        if rule is None:
+            return results, True
+        if by_flags:
+            return results, FLAGGED not in context
+        each = results if isinstance(results, tuple) else [results]
+        return results, all(quietly(is_clean, rule, result, inputs) for result in each)
+
+
+@functools.cache
+def find_shortcut(program: Program) -> Shortcut | None:
+    """None unless the program is a lone cast, or a ufunc after casts that cannot fault."""
+    if not program.outputs:
+        return None
+    if not program.steps or (len(program.steps) == 1 and program.steps[0].op is CAST):
+        rule = program.steps[0].rule if program.steps else None
+        return Shortcut(functools.partial(_cast, program.output_dtypes[0]), rule, False)
+    *casts, last = program.steps
+    ufunc = last.op.function
+    if not isinstance(ufunc, np.ufunc) or any(step.op is not CAST or step.rule for step in casts):
+        return None
+    loop = tuple(program.dtypes[value] for value in last.args + last.results)
+    inputs = program.dtypes[: program.inputs]
+    by_flags = trusts_flags(program, last)
+    if casts and last.op.integer and not by_flags and loop[0].kind in "iu":
+        return None  # these rules read the operands, which they need in the loop's dtype
+    with contextlib.suppress(TypeError):
+        if ufunc.resolve_dtypes(inputs + (None,) * ufunc.nout) == loop:
+            return Shortcut(ufunc, last.rule, by_flags)
+    return Shortcut(functools.partial(ufunc, signature=loop, casting="unsafe"), last.rule, by_flags)
+
+
+def _cast(dtype: Any, source: Raw, out: Any = None, where: Any = True, order: Any = "K") -> Raw:
+    if out is None:
+        return source.astype(dtype, order=order)
+    np.copyto(out[0], source, casting="unsafe", where=where)
+    return out[0]

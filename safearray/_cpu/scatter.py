@@ -1,0 +1,126 @@
+"""Writes and updates through index arrays."""
+
+import contextlib
+import functools
+import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from safearray._cpu.blocks import blocks, memory_order, piece
+from safearray._cpu.bounds import key_of, numpy_checks_bounds, out_of_bounds, report, without
+from safearray._cpu.evaluate import evaluate, trusts_flags
+from safearray._cpu.flags import FLAGGED, WATCHING, quietly
+from safearray._cpu.replay import replay
+from safearray._cpu.tally import Tally
+from safearray._ops.dtypes import Raw, is_inexact, limits
+from safearray._ops.lowering import Update
+from safearray._ops.selection import Selection
+from safearray._status.history import CLEAN, History, merge
+from safearray._status.origin import Check
+
+
+def scatter(update: Update, selection: Selection, values: Sequence[Raw]) -> History:
+    if selection.mask is not None:
+        if update.op is None and not update.program.steps:
+            np.copyto(selection.view, values[0], where=selection.mask)
+            return CLEAN
+        selection, values = _mask_as_indices(selection, values)
+    if numpy_checks_bounds(selection):
+        with contextlib.suppress(IndexError):
+            return _apply(update, selection, values)
+    bad = out_of_bounds(selection)
+    if bad.any():
+        good = (*[slice(None)] * selection.axis, ~bad)
+        values = [np.broadcast_to(value, selection.shape)[good] for value in values]
+        selection = without(selection, bad)
+    return merge(_apply(update, selection, values), report(bad, update.name))
+
+
+def _mask_as_indices(selection: Selection, values: Sequence[Raw]) -> tuple[Selection, list[Raw]]:
+    assert selection.mask is not None
+    mask = np.broadcast_to(selection.mask, selection.view.shape)
+    indices = np.nonzero(mask)
+    values = [np.broadcast_to(value, mask.shape)[mask] for value in values]
+    return Selection(selection.view, 0, indices, indices[0].shape, selection.cells), values
+
+
+def _apply(update: Update, selection: Selection, values: Sequence[Raw]) -> History:
+    """Make the updates, or raise IndexError with nothing written."""
+    if 0 in selection.shape:
+        return CLEAN
+    tally = Tally()
+    if update.op is None:
+        quietly(_assign, update, selection, values[0], tally)
+    elif not _try_numpy(update, selection, values):
+        quietly(_replay, update, selection, values, tally)
+    return tally.history([Check(name, selection.cells.shape) for name in update.program.checks])
+
+
+def _assign(update: Update, selection: Selection, value: Raw, tally: Tally) -> None:
+    (value,), findings = evaluate(update.program, [None, value])
+    selection.view[key_of(selection)] = value
+    if findings:
+        positions = _positions(selection)
+        everywhere = np.broadcast_to(True, selection.shape)
+        tally.add_findings(findings, everywhere, lambda mask: int(positions[mask].min()))
+
+
+def _try_numpy(update: Update, selection: Selection, values: Sequence[Raw]) -> bool:
+    """Use `ufunc.at` if that is, or turns out to be, free of faults. Else change nothing."""
+    assert update.op is not None
+    program, view, key = update.program, selection.view, key_of(selection)
+    if program.discards_imaginary:
+        return False  # NumPy would warn a second time
+    run = functools.partial(update.op.function.at, view, key, *values)
+    if not program.checks or quietly(_is_harmless, update, view, values):
+        quietly(run)
+        return True
+    checked = [step for step in program.steps if step.rule]
+    if len(checked) > 1 or not trusts_flags(program, checked[0]):
+        return False
+    saved_key = key if math.prod(selection.shape) < view.size else ...
+    saved = view[saved_key].copy()
+    context = WATCHING.copy()
+    context.run(run)
+    if FLAGGED in context:
+        view[saved_key] = saved
+    return FLAGGED not in context
+
+
+def _is_harmless(update: Update, view: Raw, values: Sequence[Raw]) -> bool:
+    """Whether these are additions too small to push even the largest float to infinity."""
+    assert update.op is not None
+    if update.op.function not in (np.add, np.subtract) or not is_inexact(view.dtype):
+        return False
+    # Half an ulp of the largest value is at least this, from float16's 11 bits on.
+    bound = limits(view.dtype)[1] * 2.0 ** (-54 if limits(view.dtype)[1] > 1e39 else -25)
+    value = np.asarray(values[0])
+    if value.dtype.char in "fd" and value.flags.forc:
+        flat = value.ravel("K")
+        return math.sqrt(flat @ flat) < bound / 2  # one pass, where min and max take two
+    cuts = blocks(value.shape, memory_order(value))
+    return all(float(np.abs(piece(value, cut) * 1.0).max()) < bound for cut in cuts)
+
+
+def _positions(selection: Selection) -> Raw:
+    """For each selected element, its flat position in the array that the user indexed."""
+    _, offset, strides = selection.cells
+    steps = map(operator.mul, _coordinates(selection), strides)
+    return sum(steps, start=np.full(selection.shape, offset))
+
+
+def _coordinates(selection: Selection) -> list[Raw]:
+    """For each axis of the view, the coordinate of each selected element."""
+    view, key = selection.view, key_of(selection)
+    grids = np.indices(view.shape, sparse=True)
+    return [np.broadcast_to(grid, view.shape)[key] for grid in grids]
+
+
+def _replay(update: Update, selection: Selection, values: Sequence[Raw], tally: Tally) -> None:
+    view, key = selection.view, key_of(selection)
+    positions = _positions(selection).ravel()
+    flat = [np.broadcast_to(value, selection.shape).ravel() for value in values]
+    results = replay(update, positions, np.ravel(view[key]), flat, tally)
+    view[key] = results.reshape(selection.shape)

@@ -1,0 +1,1 @@
+"""The CUDA backend: raw arrays in, raw arrays and pending findings out."""

@@ -1,0 +1,137 @@
+// Map, then reduce. The walk is [outer][length][columns], and `length` is reduced away.
+//
+// A unit is one output, or with COLUMNS a pack of neighbouring outputs. `lanes` threads of a block
+// share a unit. Where there are too few units to fill the device, `splits` blocks share each and
+// leave partial states, which a second launch of the same kernel merges.
+#pragma once
+#include "reducers.cuh"
+
+template <class K> struct ReduceArgs {
+  Walk<K> walk;  // its last five data are the result, the partial states and the three parameters
+  Locator<K::POSITION_NDIM> inputs;
+  Locator<K::RESULT_NDIM> results;
+  Divider units_across;
+  uint64 outer, length, columns, lanes, splits, split_length;
+  uint64 partials;  // in the second launch, how many there are for each output
+};
+
+template <class Reducer, class K> struct Reduction {
+  using State = typename Reducer::State;
+  using T = decltype(K{}.result());
+  static constexpr int OUTPUTS = K::COLUMNS ? K::WIDTH : 1;  // per unit
+  static constexpr int DEPTH = K::COLUMNS ? 1 : K::WIDTH;    // of a pack, along the reduced axis
+  static constexpr int RUN = 32;  // steps summed in a row, before the sum joins the total
+
+  const ReduceArgs<K>& args;
+  ReduceParameters parameters;
+  int lanes, lane, spacing;  // `spacing` is the distance in threads between a unit's lanes
+  uint64 split, outer, column;
+  State totals[OUTPUTS];
+  Tallies<K::CHECKS> tallies;
+
+  explicit Reduction(const ReduceArgs<K>& args) : args(args), lanes(args.lanes) {
+    const Datum* data = args.walk.data + K::OPERANDS - 3;
+    parameters = {data[0], data[1], bit_cast<double>(data[2].bits)};
+    int units = K::THREADS / lanes, thread = threadIdx.x;
+    spacing = K::COLUMNS ? units : 1;
+    lane = K::COLUMNS ? thread / units : thread % lanes;
+    uint64 block = blockIdx.x, blocks = gridDim.x / uint32(args.splits);
+    split = uint32(block) / uint32(blocks);
+    outer = (block - split * blocks) * units + (K::COLUMNS ? thread % units : thread / lanes);
+    column = K::COLUMNS ? args.units_across.take(outer) * OUTPUTS : 0;
+    clear(totals);
+  }
+
+  void clear(State (&states)[OUTPUTS]) const {
+#pragma unroll
+    for (State& state : states) state = Reducer::empty(parameters);
+  }
+
+  bool owns(int output) const { return outer < args.outer && column + output < args.columns; }
+  uint64 output_index(int output) const { return outer * args.columns + column + output; }
+
+  State& partial(uint64 number, int output) const {
+    return ((State*)args.walk.data[K::OPERANDS - 4].address)[number * args.outer * args.columns + output_index(output)];
+  }
+
+  Span span_at(uint64 along, uint64 end) const {
+    uint64 start = outer * args.length + along;
+    if (!K::COLUMNS) return span_before<K::WIDTH>(start, outer * args.length + end);
+    return span_before<K::WIDTH>(start * args.columns + column, along < end ? (start + 1) * args.columns : 0);
+  }
+
+  void step(uint64 along, uint64 end, State (&states)[OUTPUTS]) {
+    Span spans[K::PACKS];
+#pragma unroll
+    for (int p = 0; p < K::PACKS; ++p) spans[p] = span_at(along + p * lanes * DEPTH, end);
+    K elements[K::PACKS][K::WIDTH];
+    K::Inputs::load(args.walk, spans, elements);
+    T values[OUTPUTS][K::PACKS * DEPTH];
+    uint32 live[OUTPUTS] = {};
+#pragma unroll
+    for (int p = 0; p < K::PACKS; ++p) {
+      bool suspect = compute_pack(elements[p]);
+      uint32 in_pack = live_elements(spans[p], elements[p]);
+      if (suspect) tally_pack(tallies, args.inputs, spans[p].start, in_pack, elements[p]);
+#pragma unroll
+      for (int i = 0; i < K::WIDTH; ++i) values[i % OUTPUTS][p * DEPTH + i % DEPTH] = elements[p][i].result();
+#pragma unroll
+      for (int o = 0; o < OUTPUTS; ++o) live[o] |= (K::COLUMNS ? in_pack >> o & 1 : in_pack) << p * DEPTH;
+    }
+    auto index_of = [&](int i) { return along + i / DEPTH * lanes * DEPTH + i % DEPTH; };
+#pragma unroll
+    for (int o = 0; o < OUTPUTS; ++o) states[o] = Reducer::merge(states[o], Reducer::of(parameters, values[o], live[o], index_of));
+  }
+
+  void read_inputs() {
+    uint64 along = split * args.split_length + lane * DEPTH, end = (split + 1) * args.split_length;
+    if (end > args.length) end = args.length;
+    while (along < end) {
+      State states[OUTPUTS];
+      clear(states);
+#pragma unroll 1
+      for (int i = 0; i < RUN && along < end; ++i, along += K::PACKS * lanes * DEPTH) step(along, end, states);
+#pragma unroll
+      for (int o = 0; o < OUTPUTS; ++o) totals[o] = Reducer::merge(totals[o], states[o]);
+    }
+  }
+
+  void read_partials() {
+    for (uint64 number = lane; number < args.partials; number += lanes)
+#pragma unroll
+      for (int o = 0; o < OUTPUTS; ++o)
+        if (owns(o)) totals[o] = Reducer::merge(totals[o], partial(number, o));
+  }
+
+  // Leaves each unit's totals with its first lane.
+  void merge_lanes() {
+    __shared__ State shared[K::THREADS];
+#pragma unroll
+    for (State& total : totals)
+      for (int half = lanes / 2; half; half /= 2) {
+        if (lane >= half && lane < 2 * half) shared[threadIdx.x] = total;
+        __syncthreads();
+        if (lane < half) total = Reducer::merge(total, shared[threadIdx.x + half * spacing]);
+        __syncthreads();
+      }
+  }
+
+  void run() {
+    if (args.partials) read_partials();
+    else if (owns(0)) read_inputs();
+    merge_lanes();
+    Tally tally;
+    auto* results = (typename K::Result*)args.walk.data[K::OPERANDS - 5].address;
+#pragma unroll
+    for (int o = 0; o < OUTPUTS; ++o) {
+      if (lane || !owns(o)) continue;
+      if (args.splits > 1) partial(split, o) = totals[o];
+      else if (Verdict verdict = Reducer::finish(parameters, totals[o], results[output_index(o)]))
+        tally.add(verdict, args.results.position(output_index(o)));
+    }
+    tallies.flush(args.walk.slots);
+    tally.flush(args.walk.slots + K::CHECKS);
+  }
+};
+
+template <class Reducer, class K> void reduce(const ReduceArgs<K>& args) { Reduction<Reducer, K>(args).run(); }

@@ -1,0 +1,159 @@
+// What a reduction accumulates. A reducer has a State, and:
+//   empty(parameters)                              the state of no elements
+//   of(parameters, values, live, index_of)         the state of the live ones among a few values
+//   merge(a, b)
+//   finish(parameters, state, result)              sets the result and returns its verdict
+// K names `combine` for the reducers that need a ufunc.
+#pragma once
+#include "operands.cuh"
+#include "ops_arithmetic.cuh"
+#include "ops_comparison.cuh"
+
+struct ReduceParameters {
+  Datum neutral, initial;  // in the accumulator's type
+  double ddof;
+};
+
+// What non-finite values the inputs held.
+enum Seen : uint32 { SEEN_NAN = 1, SEEN_INF = 2 };
+
+template <class T> uint32 seen_in(T value) { return is_nan(value) * SEEN_NAN | is_inf(value) * SEEN_INF; }
+
+// A non-finite input always makes a sum or a product non-finite, so a finite one needs no look.
+template <class P, class T, int N> uint32 seen_behind(P partial, const T (&values)[N], uint32 live) {
+  uint32 seen = 0;
+  if (!is_finite(partial))
+#pragma unroll
+    for (int i = 0; i < N; ++i) seen |= live >> i & 1 ? seen_in(values[i]) : 0;
+  return seen;
+}
+
+template <class T> Verdict judge_sum(T result, uint32 seen) {
+  if (!seen) return is_finite(result) ? 0 : fault_leaving(OVERFLOWED, result);
+  return seen == SEEN_INF && is_nan(result) ? fault_leaving(INVALID, result) : 0;
+}
+
+// Combines f(FIRST), ..., f(FIRST + N - 1) pairwise.
+template <int N, int FIRST = 0, class F, class Combine> auto tree(F f, Combine combine) {
+  if constexpr (N == 1) return f(FIRST);
+  else return combine(tree<N / 2, FIRST>(f, combine), tree<N - N / 2, FIRST + N / 2>(f, combine));
+}
+
+template <class T> struct RealOf { using Type = T; };
+template <class T> struct RealOf<Complex<T>> { using Type = T; };
+
+template <class T, class F> T each_part(T x, F f) {
+  if constexpr (is_complex<T>) return {f(x.re), f(x.im)};
+  else return f(x);
+}
+
+// A ufunc's reduce. CHECKED is for those that can overflow.
+template <class K, class T, bool CHECKED> struct Fold {
+  struct State { T value; uint32 seen; };
+
+  static State empty(const ReduceParameters& parameters) { return {bit_cast<T>(parameters.neutral.bits), 0}; }
+
+  template <int N, class IndexOf>
+  static State of(const ReduceParameters& parameters, const T (&values)[N], uint32 live, IndexOf) {
+    T neutral = empty(parameters).value;
+    T value = tree<N>([&](int i) { return live >> i & 1 ? values[i] : neutral; },
+                      [](T a, T b) { return K::combine(a, b); });
+    return {value, CHECKED ? seen_behind(value, values, live) : 0};
+  }
+
+  static State merge(State a, State b) { return {K::combine(a.value, b.value), a.seen | b.seen}; }
+
+  template <class R> static Verdict finish(const ReduceParameters& parameters, State state, R& result) {
+    T initial = bit_cast<T>(parameters.initial.bits);
+    result = cast<R>(K::combine(initial, state.value));
+    return CHECKED ? judge_sum(result, state.seen | seen_in(initial)) : 0;
+  }
+};
+
+template <class K, class T> struct Mean {
+  using Sum = Fold<K, T, true>;
+  struct State { typename Sum::State sum; uint64 count; };
+
+  static State empty(const ReduceParameters& parameters) { return {Sum::empty(parameters), 0}; }
+
+  template <int N, class IndexOf>
+  static State of(const ReduceParameters& parameters, const T (&values)[N], uint32 live, IndexOf index_of) {
+    return {Sum::of(parameters, values, live, index_of), uint64(__popc(live))};
+  }
+
+  static State merge(State a, State b) { return {Sum::merge(a.sum, b.sum), a.count + b.count}; }
+
+  template <class R> static Verdict finish(const ReduceParameters&, State state, R& result) {
+    result = cast<R>(ops::divide(state.sum.value, cast<T>(state.count)));
+    return state.count ? judge_sum(result, state.sum.seen) : fault(INVALID, true);
+  }
+};
+
+// One pass: two passes over each few values in registers, merged by Chan's formula.
+template <class K, class T, bool TAKES_ROOT> struct Variance {
+  using Real = typename RealOf<T>::Type;
+  struct State { T mean; Real squares, count; uint32 seen; };
+
+  static State empty(const ReduceParameters&) { return {}; }
+
+  static Real squared(T x) {
+    if constexpr (is_complex<T>) return x.re * x.re + x.im * x.im;
+    else return x * x;
+  }
+
+  template <int N, class IndexOf> static State of(const ReduceParameters&, const T (&values)[N], uint32 live, IndexOf) {
+    auto add = [](auto a, auto b) { return ops::add(a, b); };
+    Real count = __popc(live);
+    T sum = tree<N>([&](int i) { return live >> i & 1 ? values[i] : T{}; }, add);
+    T mean = each_part(sum, [&](Real part) { return count == N ? part / N : live ? part / count : 0; });
+    Real squares = tree<N>([&](int i) { return live >> i & 1 ? squared(ops::subtract(values[i], mean)) : 0; }, add);
+    return {mean, squares, count, seen_behind(squares, values, live)};
+  }
+
+  static State merge(State a, State b) {
+    if (a.count == 0) return b;
+    if (b.count == 0) return a;
+    Real count = a.count + b.count, share = b.count / count;
+    T gap = ops::subtract(b.mean, a.mean);
+    T mean = ops::add(a.mean, each_part(gap, [&](Real part) { return part * share; }));
+    return {mean, a.squares + b.squares + squared(gap) * (a.count * share), count, a.seen | b.seen};
+  }
+
+  template <class R> static Verdict finish(const ReduceParameters& parameters, State state, R& result) {
+    double freedom = fmax(double(state.count) - parameters.ddof, 0.0);
+    Real variance = Real(state.squares / freedom);
+    result = cast<R>(TAKES_ROOT ? sqrt(variance) : variance);
+    if (freedom > 0 || !is_finite(state.squares)) return judge_sum(result, state.seen);
+    return is_nan(variance) ? fault(INVALID, true) : fault(DIVIDE_BY_ZERO, false, true);
+  }
+};
+
+// argmin and argmax: the first NaN, or else the first of the best.
+template <class K, class T, bool IS_MAXIMUM> struct Position {
+  static constexpr uint64 NONE = ~0ull;
+  struct State { T value; uint64 index; };
+
+  static State empty(const ReduceParameters&) { return {T{}, NONE}; }
+
+  static bool beats(T a, T b) { return !is_nan(b) && (is_nan(a) || (IS_MAXIMUM ? ops::less(b, a) : ops::less(a, b))); }
+
+  template <int N, class IndexOf> static State of(const ReduceParameters&, const T (&values)[N], uint32 live, IndexOf index_of) {
+    T value{};
+    int best = -1;
+#pragma unroll
+    for (int i = 0; i < N; ++i)
+      if ((live >> i & 1) && (best < 0 || beats(values[i], value))) value = values[i], best = i;
+    return {value, best < 0 ? NONE : index_of(best)};
+  }
+
+  static State merge(State a, State b) {
+    State first = a.index < b.index ? a : b, second = a.index < b.index ? b : a;
+    return second.index != NONE && beats(second.value, first.value) ? second : first;
+  }
+
+  // With every element NaN and dropped there is no answer: NumPy raises.
+  template <class R> static Verdict finish(const ReduceParameters&, State state, R& result) {
+    result = state.index == NONE ? 0 : R(state.index);
+    return state.index == NONE ? fault(INVALID) : 0;
+  }
+};

@@ -1,0 +1,119 @@
+// How a kernel reports faults: verdicts, a tally per thread, and the slots that the host reads.
+#pragma once
+#include "types.cuh"
+
+constexpr uint32 ALL_LANES = ~0u;
+
+// In the order of safearray.Kind.
+enum Kind { DIVIDE_BY_ZERO, INVALID, OVERFLOWED, OUT_OF_BOUNDS, NAN_FOUND, INF_FOUND, KINDS };
+
+// Three bits per kind: it occurred, it left a NaN, it left an Inf.
+using Verdict = uint32;
+constexpr Verdict fault(Kind kind, bool nan = false, bool inf = false) {
+  return (1u | nan << 1 | inf << 2) << 3 * kind;
+}
+template <class T> Verdict fault_leaving(Kind kind, T result) {
+  return fault(kind, is_nan(result), is_inf(result));
+}
+
+// All zero when clean, so that a page of slots needs one memset. `earliest` holds the complement
+// of the position, so that a maximum keeps the lowest.
+struct Slot { uint64 count[KINDS], earliest[KINDS], verdicts; };
+
+inline void raise_to(uint64* word, uint64 value) {
+  if (value > *(volatile uint64*)word) atomicMax(word, value);
+}
+
+// One thread's faults in one check.
+struct Tally {
+  uint32 count[KINDS] = {};
+  uint64 earliest[KINDS] = {};
+  Verdict verdicts = 0;
+
+  void add(Verdict verdict, uint64 position) {
+    verdicts |= verdict;
+#pragma unroll
+    for (int kind = 0; kind < KINDS; ++kind)
+      if (verdict & fault(Kind(kind))) {
+        ++count[kind];
+        if (~position > earliest[kind]) earliest[kind] = ~position;
+      }
+  }
+
+  // Every thread of the block must call this. Folding by warp and then by block keeps an array
+  // that is all faults from queueing up on one global atomic.
+  void flush(Slot* slot) const {
+    if (!__syncthreads_or(verdicts)) return;
+    __shared__ uint32 block_count[KINDS], block_verdicts;
+    __shared__ uint64 block_earliest[KINDS];
+    int thread = threadIdx.x;
+    if (thread < KINDS) block_count[thread] = block_earliest[thread] = 0;
+    if (thread == 0) block_verdicts = 0;
+    __syncthreads();
+    Verdict warp_verdicts = verdicts;
+    for (int lanes = 16; lanes; lanes /= 2) warp_verdicts |= __shfl_xor_sync(ALL_LANES, warp_verdicts, lanes);
+    if (thread % 32 == 0) atomicOr(&block_verdicts, warp_verdicts);
+#pragma unroll
+    for (int kind = 0; kind < KINDS; ++kind)
+      if (warp_verdicts & fault(Kind(kind))) fold_warp(kind, block_count + kind, block_earliest + kind);
+    __syncthreads();
+    if (thread < KINDS && block_count[thread]) {
+      atomicAdd(slot->count + thread, uint64(block_count[thread]));
+      raise_to(slot->earliest + thread, block_earliest[thread]);
+    }
+    if (thread == 32 && (block_verdicts & ~*(volatile uint64*)&slot->verdicts))
+      atomicOr(&slot->verdicts, uint64(block_verdicts));
+  }
+
+  void fold_warp(int kind, uint32* block_count, uint64* block_earliest) const {
+    uint32 total = count[kind];
+    uint64 best = earliest[kind];
+    for (int lanes = 16; lanes; lanes /= 2) {
+      total += __shfl_xor_sync(ALL_LANES, total, lanes);
+      uint64 other = __shfl_xor_sync(ALL_LANES, best, lanes);
+      if (other > best) best = other;
+    }
+    if (threadIdx.x % 32 == 0) atomicAdd(block_count, total), raise_to(block_earliest, best);
+  }
+};
+
+// A program's `judge` is called with one of these two, and hands it each checked step.
+
+// The clean path: one cheap test per step.
+struct Screen {
+  bool suspect = false;
+  template <class Rule, class... Values> void operator()(int, Rule, Values... values) {
+    suspect |= Rule::suspect(values...);
+  }
+};
+
+// The cold path. Steps that share a check count an element once.
+template <int CHECKS> struct Verdicts {
+  Verdict of[CHECKS ? CHECKS : 1] = {};
+  template <class Rule, class... Values> void operator()(int check, Rule, Values... values) {
+    of[check] |= Rule::verdict(values...);
+  }
+};
+
+template <class Element> bool is_suspect(const Element& element) {
+  Screen screen;
+  element.judge(screen);
+  return screen.suspect;
+}
+
+// A tally for each of a program's checks.
+template <int CHECKS> struct Tallies {
+  Tally of[CHECKS ? CHECKS : 1];
+
+  template <class Element> void add(const Element& element, uint64 position) {
+    Verdicts<CHECKS> verdicts;
+    element.judge(verdicts);
+#pragma unroll
+    for (int check = 0; check < CHECKS; ++check) of[check].add(verdicts.of[check], position);
+  }
+
+  void flush(Slot* slots) const {
+#pragma unroll
+    for (int check = 0; check < CHECKS; ++check) of[check].flush(slots + check);
+  }
+};

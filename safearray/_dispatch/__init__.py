@@ -1,0 +1,1 @@
+"""Unwraps operands, picks the backend and commits its findings to registers."""

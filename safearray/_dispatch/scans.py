@@ -1,0 +1,33 @@
+"""Looks for NaN and Inf among an array's present values."""
+
+from typing import Any
+
+import numpy as np
+
+from safearray._dispatch.creation import SEQUENCES, adopt, asarray
+from safearray._dispatch.tracked import Tracked, commit, deliver
+from safearray._ops.dtypes import is_inexact, native
+from safearray._ops.lowering import lower_scan
+from safearray._ops.reduction import Parameters, lower_test
+from safearray._status.history import CLEAN
+from safearray._status.origin import recorded_as
+
+
+def as_tracked(x: Any) -> Any:
+    return asarray(x) if isinstance(x, (*SEQUENCES, int, float, complex)) else adopt(x)
+
+
+def check_numerics(x: Tracked, message: str) -> None:
+    if is_inexact(x._data.dtype):
+        with recorded_as("check_numerics", message):
+            _, found = x._backend.elementwise(lower_scan(x._data.dtype), [x._data])
+        commit([x], CLEAN, found)
+
+
+def test_values(x: Tracked, test: np.ufunc, everywhere: bool) -> Any:
+    """Whether `test` holds anywhere, or everywhere."""
+    data, answer_for_nothing = x._data, np.bool(everywhere)
+    reduction = lower_test(test, np.minimum if everywhere else np.maximum, native(data.dtype))
+    parameters = Parameters(answer_for_nothing, answer_for_nothing)
+    result, own = x._backend.reduce(reduction, [data], tuple(range(data.ndim)), parameters)
+    return deliver(result, x._backend, x._register.history, own)

@@ -1,0 +1,89 @@
+"""Python's operators, each of which is a ufunc call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from safearray._dispatch.operands import is_foreign
+from safearray._dispatch.tracked import Tracked
+from safearray._dispatch.ufuncs import call, call_with_options
+from safearray._ops.table import OPS
+
+Binary = Callable[[Any, Any], Any]
+
+
+def _defer(ufunc: np.ufunc, *operands: Any, **options: Any) -> Any:
+    """Let NumPy find the other library's implementation, unless that opts out of ufuncs."""
+    if any(getattr(x, "__array_ufunc__", True) is None for x in operands):
+        return NotImplemented
+    return ufunc(*operands, **options)
+
+
+def _unary(ufunc: np.ufunc) -> Callable[[Any], Any]:
+    op = OPS[ufunc]
+    return lambda self: call(op, (self,))
+
+
+def _forward(ufunc: np.ufunc) -> Binary:
+    op = OPS[ufunc]
+
+    def operator(self: Tracked, other: Any) -> Any:
+        if not isinstance(other, Tracked) and is_foreign(other):
+            return _defer(ufunc, self, other)
+        return call(op, (self, other))
+
+    return operator
+
+
+def _reflected(ufunc: np.ufunc) -> Binary:
+    op = OPS[ufunc]
+
+    def operator(self: Tracked, other: Any) -> Any:
+        return _defer(ufunc, other, self) if is_foreign(other) else call(op, (other, self))
+
+    return operator
+
+
+def _in_place(ufunc: np.ufunc) -> Binary:
+    op, forward = OPS[ufunc], _forward(ufunc)
+
+    def operator(self: Tracked, other: Any) -> Any:
+        if self._scalar:  # rebinds, as a NumPy scalar does
+            return forward(self, other)
+        if is_foreign(other):
+            return _defer(ufunc, self, other, out=(self,))
+        return call_with_options(op, (self, other), out=(self,))
+
+    return operator
+
+
+def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
+    return _forward(ufunc), _reflected(ufunc), _in_place(ufunc)
+
+
+def _equality(ufunc: np.ufunc) -> Binary:
+    """Arrays get compared with anything, as in ``x in [None, "auto"]``."""
+    forward = _forward(ufunc)
+
+    def operator(self: Tracked, other: Any) -> Any:
+        numeric = isinstance(other, int | float | complex | list | tuple | range)
+        return forward(self, other) if numeric or hasattr(other, "__array__") else NotImplemented
+
+    return operator
+
+
+class Operators(Tracked):
+    __slots__ = ()
+
+    __add__, __radd__, __iadd__ = _arithmetic(np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
+    __divmod__, __rdivmod__ = _forward(np.divmod), _reflected(np.divmod)
+    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
+    __lt__, __le__ = _forward(np.less), _forward(np.less_equal)
+    __gt__, __ge__ = _forward(np.greater), _forward(np.greater_equal)
+    __neg__ = _unary(np.negative)

@@ -1,0 +1,55 @@
+"""The supported dtypes. bfloat16 is known by name, so that ml_dtypes stays optional."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+# A NumPy or CuPy array, or where a backend says so, a NumPy scalar.
+Raw = Any
+
+BOOL = np.dtype(np.bool)
+_BFLOAT16_MAX = float.fromhex("0x1.fep127")
+_SIZES = {"b": (1,), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8), "f": (2, 4, 8), "c": (8, 16)}
+
+
+@functools.cache
+def kind_of(dtype: DType) -> str:
+    """NumPy's kind code, with bfloat16 as a float."""
+    return "f" if dtype.name == "bfloat16" else dtype.kind
+
+
+def is_inexact(dtype: DType) -> bool:
+    return kind_of(dtype) in "fc"
+
+
+@functools.cache
+def is_supported(dtype: DType) -> bool:
+    return dtype.itemsize in _SIZES.get(kind_of(dtype), ())
+
+
+def require_supported(dtype: DType) -> None:
+    if not is_supported(dtype):
+        what = {"U": "strings", "S": "strings", "T": "strings", "O": "Python objects"}
+        raise TypeError(
+            f"safearray cannot hold {what.get(dtype.kind, 'this type')} (dtype {dtype}); convert "
+            "the data to a numeric dtype: bool, an integer, float16/32/64, bfloat16 or "
+            "complex64/128"
+        )
+
+
+def native(dtype: DType) -> DType:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+@functools.cache
+def limits(dtype: DType) -> tuple[float, float]:
+    """The lowest and highest finite value; for a complex dtype, of each part."""
+    if dtype.kind == "b":
+        return 0, 1
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    highest = _BFLOAT16_MAX if dtype.name == "bfloat16" else float(np.finfo(dtype).max)
+    return -highest, highest

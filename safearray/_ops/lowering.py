@@ -1,0 +1,89 @@
+"""Turns eager operations into programs, with NumPy's own type resolution."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from safearray._ops.dtypes import DType, native, require_supported
+from safearray._ops.program import Builder, Program
+from safearray._ops.rules import Family, Rule
+from safearray._ops.table import CAST, Op
+
+# An operand's dtype, or `int`, `float` or `complex` for a Python scalar, which adapts to the rest.
+OperandType = DType | type
+
+
+class Call(NamedTuple):
+    """A resolved ufunc call."""
+
+    program: Program
+    # The Python and NumPy scalars to convert on the host first: position and dtype.
+    scalars: tuple[tuple[int, DType], ...]
+
+
+class HostScalar(NamedTuple):
+    """The type of a NumPy scalar: it promotes as its dtype, but is converted on the host."""
+
+    dtype: DType
+
+
+@functools.cache
+def lower_call(
+    op: Op,
+    types: tuple[OperandType | HostScalar, ...],
+    outs: tuple[DType | None, ...] | None = None,
+    signature: Any = None,
+    casting: str = "same_kind",
+) -> Call:
+    """Resolve a ufunc call, raising what NumPy raises for dtypes that do not fit."""
+    ufunc = op.function
+    outs = outs or (None,) * ufunc.nout
+    promoted = tuple(kind.dtype if isinstance(kind, HostScalar) else kind for kind in types)
+    options = {"signature": signature} if signature else {}
+    loop = ufunc.resolve_dtypes(promoted + outs, casting=casting, **options)
+    for dtype in loop:
+        require_supported(dtype)
+    inputs = [kind if isinstance(kind, np.dtype) else loop[i] for i, kind in enumerate(types)]
+    builder = Builder(inputs)
+    results = builder.call(op, range(len(types)), loop, op.name)
+    outputs = [
+        result if dtype is None else builder.cast(result, dtype, op.name)
+        for result, dtype in zip(results, outs, strict=True)
+    ]
+    scalars = tuple((i, loop[i]) for i, kind in enumerate(types) if not isinstance(kind, np.dtype))
+    return Call(builder.finish(outputs), scalars)
+
+
+@functools.cache
+def lower_cast(source: DType, target: DType) -> Program:
+    builder = Builder([source])
+    return builder.finish([builder.cast(0, target)])
+
+
+@functools.cache
+def lower_scan(dtype: DType) -> Program:
+    """A program with no output that counts the NaN and Inf in its input."""
+    builder = Builder([dtype])
+    builder.step(CAST, [0], [dtype], Rule(Family.FOUND), "check_numerics")
+    return builder.finish([])
+
+
+class Update(NamedTuple):
+    """What a scatter does to a cell. The program's inputs are the cell, then any operand."""
+
+    name: str
+    op: Op | None  # None assigns
+    program: Program
+
+
+@functools.cache
+def lower_update(op: Op | None, target: DType, *operand: DType) -> Update:
+    """As in `ufunc.at`, the result of every update is cast back to the target's dtype."""
+    builder = Builder([target, *operand])
+    if op is None:
+        return Update("setitem", None, builder.finish([builder.cast(1, target)]))
+    name = f"{op.name}.at"
+    loop = op.function.resolve_dtypes((native(target), *operand, None), casting="unsafe")
+    (result,) = builder.call(op, range(1 + len(operand)), loop, name, cast_name=name)
+    return Update(name, op, builder.finish([builder.cast(result, target, name)]))

@@ -1,0 +1,86 @@
+"""A small typed program: what one kernel, or one pass over blocks, does to each element."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from safearray._ops.dtypes import DType, kind_of, native
+from safearray._ops.rules import Rule, cast_rule
+from safearray._ops.table import CAST, REAL_PART, Op
+
+
+class Step(NamedTuple):
+    """One op. Values are numbered, the program's inputs first."""
+
+    op: Op
+    args: tuple[int, ...]
+    results: tuple[int, ...]
+    rule: Rule | None
+    # The check that this step's faults are counted in. Steps may share one.
+    check: int
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Compared by identity, which makes it a cheap cache key: build each one once."""
+
+    inputs: int
+    dtypes: tuple[DType, ...]  # of every value
+    steps: tuple[Step, ...]
+    outputs: tuple[int, ...]
+    checks: tuple[str, ...]  # the name under which each check records
+    discards_imaginary: bool
+
+    @property
+    def output_dtypes(self) -> list[DType]:
+        return [self.dtypes[value] for value in self.outputs]
+
+
+class Builder:
+    """Assembles a program step by step."""
+
+    def __init__(self, inputs: Sequence[DType]) -> None:
+        self._inputs = len(inputs)
+        self._dtypes = [native(dtype) for dtype in inputs]
+        self._steps: list[Step] = []
+        self._checks: list[str] = []
+
+    def step(
+        self, op: Op, args: Sequence[int], results: Sequence[DType], rule: Rule | None, name: str
+    ) -> tuple[int, ...]:
+        """Append a step that records as `name`. Neighbours with one name share a check."""
+        if rule and self._checks[-1:] != [name]:
+            self._checks.append(name)
+        values = tuple(range(len(self._dtypes), len(self._dtypes) + len(results)))
+        self._dtypes += map(native, results)
+        self._steps.append(Step(op, tuple(args), values, rule, len(self._checks) - 1))
+        return values
+
+    def cast(self, value: int, dtype: DType, name: str = "cast") -> int:
+        source = self._dtypes[value]
+        if source.kind == "c" and kind_of(dtype) not in "cb":
+            source = np.finfo(source).dtype
+            (value,) = self.step(REAL_PART, [value], [source], None, name)
+        if source == native(dtype):
+            return value
+        return self.step(CAST, [value], [dtype], cast_rule(source, dtype), name)[0]
+
+    def call(
+        self, op: Op, args: Sequence[int], loop: Sequence[DType], name: str, cast_name: str = "cast"
+    ) -> tuple[int, ...]:
+        """Append `op`, run in the dtypes of `loop`: its operands', then its results'."""
+        operands, results = loop[: len(args)], loop[len(args) :]
+        args = [self.cast(arg, dtype, cast_name) for arg, dtype in zip(args, operands, strict=True)]
+        return self.step(op, args, results, op.rule(operands), name)
+
+    def finish(self, outputs: Sequence[int]) -> Program:
+        return Program(
+            inputs=self._inputs,
+            dtypes=tuple(self._dtypes),
+            steps=tuple(self._steps),
+            outputs=tuple(outputs),
+            checks=tuple(self._checks),
+            discards_imaginary=any(step.op is REAL_PART for step in self._steps),
+        )

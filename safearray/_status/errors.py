@@ -1,0 +1,135 @@
+"""The immutable report that users read, and the exception and warning that carry it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from safearray._status.fault import Fault, Kind
+
+LIMIT = 64
+
+
+class Errors:
+    """The faults in the computation behind an array, oldest first. Falsy when there are none.
+
+    Of the faults with one file, line, operation, kind and chunk, the earliest is kept. So are
+    at most 64 in all; `kinds`, `nan` and `inf` also cover the ones that were dropped.
+    """
+
+    __slots__ = ("_faults", "_inf", "_kinds", "_nan", "_truncated")
+
+    def __init__(self) -> None:
+        self._faults: tuple[Fault, ...] = ()
+        self._kinds = Kind(0)
+        self._nan = self._inf = self._truncated = False
+
+    @property
+    def kinds(self) -> Kind:
+        """Every kind of fault that occurred."""
+        return self._kinds
+
+    @property
+    def first(self) -> Fault | None:
+        """The oldest fault, which is usually the root cause; None when clean."""
+        return self._faults[0] if self._faults else None
+
+    @property
+    def nan(self) -> bool:
+        """Whether a fault made or found a NaN."""
+        return self._nan
+
+    @property
+    def inf(self) -> bool:
+        """Whether a fault made or found an Inf."""
+        return self._inf
+
+    @property
+    def truncated(self) -> bool:
+        """Whether faults past the first 64 were dropped."""
+        return self._truncated
+
+    def raise_if_any(self) -> None:
+        """Raise `NumericsError` unless there are no faults."""
+        if self:
+            out_of_bounds = Kind.OUT_OF_BOUNDS in self
+            raise (NumericsIndexError if out_of_bounds else NumericsError)(self)
+
+    def __len__(self) -> int:
+        return len(self._faults)
+
+    def __iter__(self) -> Iterator[Fault]:
+        return iter(self._faults)
+
+    def __contains__(self, item: Kind | Fault) -> bool:
+        if isinstance(item, Kind):
+            return bool(item & self._kinds)
+        if isinstance(item, Fault):
+            return item in self._faults
+        raise TypeError(f"expected a safearray.Kind, such as Kind.INVALID, got {item!r}")
+
+    def __eq__(self, other: object) -> bool:
+        return self._state() == other._state() if isinstance(other, Errors) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._state())
+
+    def __str__(self) -> str:
+        lines = [str(fault) for fault in self._faults]
+        if self._truncated:
+            lines.append(f"and more faults: only the first {LIMIT} are kept")
+        return "\n".join(lines) or "no faults"
+
+    def __repr__(self) -> str:
+        separator = "\n  " if len(self) > 1 else " "
+        return separator.join(["<Errors:", *str(self).splitlines()]) + ">"
+
+    def _state(self) -> tuple[object, ...]:
+        return self._faults, self._kinds, self._nan, self._inf, self._truncated
+
+
+NO_ERRORS = Errors()
+
+
+def collect(faults: Iterable[Fault], earlier: Iterable[Errors] = ()) -> Errors:
+    """Merge new faults with earlier reports. Merging the same fault twice changes nothing."""
+    merged = Errors()
+    candidates = list(faults)
+    for fault in candidates:
+        merged._kinds |= fault.kind
+        merged._nan |= fault.nan
+        merged._inf |= fault.inf
+    for errors in earlier:
+        candidates += errors._faults
+        merged._kinds |= errors._kinds
+        merged._nan |= errors._nan
+        merged._inf |= errors._inf
+        merged._truncated |= errors._truncated
+    earliest: dict[object, Fault] = {}
+    for fault in sorted(candidates, key=lambda fault: fault._time):
+        earliest.setdefault(
+            (fault.filename, fault.lineno, fault.op, fault.kind, fault.chunk), fault
+        )
+    merged._faults = tuple(earliest.values())[:LIMIT]
+    merged._truncated |= len(earliest) > LIMIT
+    return merged
+
+
+class NumericsError(FloatingPointError):
+    """Raised for recorded faults. Also an `IndexError` where one of them is out of bounds.
+
+    Attributes
+    ----------
+    errors : Errors
+    """
+
+    def __init__(self, errors: Errors) -> None:
+        super().__init__(errors)
+        self.errors = errors
+
+
+class NumericsIndexError(NumericsError, IndexError):
+    """A `NumericsError` that ``except IndexError`` catches, as it would NumPy's."""
+
+
+class NumericsWarning(RuntimeWarning):
+    """Values with faults behind them went where there is no register to keep the faults."""
