@@ -10,9 +10,10 @@ import numpy as np
 
 from safearray._dispatch import casts, creation, export, indexing, views
 from safearray._dispatch.devices import backend_named
-from safearray._dispatch.functions import apply_function
+from safearray._dispatch.operands import is_foreign_type
 from safearray._dispatch.protocols import apply_ufunc
 from safearray._dispatch.tracked import Tracked
+from safearray._functions.registry import run
 from safearray._operators import Operators
 from safearray._status.errors import Errors
 
@@ -129,7 +130,9 @@ class SafeArray(Operators):
         return apply_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return apply_function(function, types, args, kwargs)
+        if any(map(is_foreign_type, types)):
+            return NotImplemented
+        return run(function, *args, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return export.to_numpy(self, dtype, copy)

@@ -6,6 +6,7 @@ import numpy as np
 
 from safearray._array import SafeArray
 from safearray._dispatch import scans
+from safearray._dispatch.creation import as_tracked
 
 
 def check_numerics(x: Any, message: str = "") -> SafeArray:
@@ -25,7 +26,7 @@ def check_numerics(x: Any, message: str = "") -> SafeArray:
     """
     if not isinstance(message, str):
         raise TypeError(f"message must be a str, got {type(message).__name__}")
-    array: SafeArray = scans.as_tracked(x)
+    array: SafeArray = as_tracked(x)
     scans.check_numerics(array, message)
     return array
 
@@ -46,5 +47,5 @@ def all_finite(x: Any) -> SafeArray:
 
 
 def _test(x: Any, test: np.ufunc, everywhere: bool) -> SafeArray:
-    answer: SafeArray = scans.test_values(scans.as_tracked(x), test, everywhere)
+    answer: SafeArray = scans.test_values(as_tracked(x), test, everywhere)
     return answer

@@ -23,7 +23,7 @@ def all_finite(array: Raw) -> bool:
 
 def is_clean(rule: Rule, result: Raw, args: Sequence[Raw]) -> bool:
     """A quick test that never passes a fault, though it may fail values that have none."""
-    if rule.family in (Family.REAL, Family.COMPLEX, Family.FOUND):
+    if rule.family in (Family.REAL, Family.COMPLEX, Family.FOUND, Family.SUM, Family.LIBRARY):
         return all_finite(result)
     if rule.family is Family.TO_INTEGER:
         extremes = [args[0].min(), args[0].max()] if result.size else []
@@ -48,6 +48,8 @@ def judge(rule: Rule, result: Raw, args: Sequence[Raw]) -> Verdict:
             return {Kind.INVALID: _unrepresentable(args[0], result.dtype)}
         case Family.FOUND:
             return {Kind.NAN_FOUND: np.isnan(result), Kind.INF_FOUND: np.isinf(result)}
+        case Family.SUM | Family.LIBRARY:
+            return _judge_by_witnesses(rule.family is Family.SUM, result, args[1:])
 
 
 def mend(rule: Rule, result: Raw, args: Sequence[Raw], verdict: Verdict) -> Raw:
@@ -80,6 +82,13 @@ def _judge_complex(pole: Pole | None, result: Raw, args: Sequence[Raw]) -> Verdi
         Kind.INVALID: created & undefined,
         Kind.OVERFLOW: created & ~at_pole,
     }
+
+
+def _judge_by_witnesses(is_sum: bool, result: Raw, witnesses: Sequence[Raw]) -> Verdict:
+    finite = _every([np.True_, *map(np.isfinite, witnesses)])
+    new_nan = _every([np.isnan(result), *(~np.isnan(each) for each in witnesses)])
+    overflowed = finite & (~np.isfinite(result) if is_sum else np.isinf(result))
+    return {Kind.INVALID: new_nan & ~overflowed, Kind.OVERFLOW: overflowed}
 
 
 def _at_pole(pole: Pole | None, args: Sequence[Raw]) -> Raw:

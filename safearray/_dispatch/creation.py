@@ -43,6 +43,11 @@ def asarray(
     return x
 
 
+def as_tracked(x: Any) -> Any:
+    """An array argument. Unlike `asarray`, this leaves a scalar result as it is."""
+    return x if isinstance(x, Tracked) else asarray(x)
+
+
 def adopt(obj: Any) -> Any:
     """A SafeArray as it is, and any other array wrapped where it lives."""
     if isinstance(obj, Tracked):

@@ -12,6 +12,8 @@ from safearray._dispatch.tracked import Tracked
 from safearray._ops.dtypes import Raw, Shape, require_supported
 from safearray._status.history import CLEAN, History, merge
 
+_NUMPY_OVERRIDE = np.ndarray.__array_ufunc__
+
 
 def unwrap(operands: Sequence[Any]) -> tuple[Backend, list[Any], History]:
     """The backend, the raw operands and their joint history.
@@ -79,8 +81,13 @@ def is_foreign(x: Any) -> bool:
     """Whether `x` is another library's array, which should get its turn at an operation."""
     if isinstance(x, Tracked) or type(x) in PYTHON_SCALARS:
         return False
-    override = getattr(type(x), "__array_ufunc__", np.ndarray.__array_ufunc__)
-    return override is not np.ndarray.__array_ufunc__ and not devices.is_device_array(x)
+    return is_foreign_type(type(x))
+
+
+def is_foreign_type(kind: type) -> bool:
+    if getattr(kind, "__array_ufunc__", _NUMPY_OVERRIDE) is _NUMPY_OVERRIDE:
+        return False
+    return not issubclass(kind, Tracked) and not devices.gpus.is_array_type(kind)
 
 
 def device_mismatch(one: Backend, other: Backend) -> ValueError:

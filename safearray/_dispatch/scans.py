@@ -4,17 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from safearray._dispatch.creation import SEQUENCES, adopt, asarray
 from safearray._dispatch.tracked import Tracked, commit, deliver
 from safearray._ops.dtypes import is_inexact, native
 from safearray._ops.lowering import lower_scan
 from safearray._ops.reduction import Parameters, lower_test
 from safearray._status.history import CLEAN
 from safearray._status.origin import recorded_as
-
-
-def as_tracked(x: Any) -> Any:
-    return asarray(x) if isinstance(x, (*SEQUENCES, int, float, complex)) else adopt(x)
 
 
 def check_numerics(x: Tracked, message: str) -> None:

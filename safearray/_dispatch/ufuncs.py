@@ -51,7 +51,7 @@ def call_with_options(
     given = (None,) * ufunc.nout if out is None or out is ... else out
     targets = [as_target(each) for each in given if each is not None]
     masks = [] if where is True else [as_mask(where)]
-    backend, raws, inherited = unwrap([*operands, *masks, *(wrap_bare(t) for t in targets)])
+    backend, raws, inherited = unwrap([*operands, *masks, *(_without_history(t) for t in targets)])
     for target in targets:
         if target._backend is not backend:
             raise device_mismatch(backend, target._backend)
@@ -81,7 +81,7 @@ def call_with_options(
     return returned if len(returned) > 1 else returned[0]
 
 
-def wrap_bare(target: Tracked) -> Any:
+def _without_history(target: Tracked) -> Any:
     """An output without its history, which its sibling outputs must not inherit."""
     return wrap(target._data, target._backend)
 

@@ -8,7 +8,7 @@ import numpy as np
 from safearray._ops.dtypes import DType, native, require_supported
 from safearray._ops.program import Builder, Program
 from safearray._ops.rules import Family, Rule
-from safearray._ops.table import CAST, Op
+from safearray._ops.table import CAST, JUDGED, Op
 
 # An operand's dtype, or `int`, `float` or `complex` for a Python scalar, which adapts to the rest.
 OperandType = DType | type
@@ -66,6 +66,14 @@ def lower_scan(dtype: DType) -> Program:
     """A program with no output that counts the NaN and Inf in its input."""
     builder = Builder([dtype])
     builder.step(CAST, [0], [dtype], Rule(Family.FOUND), "check_numerics")
+    return builder.finish([])
+
+
+@functools.cache
+def lower_judgement(family: Family, name: str, result: DType, *witnesses: DType) -> Program:
+    """A program with no output that judges a library's result."""
+    builder = Builder([result, *witnesses])
+    builder.step(JUDGED, range(1 + len(witnesses)), [result], Rule(family), name)
     return builder.finish([])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from safearray._ops.dtypes import BOOL, DType, is_inexact
 from safearray._ops.program import Builder, Program
-from safearray._ops.table import OPS, Op
+from safearray._ops.table import OPS, WITNESS, Op
 
 
 class Reducer(enum.Enum):
@@ -56,3 +56,11 @@ def lower_test(test: np.ufunc, fold: np.ufunc, dtype: DType) -> Reduction:
     builder = Builder([dtype])
     passed = builder.call(OPS[test], [0], test.resolve_dtypes((dtype, None)), test.__name__)
     return Reduction(test.__name__, Reducer.FOLD, OPS[fold], builder.finish(passed), BOOL)
+
+
+@functools.cache
+def lower_witness(dtype: DType) -> Reduction:
+    """NaN if any element is, otherwise Inf if any element is infinite, and otherwise 0."""
+    builder, single = Builder([dtype]), np.dtype(np.float32)
+    part = builder.step(WITNESS, [0], [single], None, "")
+    return Reduction("", Reducer.FOLD, OPS[np.maximum], builder.finish(part), single)

@@ -15,6 +15,9 @@ class Family(enum.Enum):
     QUOTIENT = "QuotientRule"  # the same, or INT_MIN // -1
     TO_INTEGER = "ToIntegerRule"  # a float that the integer type cannot hold
     FOUND = "FoundRule"  # a NaN or Inf is present, whoever made it
+    # These two judge a library's result, their first operand, by the witnesses that follow it.
+    SUM = "SumRule"  # anything non-finite from finite inputs, or a NaN from no NaN
+    LIBRARY = "LibraryRule"  # a NaN from no NaN, or an Inf from finite inputs
 
 
 class Pole(NamedTuple):

@@ -71,3 +71,16 @@ OPS: dict[Callable[..., Any], Op] = {op.function: op for op in _ROWS}
 # Steps that are not ufuncs.
 CAST = Op(np.astype)
 REAL_PART = Op(np.real)
+
+
+def first(result: Any, *witnesses: Any) -> Any:
+    return result
+
+
+def nonfinite_part(x: Any) -> Any:
+    """NaN for a NaN, +Inf for either infinity, and otherwise 0."""
+    return np.where(np.isnan(x), np.float32("nan"), np.where(np.isinf(x), np.float32("inf"), 0))
+
+
+JUDGED = Op(first)
+WITNESS = Op(nonfinite_part)

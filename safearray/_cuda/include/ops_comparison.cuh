@@ -8,6 +8,9 @@ template <class T> bool isnan(T a) { return is_nan(a); }
 template <class T> bool isinf(T a) { return is_inf(a); }
 template <class T> bool isfinite(T a) { return is_finite(a); }
 
+template <class T, class... Witnesses> T first(T result, Witnesses...) { return result; }
+template <class T> float nonfinite_part(T a) { return is_nan(a) ? not_a_number<float>() : is_inf(a) ? infinity<float>() : 0; }
+
 template <class T> bool equal(T a, T b) { return a == b; }
 template <class T> bool less(T a, T b) { return a < b; }
 template <class T> bool less_equal(T a, T b) { return a <= b; }

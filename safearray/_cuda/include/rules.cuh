@@ -47,6 +47,15 @@ struct FoundRule : NonFiniteIsSuspect {
   }
 };
 
+template <bool IS_SUM> struct WitnessRule : NonFiniteIsSuspect {
+  template <class T, class... Witnesses> static Verdict verdict(T result, T, Witnesses... witnesses) {
+    if ((is_finite(witnesses) && ...) && (IS_SUM ? !is_finite(result) : is_inf(result))) return fault_leaving(OVERFLOWED, result);
+    return is_nan(result) && !(is_nan(witnesses) || ...) ? fault_leaving(INVALID, result) : 0;
+  }
+};
+using SumRule = WitnessRule<true>;
+using LibraryRule = WitnessRule<false>;
+
 // For rules whose verdict is itself cheap.
 template <class Rule> struct Direct {
   template <class... Values> static bool suspect(Values... values) { return Rule::verdict(values...); }

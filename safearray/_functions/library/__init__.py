@@ -1,0 +1,1 @@
+"""Functions that call the vendor libraries, whose results are then checked."""
