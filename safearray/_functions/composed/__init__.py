@@ -1,0 +1,1 @@
+"""Functions that are composed from checked operations."""
