@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from safearray._dispatch import casts, creation, export, indexing, views
+from safearray._attributes import Attributes
+from safearray._conversions import Conversions
+from safearray._dispatch import casts, creation, export, indexing
 from safearray._dispatch.devices import backend_named
 from safearray._dispatch.operands import is_foreign_type
 from safearray._dispatch.protocols import apply_ufunc
 from safearray._dispatch.tracked import Tracked
 from safearray._functions.registry import run
+from safearray._methods import Methods
 from safearray._operators import Operators
 from safearray._status.errors import Errors
 
 
-class SafeArray(Operators):
+class SafeArray(Attributes, Conversions, Methods, Operators):
     """A NumPy or CuPy array that remembers the faults in the computation behind it.
 
     Parameters
@@ -61,56 +63,6 @@ class SafeArray(Operators):
         moved: SafeArray = creation.move(self, backend_named(device))
         return moved
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self._data.dtype
-        return dtype
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        shape: tuple[int, ...] = self._data.shape
-        return shape
-
-    @property
-    def ndim(self) -> int:
-        return int(self._data.ndim)
-
-    @property
-    def size(self) -> int:
-        return int(self._data.size)
-
-    @property
-    def T(self) -> Any:
-        return views.transpose(self)
-
-    def transpose(self, *axes: Any) -> Any:
-        return views.transpose(self, axes[0] if len(axes) == 1 else axes or None)
-
-    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
-        return views.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy)
-
-    def astype(
-        self,
-        dtype: Any,
-        order: str = "K",
-        casting: str = "unsafe",
-        subok: bool = True,
-        copy: bool = True,
-    ) -> Any:
-        return casts.astype(self, dtype, order, casting, copy)
-
-    def copy(self, order: str = "C") -> Any:
-        return casts.copy_of(self, order)
-
-    def take(self, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
-        return indexing.take(self, indices, axis, out, mode)
-
-    def item(self, *index: Any) -> Any:
-        return export.to_host(self).item(*index)
-
-    def tolist(self) -> Any:
-        return export.to_host(self).tolist()
-
     __getitem__ = indexing.getitem
     __setitem__ = indexing.setitem
 
@@ -119,6 +71,9 @@ class SafeArray(Operators):
 
     def __iter__(self) -> Iterator[SafeArray]:
         return (self[position] for position in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
 
     def __copy__(self) -> Any:
         return casts.copy_of(self)
@@ -133,34 +88,6 @@ class SafeArray(Operators):
         if any(map(is_foreign_type, types)):
             return NotImplemented
         return run(function, *args, **kwargs)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return export.to_numpy(self, dtype, copy)
-
-    def __bool__(self) -> bool:
-        return bool(export.to_scalar(self))
-
-    def __int__(self) -> int:
-        return int(export.to_scalar(self))
-
-    def __float__(self) -> float:
-        return float(export.to_scalar(self))
-
-    def __complex__(self) -> complex:
-        return complex(export.to_scalar(self))
-
-    def __index__(self) -> int:
-        if self.ndim or self.dtype.kind not in "iu":
-            raise TypeError("only 0-d integer arrays can be used as an index")
-        return operator.index(export.to_scalar(self))
-
-    def __hash__(self) -> int:
-        if not self._scalar:
-            raise TypeError("unhashable type: 'SafeArray'")
-        return hash(self.item())
-
-    def __format__(self, spec: str) -> str:
-        return format(export.to_host(self), spec) if spec or not self.ndim else str(self)
 
     def __str__(self) -> str:
         return str(self._backend.to_host(self._data))
