@@ -8,6 +8,7 @@ import numpy as np
 from safearray._dispatch.operands import is_foreign
 from safearray._dispatch.tracked import Tracked
 from safearray._dispatch.ufuncs import call, call_with_options
+from safearray._ops.powers import operator_shortcut
 from safearray._ops.table import OPS
 
 Binary = Callable[[Any, Any], Any]
@@ -73,6 +74,9 @@ def _equality(ufunc: np.ufunc) -> Binary:
     return operator
 
 
+_power, _reflected_power, _power_in_place = _arithmetic(np.power)
+
+
 class Operators(Tracked):
     __slots__ = ()
 
@@ -86,4 +90,32 @@ class Operators(Tracked):
     __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
     __lt__, __le__ = _forward(np.less), _forward(np.less_equal)
     __gt__, __ge__ = _forward(np.greater), _forward(np.greater_equal)
-    __neg__ = _unary(np.negative)
+    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _arithmetic(np.right_shift)
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+    __rpow__ = _reflected_power
+
+    def __pow__(self, exponent: Any) -> Any:
+        if shortcut := operator_shortcut(self._data.dtype, exponent):
+            return call(shortcut, (self,))
+        return _power(self, exponent)
+
+    def __ipow__(self, exponent: Any) -> Any:
+        if not self._scalar and (shortcut := operator_shortcut(self._data.dtype, exponent)):
+            return call_with_options(shortcut, (self,), out=(self,))
+        return _power_in_place(self, exponent)
+
+    def __matmul__(self, other: Any) -> Any:
+        return _defer(np.matmul, self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return _defer(np.matmul, other, self)
+
+    def __imatmul__(self, other: Any) -> Any:
+        if (other.ndim if hasattr(other, "ndim") else np.ndim(other)) < 2:
+            raise ValueError("x @= y needs y to have at least two dimensions")
+        return _defer(np.matmul, self, other, out=(self,))

@@ -12,8 +12,8 @@ from safearray._cpu.tally import Finding
 from safearray._cpu.verdicts import is_clean, judge, mend
 from safearray._ops.dtypes import Raw
 from safearray._ops.program import Program, Step
-from safearray._ops.rules import Rule
-from safearray._ops.table import CAST
+from safearray._ops.rules import Family, Rule
+from safearray._ops.table import CAST, WHERE
 
 
 def evaluate(program: Program, inputs: Sequence[Raw]) -> tuple[list[Raw], list[Finding]]:
@@ -34,8 +34,19 @@ def evaluate(program: Program, inputs: Sequence[Raw]) -> tuple[list[Raw], list[F
 def _compute(program: Program, step: Step, args: Sequence[Raw]) -> Sequence[Raw]:
     if step.op is CAST:
         return [args[0].astype(program.dtypes[step.results[0]], copy=False)]
-    results = step.op.function(*args)
+    results = _function(step)(*args)
     return results if len(step.results) > 1 else [results]
+
+
+def _function(step: Step) -> Any:
+    return _integer_power if step.rule and step.rule.family is Family.EXPONENT else step.op.function
+
+
+def _integer_power(base: Raw, exponent: Raw, **options: Any) -> Raw:
+    """NumPy would raise at a negative exponent. The rule mends those elements afterwards."""
+    if exponent.size and exponent.min() < 0:
+        exponent = np.maximum(exponent, 0)
+    return np.power(base, exponent, **options)
 
 
 def trusts_flags(program: Program, step: Step) -> bool:
@@ -74,7 +85,11 @@ def find_shortcut(program: Program) -> Shortcut | None:
         return Shortcut(functools.partial(_cast, program.output_dtypes[0]), rule, False)
     *casts, last = program.steps
     ufunc = last.op.function
-    if not isinstance(ufunc, np.ufunc) or any(step.op is not CAST or step.rule for step in casts):
+    if any(step.op is not CAST or step.rule for step in casts):
+        return None
+    if last.op is WHERE:
+        return Shortcut(functools.partial(_where, program.output_dtypes[0]), None, False)
+    if not isinstance(ufunc, np.ufunc):
         return None
     loop = tuple(program.dtypes[value] for value in last.args + last.results)
     inputs = program.dtypes[: program.inputs]
@@ -83,7 +98,7 @@ def find_shortcut(program: Program) -> Shortcut | None:
         return None  # these rules read the operands, which they need in the loop's dtype
     with contextlib.suppress(TypeError):
         if ufunc.resolve_dtypes(inputs + (None,) * ufunc.nout) == loop:
-            return Shortcut(ufunc, last.rule, by_flags)
+            return Shortcut(_function(last), last.rule, by_flags)
     return Shortcut(functools.partial(ufunc, signature=loop, casting="unsafe"), last.rule, by_flags)
 
 
@@ -92,3 +107,8 @@ def _cast(dtype: Any, source: Raw, out: Any = None, where: Any = True, order: An
         return source.astype(dtype, order=order)
     np.copyto(out[0], source, casting="unsafe", where=where)
     return out[0]
+
+
+def _where(dtype: Any, condition: Raw, x: Raw, y: Raw, **options: Any) -> Raw:
+    chosen = np.where(condition, x, y)
+    return _cast(dtype, chosen, **options) if options or chosen.dtype != dtype else chosen

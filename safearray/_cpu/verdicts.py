@@ -44,6 +44,8 @@ def judge(rule: Rule, result: Raw, args: Sequence[Raw]) -> Verdict:
             if result.dtype.kind == "i":
                 verdict[Kind.OVERFLOW] = (args[1] == -1) & (args[0] == limits(result.dtype)[0])
             return verdict
+        case Family.EXPONENT:
+            return {Kind.INVALID: args[1] < 0}
         case Family.TO_INTEGER:
             return {Kind.INVALID: _unrepresentable(args[0], result.dtype)}
         case Family.FOUND:
@@ -56,6 +58,8 @@ def mend(rule: Rule, result: Raw, args: Sequence[Raw], verdict: Verdict) -> Raw:
     """Put the promised value where NumPy's depends on the processor."""
     if rule.family is Family.DIVISOR:
         return np.where(verdict[Kind.DIVIDE_BY_ZERO], 0, result)
+    if rule.family is Family.EXPONENT:
+        return np.where(verdict[Kind.INVALID], 0, result)
     if rule.family is Family.TO_INTEGER:
         lowest, highest = map(result.dtype.type, limits(result.dtype))
         saturated = np.where(args[0] > 0, highest, np.where(args[0] < 0, lowest, 0))

@@ -90,7 +90,8 @@ def _statement(program: Program, step: Step) -> str:
 
     if step.op is CAST:
         return assign(step.results[0], f"v{step.args[0]}")
-    call = f"ops::{step.op.name}({', '.join(f'widen(v{arg})' for arg in step.args)})"
+    args = (f"v{arg}" if step.op.reads_bits else f"widen(v{arg})" for arg in step.args)
+    call = f"ops::{step.op.name}({', '.join(args)})"
     if len(step.results) == 1:
         return assign(step.results[0], call)
     first, second = step.results

@@ -18,7 +18,8 @@ from safearray._dispatch.operands import (
 )
 from safearray._dispatch.tracked import Tracked, commit, deliver, wrap
 from safearray._ops.dtypes import BOOL, Raw, limits
-from safearray._ops.lowering import Call, HostScalar, lower_call
+from safearray._ops.lowering import Call, HostScalar, lower_call, resolve_loop
+from safearray._ops.powers import POWER, refuse_negative, ufunc_shortcut
 from safearray._ops.table import Op
 from safearray._status.history import CLEAN, History, merge
 
@@ -114,6 +115,8 @@ def _complete(backend: Backend, outs: list[Raw], dtypes: Any, raws: Sequence[Any
 
 def lower(op: Op, raws: list[Any], *options: Any) -> tuple[Call, History]:
     """Resolve the call, and convert the scalars among `raws`, in place, to the loop's dtypes."""
+    if op is POWER and type(raws[1]) in PYTHON_SCALARS:
+        op = _power_by_scalar(raws, options)
     types: list[Any] = []
     for x in raws:
         kind = type(x)
@@ -127,6 +130,19 @@ def lower(op: Op, raws: list[Any], *options: Any) -> tuple[Call, History]:
 
 
 _HOST_BOOL = HostScalar(BOOL)
+
+
+def _power_by_scalar(raws: list[Any], options: Any) -> Op:
+    """The op for a power with a Python exponent, which leaves `raws` if the op has it built in."""
+    base, exponent = raws
+    dtype = np.result_type(base) if type(base) in PYTHON_SCALARS else base.dtype
+    has_signature = len(options) > 1 and options[1]
+    if not has_signature and (shortcut := ufunc_shortcut(dtype, exponent)):
+        del raws[1]
+        return shortcut
+    if type(exponent) is int and exponent < 0:
+        refuse_negative(exponent, resolve_loop(POWER, (dtype, int), *options)[1])
+    return POWER
 
 
 def _convert(lowered: Call, raws: list[Any]) -> tuple[Call, History]:

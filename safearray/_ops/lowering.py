@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from safearray._ops.dtypes import DType, native, require_supported
+from safearray._ops.dtypes import BOOL, DType, native, require_supported
 from safearray._ops.program import Builder, Program
 from safearray._ops.rules import Family, Rule
-from safearray._ops.table import CAST, JUDGED, Op
+from safearray._ops.table import CAST, JUDGED, WHERE, Op
 
 # An operand's dtype, or `int`, `float` or `complex` for a Python scalar, which adapts to the rest.
 OperandType = DType | type
@@ -28,6 +28,27 @@ class HostScalar(NamedTuple):
     dtype: DType
 
 
+def resolve_loop(
+    op: Op,
+    types: tuple[OperandType, ...],
+    outs: tuple[DType | None, ...] | None = None,
+    signature: Any = None,
+    casting: str = "same_kind",
+) -> tuple[DType, ...]:
+    """The dtypes in which NumPy runs `op`: its operands', then its results'."""
+    loop: tuple[DType, ...]
+    if op is WHERE:
+        common = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in types[1:]))
+        loop = (BOOL, *[native(common)] * 3)
+    else:
+        options = {"signature": signature} if signature else {}
+        outs = outs or (None,) * op.function.nout
+        loop = op.function.resolve_dtypes(types + outs, casting=casting, **options)
+    for dtype in loop:
+        require_supported(dtype)
+    return loop
+
+
 @functools.cache
 def lower_call(
     op: Op,
@@ -37,18 +58,14 @@ def lower_call(
     casting: str = "same_kind",
 ) -> Call:
     """Resolve a ufunc call, raising what NumPy raises for dtypes that do not fit."""
-    ufunc = op.function
-    outs = outs or (None,) * ufunc.nout
     promoted = tuple(kind.dtype if isinstance(kind, HostScalar) else kind for kind in types)
-    options = {"signature": signature} if signature else {}
-    loop = ufunc.resolve_dtypes(promoted + outs, casting=casting, **options)
-    for dtype in loop:
-        require_supported(dtype)
+    loop = resolve_loop(op, promoted, outs, signature, casting)
+    outs = outs or (None,) * (len(loop) - len(types))
     inputs = [kind if isinstance(kind, np.dtype) else loop[i] for i, kind in enumerate(types)]
     builder = Builder(inputs)
-    results = builder.call(op, range(len(types)), loop, op.name)
+    results = builder.call(op, range(len(types)), loop, op.label)
     outputs = [
-        result if dtype is None else builder.cast(result, dtype, op.name)
+        result if dtype is None else builder.cast(result, dtype, op.label)
         for result, dtype in zip(results, outs, strict=True)
     ]
     scalars = tuple((i, loop[i]) for i, kind in enumerate(types) if not isinstance(kind, np.dtype))

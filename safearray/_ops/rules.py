@@ -13,6 +13,7 @@ class Family(enum.Enum):
     COMPLEX = "ComplexRule"  # anything non-finite from finite operands
     DIVISOR = "DivisorRule"  # an integer's last operand is zero
     QUOTIENT = "QuotientRule"  # the same, or INT_MIN // -1
+    EXPONENT = "ExponentRule"  # an integer to a negative power
     TO_INTEGER = "ToIntegerRule"  # a float that the integer type cannot hold
     FOUND = "FoundRule"  # a NaN or Inf is present, whoever made it
     # These two judge a library's result, their first operand, by the witnesses that follow it.

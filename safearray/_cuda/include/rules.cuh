@@ -73,6 +73,10 @@ struct QuotientRule : Direct<QuotientRule> {
   }
 };
 
+struct ExponentRule : Direct<ExponentRule> {
+  template <class T> static Verdict verdict(T, T, T exponent) { return exponent < 0 ? fault(INVALID) : 0; }
+};
+
 struct ToIntegerRule : Direct<ToIntegerRule> {
   template <class R, class T> static Verdict verdict(R, T x) { return fits<R>(widen(x)) ? 0 : fault(INVALID); }
 };

@@ -1,0 +1,117 @@
+"""The elementwise functions that are not ufuncs: where, clip, round and fix."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from safearray._dispatch.casts import astype, copy_of
+from safearray._dispatch.creation import as_tracked
+from safearray._dispatch.indexing import copy_into
+from safearray._dispatch.operands import is_scalar
+from safearray._dispatch.tracked import Tracked, wrap
+from safearray._dispatch.ufuncs import call, call_with_options
+from safearray._functions.registry import Group, implements, run
+from safearray._ops.dtypes import limits
+from safearray._ops.table import CLIP, OPS, WHERE, Op
+from safearray._status.history import merge
+from safearray._status.origin import recorded_as
+
+_ABSENT: Any = object()
+_FIRST_INFINITE_POWER_OF_TEN = 309
+
+
+@implements(Group.COMPOSED, np.where)
+def where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /) -> Any:
+    if x is _ABSENT and y is _ABSENT:
+        return run(np.nonzero, condition)
+    if y is _ABSENT:
+        raise ValueError("either both or neither of x and y should be given")
+    result = call(WHERE, (condition, x, y))
+    result._scalar = False
+    return result
+
+
+@implements(Group.COMPOSED, np.clip)
+def clip(
+    a: Any,
+    a_min: Any = _ABSENT,
+    a_max: Any = _ABSENT,
+    out: Any = None,
+    *,
+    min: Any = _ABSENT,
+    max: Any = _ABSENT,
+    **options: Any,
+) -> Any:
+    if a_min is _ABSENT and a_max is _ABSENT:
+        a_min, a_max = (None if bound is _ABSENT else bound for bound in (min, max))
+    elif a_min is _ABSENT or a_max is _ABSENT:
+        missing = "a_min" if a_min is _ABSENT else "a_max"
+        raise TypeError(f"clip() missing 1 required positional argument: {missing!r}")
+    elif min is not _ABSENT or max is not _ABSENT:
+        raise ValueError("pass the bounds as a_min and a_max or as min and max, not as both")
+    if is_scalar(a):
+        a = np.asarray(a)  # stays on the host, and does not adapt to the bounds' dtype
+    elif not hasattr(a, "dtype"):
+        a = as_tracked(a)
+    op, bounds = clipping(a.dtype, a_min, a_max)
+    with recorded_as("clip"):
+        if out is None and not options:
+            return call(op, (a, *bounds))
+        return call_with_options(op, (a, *bounds), out=_as_outputs(out), **options)
+
+
+def clipping(dtype: np.dtype[Any], low: Any, high: Any) -> tuple[Op, tuple[Any, ...]]:
+    """The op that clips an array of `dtype`, and its operands after that array."""
+    if dtype.kind in "iu":  # a Python integer may be too large for the dtype, and then idle
+        low = None if type(low) is int and low <= limits(dtype)[0] else low
+        high = None if type(high) is int and high >= limits(dtype)[1] else high
+    if low is None:
+        return (OPS[np.positive], ()) if high is None else (OPS[np.minimum], (high,))
+    return (OPS[np.maximum], (low,)) if high is None else (CLIP, (low, high))
+
+
+def _as_outputs(out: Any) -> Any:
+    return out if out is None or out is ... or isinstance(out, tuple) else (out,)
+
+
+@implements(Group.COMPOSED, np.fix)
+def fix(x: Any, out: Any = None) -> Any:
+    with recorded_as("fix"):
+        return call_with_options(OPS[np.trunc], (as_tracked(x),), out=_as_outputs(out))
+
+
+@implements(Group.COMPOSED, np.round, np.around)
+def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    a, decimals = as_tracked(a), operator.index(decimals)
+    with recorded_as("round"):
+        result = _round_parts(a, decimals) if a.dtype.kind == "c" else _round(a, decimals)
+        result._scalar = not result.ndim
+        return result if out is None else copy_into(out, result, "same_kind")
+
+
+def _round(a: Any, decimals: int) -> Any:
+    """NumPy's steps, so its values too, where the scaling overflows."""
+    is_integer = a.dtype.kind in "iu"
+    if is_integer and decimals >= 0:
+        return copy_of(a)
+    if decimals == 0:
+        return np.rint(a)
+    if a.dtype.kind == "b":
+        raise TypeError("booleans can be rounded only to 0 decimals")
+    scale = math.prod([10.0] * min(abs(decimals), _FIRST_INFINITE_POWER_OF_TEN))
+    there, back = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
+    if is_integer:
+        return astype(back(np.rint(there(a, scale)), scale), a.dtype)
+    scaled = astype(there(a, scale), a.dtype, copy=False)
+    return astype(back(np.rint(scaled), scale), a.dtype, copy=False)
+
+
+def _round_parts(a: Tracked, decimals: int) -> Any:
+    result, backend = copy_of(a), a._backend
+    for data in (result._data.real, result._data.imag):
+        part = wrap(data, backend)
+        copy_into(part, _round(part, decimals))
+        result._register.history = merge(result._register.history, part._register.history)
+    return result
