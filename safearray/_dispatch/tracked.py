@@ -1,7 +1,10 @@
 """The state behind a SafeArray, and the ways in which an operation's outcome reaches one."""
 
+import contextlib
 import sys
 import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any, ClassVar
 
 from safearray._dispatch.devices import Backend
@@ -25,6 +28,17 @@ class Tracked:
 
 
 _new = object.__new__
+_recording: ContextVar[bool] = ContextVar("safearray_recording", default=True)
+
+
+@contextlib.contextmanager
+def unrecorded() -> Iterator[None]:
+    """Drop the faults of the block's operations: intermediates, whose result is judged later."""
+    token = _recording.set(False)
+    try:
+        yield
+    finally:
+        _recording.reset(token)
 
 
 def wrap(data: Raw, backend: Backend, history: History = CLEAN, scalar: bool = False) -> Any:
@@ -47,12 +61,13 @@ def view_of(base: Tracked, data: Raw) -> Any:
 
 def deliver(data: Raw, backend: Backend, inherited: History, own: History) -> Any:
     """An operation's new result, which is a scalar if it has no axes."""
-    return wrap(data, backend, merge(inherited, own), not data.ndim)
+    history = inherited if own is CLEAN or not _recording.get() else merge(inherited, own)
+    return wrap(data, backend, history, not data.ndim)
 
 
 def commit(targets: Any, inherited: History, own: History) -> None:
     """Note that an operation wrote into some arrays. A plain one has no register, so warn."""
-    history = merge(inherited, own)
+    history = merge(inherited, own) if _recording.get() else inherited
     for target in targets:
         if isinstance(target, Tracked):
             target._register.add(history)
