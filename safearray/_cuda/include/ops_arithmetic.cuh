@@ -1,4 +1,4 @@
-// Sums, products and the division family.
+// Sums, products, signs and the division family.
 #pragma once
 #include "types.cuh"
 
@@ -31,11 +31,43 @@ template <class T> T multiply(T a, T b) {
   else return a * b;
 }
 
+template <class T> T square(T a) { return multiply(a, a); }
+template <class T> T positive(T a) { return a; }
+
+template <class T> T conjugate(T a) { return a; }
+template <class T> Complex<T> conjugate(Complex<T> z) { return {z.re, -z.im}; }
+
+template <class T> bool is_negative(T a) {
+  if constexpr (is_signed<T> || is_float<T>) return a < 0;
+  else return false;
+}
+
+template <class T> T fabs(T a) { return ::fabs(a); }
+
+template <class T> auto absolute(T a) {
+  if constexpr (is_complex<T>) return ::hypot(a.re, a.im);
+  else if constexpr (is_float<T>) return ::fabs(a);
+  else if constexpr (is_signed<T>) return a < 0 ? negative(a) : a;
+  else return a;
+}
+
+template <class T> T sign(T a) { return a > 0 ? T(1) : is_negative(a) ? T(-1) : is_nan(a) ? a : T(0); }
+
+template <class T> Complex<T> sign(Complex<T> z) {
+  T modulus = absolute(z), nan = not_a_number<T>();
+  if (modulus == 0) return {0, 0};
+  if (!is_inf(modulus)) return {z.re / modulus, z.im / modulus};
+  if (is_inf(z.re) && is_inf(z.im)) return {nan, nan};
+  return is_inf(z.re) ? Complex<T>{sign(z.re), 0} : Complex<T>{0, sign(z.im)};
+}
+
+template <class T> T heaviside(T a, T at_zero) { return is_nan(a) ? a : a == 0 ? at_zero : T(a > 0); }
+
 template <class T> T divide(T a, T b) { return a / b; }
 
 // Smith's method, which avoids squaring the divisor.
 template <class T> Complex<T> divide(Complex<T> a, Complex<T> b) {
-  if (fabs(b.re) >= fabs(b.im)) {
+  if (::fabs(b.re) >= ::fabs(b.im)) {
     if (b.re == 0) return {a.re / T(0), a.im / T(0)};
     T ratio = b.im / b.re, scale = 1 / (b.re + b.im * ratio);
     return {(a.re + a.im * ratio) * scale, (a.im - a.re * ratio) * scale};
@@ -50,7 +82,7 @@ template <class T> T reciprocal(T a) {
 }
 
 template <class T> Complex<T> reciprocal(Complex<T> z) {
-  if (fabs(z.im) <= fabs(z.re)) {
+  if (::fabs(z.im) <= ::fabs(z.re)) {
     T ratio = z.im / z.re, divisor = z.re + z.im * ratio;
     return {1 / divisor, -ratio / divisor};
   }

@@ -37,4 +37,18 @@ template <class A, class B> bool greater_equal(A a, B b) { return less_equal(b, 
 template <class T> T minimum(T a, T b) { return is_nan(a) || less_equal(a, b) ? a : b; }
 template <class T> T maximum(T a, T b) { return is_nan(a) || less_equal(b, a) ? a : b; }
 
+template <class T> T fmin(T a, T b) { return is_nan(b) || less_equal(a, b) ? a : b; }
+template <class T> T fmax(T a, T b) { return is_nan(b) || less_equal(b, a) ? a : b; }
+
+template <class T> T clip(T a, T low, T high) { return minimum(maximum(a, low), high); }
+
+// Unlike minimum and maximum, NumPy's clip orders by the real parts in spite of an imaginary NaN.
+template <class T> Complex<T> clip(Complex<T> a, Complex<T> low, Complex<T> high) {
+  auto precedes = [](Complex<T> p, Complex<T> q) { return p.re == q.re ? p.im < q.im : p.re < q.re; };
+  Complex<T> raised = is_nan(a) || precedes(low, a) ? a : low;
+  return is_nan(raised) || precedes(raised, high) ? raised : high;
+}
+
+template <class T> T where(bool condition, T a, T b) { return condition ? a : b; }
+
 }  // namespace ops
