@@ -1,3 +1,10 @@
 """Functions that describe, view, move or overwrite values without computing new ones."""
 
-from safearray._functions.arrangement import basic  # noqa: F401
+from safearray._functions.arrangement import (  # noqa: F401
+    copies,
+    joins,
+    metadata,
+    selection,
+    shapes,
+    sorting,
+)
