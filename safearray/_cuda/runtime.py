@@ -69,6 +69,10 @@ class Platform:
                 "or use device='cpu'"
             ) from error
 
+    def special_function(self, name: str) -> Any:
+        """CuPy's version of a function of `scipy.special`, or None."""
+        return getattr(self._cupyx.scipy.special, name, None)
+
     def open(self, index: int) -> Runtime:
         return Runtime(self._cupy, self._cupyx, self._compile, index)
 

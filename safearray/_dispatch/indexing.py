@@ -22,6 +22,7 @@ from safearray._dispatch.ufuncs import call
 from safearray._dispatch.views import reshape
 from safearray._ops.dtypes import Raw, Shape, native, require_supported
 from safearray._ops.lowering import lower_cast, lower_update
+from safearray._ops.powers import POWER, refuse_negative
 from safearray._ops.table import OPS, Op
 from safearray._status.history import CLEAN, merge
 
@@ -89,6 +90,8 @@ def at(op: Op, array: Any, key: Any, *operands: Any) -> None:
     target = as_target(array)
     parsed, backend = with_cells(target, key), target._backend
     values, inherited = unwrap_for(target, operands)
+    if op is POWER:
+        refuse_negative(values[0], np.promote_types(target._data.dtype, np.int64))
     values = [value if hasattr(value, "dtype") else _as_default_dtype(value) for value in values]
     shape = shape_of(values[0]) if values else ()
     selection, selected = select_for_writing(parsed, backend, shape)

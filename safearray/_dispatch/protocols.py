@@ -1,13 +1,25 @@
 """Routes NumPy's `__array_ufunc__` calls."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from safearray._dispatch import reductions
+from safearray._dispatch.creation import SEQUENCES, adopt, from_literal
+from safearray._dispatch.foreign import foreign_op, run_foreign
 from safearray._dispatch.indexing import at
-from safearray._dispatch.operands import is_foreign
+from safearray._dispatch.operands import is_foreign, unwrap
 from safearray._dispatch.ufuncs import call, call_with_options
 from safearray._ops.table import OPS
+from safearray._status.origin import recorded_as
+
+_METHODS: dict[str, Any] = {
+    "at": at,
+    "reduce": reductions.reduce,
+    "accumulate": reductions.accumulate,
+    "reduceat": reductions.reduceat,
+}
 
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
@@ -16,10 +28,25 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, An
         if is_foreign(x):
             return NotImplemented
     op = OPS.get(ufunc)
-    if op is None:
-        raise TypeError(f"safearray does not support the ufunc {ufunc.__name__}")
-    if method == "__call__":
+    if method == "__call__" and op is not None:
         return call_with_options(op, inputs, **options) if options else call(op, inputs)
-    if method == "at":
-        return at(op, *inputs)
-    raise TypeError(f"safearray does not support {ufunc.__name__}.{method}")
+    if method == "outer":
+        with recorded_as(f"{ufunc.__name__}.outer"):
+            return apply_ufunc(ufunc, "__call__", _crossed(inputs), options)
+    if op is not None:
+        return _METHODS[method](op, *inputs, **options)
+    if method == "__call__" and ufunc.signature is None:
+        return call_with_options(foreign_op(ufunc), inputs, engine=run_foreign, **options)
+    raise TypeError(
+        f"safearray cannot check {ufunc.__name__}.{method}: of a ufunc that is not NumPy's, only "
+        "elementwise calls and outer are supported; pass x.unwrap() to run it unchecked"
+    )
+
+
+def _crossed(inputs: Sequence[Any]) -> tuple[Any, Any]:
+    """The operands of `outer`, shaped to broadcast. Here a Python scalar does not adapt."""
+    backend = unwrap([x for x in inputs if not isinstance(x, SEQUENCES)])[0]
+    a, b = (
+        from_literal(x, None, backend) if isinstance(x, SEQUENCES) else adopt(x) for x in inputs
+    )
+    return a[(..., *[None] * b.ndim)] if a.ndim else a, b

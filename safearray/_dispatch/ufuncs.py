@@ -1,5 +1,6 @@
 """Calls of a ufunc."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -47,7 +48,9 @@ def call_with_options(
     casting: str = "same_kind",
     order: Any = "K",
     subok: bool = True,
+    engine: Any = None,
 ) -> Any:
+    """`engine`, if given, takes the backend and stands in for its `elementwise`."""
     ufunc = op.function
     given = (None,) * ufunc.nout if out is None or out is ... else out
     targets = [as_target(each) for each in given if each is not None]
@@ -66,12 +69,13 @@ def call_with_options(
     lowered, own = lower(op, inputs, out_dtypes, signature, casting)
     program = lowered.program
     warn_of_lost_parts(program)
+    elementwise = functools.partial(engine, backend) if engine else backend.elementwise
     if targets or masks:
         outs = _complete(backend, outs, program.output_dtypes, raws)
-        results, found = backend.elementwise(program, inputs, outs, mask)
+        results, found = elementwise(program, inputs, outs, mask)
     else:
         order = as_order(order, *(x for x in inputs if x.ndim))
-        results, found = backend.elementwise(program, inputs, order=order)
+        results, found = elementwise(program, inputs, order=order)
 
     own = merge(own, found)
     commit([each for each in given if each is not None], inherited, own)

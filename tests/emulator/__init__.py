@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from safearray._cuda.runtime import Platform
 from tests.emulator.compiler import compile_cubin
 from tests.emulator.cuda import monitor
-from tests.emulator.functions import cupy
+from tests.emulator.functions import cupy, special
 from tests.emulator.memory import empty_pinned
 
 __all__ = ["cupy", "load_platform", "monitor"]
@@ -18,4 +18,5 @@ __all__ = ["cupy", "load_platform", "monitor"]
 
 @functools.cache
 def load_platform():
-    return Platform(cupy, SimpleNamespace(empty_pinned=empty_pinned), compile_cubin)
+    scipy = SimpleNamespace(special=special)
+    return Platform(cupy, SimpleNamespace(empty_pinned=empty_pinned, scipy=scipy), compile_cubin)

@@ -10,6 +10,7 @@ import warnings
 from types import ModuleType
 
 import numpy as np
+import scipy
 
 from tests.emulator import cuda
 from tests.emulator.array import add_methods, adopt, ndarray, run, upload
@@ -159,4 +160,5 @@ cupy.array, cupy.asarray, cupy.asanyarray, cupy.asnumpy = array, asarray, asarra
 cupy.empty, cupy.empty_like = empty, empty_like
 cupy.linalg = _Namespace("cupy.linalg", np.linalg)
 vars(cupy.linalg).update({name: _nan_if_singular(name) for name in ("cholesky", "inv", "solve")})
+special = _Namespace("cupyx.scipy.special", scipy.special)
 add_methods(cupy, _forward)
