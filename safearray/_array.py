@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
+from types import GenericAlias, ModuleType
 from typing import Any
 
 import numpy as np
 
 from safearray._attributes import Attributes
 from safearray._conversions import Conversions
-from safearray._dispatch import casts, creation, export, indexing
+from safearray._dispatch import casts, creation, dlpack, export, indexing
 from safearray._dispatch.devices import backend_named
-from safearray._dispatch.operands import is_foreign_type
+from safearray._dispatch.operands import is_foreign, is_foreign_type
 from safearray._dispatch.protocols import apply_ufunc
 from safearray._dispatch.tracked import Tracked
-from safearray._functions.registry import run
+from safearray._functions.creation.like import TAKE_LIKE
+from safearray._functions.registry import FUNCTIONS, run
 from safearray._methods import Methods
 from safearray._operators import Operators
+from safearray._pickle import reduce_array
 from safearray._status.errors import Errors
+
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
 class SafeArray(Attributes, Conversions, Methods, Operators):
@@ -81,13 +87,43 @@ class SafeArray(Attributes, Conversions, Methods, Operators):
     def __deepcopy__(self, memo: Any) -> Any:
         return casts.copy_of(self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce_array(self)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if ufunc.signature and ufunc in FUNCTIONS:  # matmul and its kin, which have no methods
+            foreign = any(map(is_foreign, (*inputs, *options.get("out", ()))))
+            return NotImplemented if foreign else run(ufunc, *inputs, **options)
         return apply_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if any(map(is_foreign_type, types)):
             return NotImplemented
+        if function in TAKE_LIKE:
+            return run(function, *args, **kwargs, like=self)
         return run(function, *args, **kwargs)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *_API_VERSIONS):
+            raise ValueError(f"api_version must be one of {_API_VERSIONS}, got {api_version!r}")
+        return sys.modules["safearray"]
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return dlpack.capsule(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> Any:
+        return self._data.__dlpack_device__()
+
+    def __class_getitem__(cls, parameters: Any) -> GenericAlias:
+        return GenericAlias(cls, parameters)
 
     def __str__(self) -> str:
         return str(self._backend.to_host(self._data))

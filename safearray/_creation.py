@@ -3,7 +3,7 @@
 from typing import Any
 
 from safearray._array import SafeArray
-from safearray._dispatch import creation
+from safearray._functions.creation import converted
 
 
 def asarray(
@@ -14,6 +14,7 @@ def asarray(
     *,
     device: Any = None,
     copy: bool | None = None,
+    like: Any = None,
 ) -> SafeArray:
     """Wrap or convert `obj`. Wrapping neither copies nor scans.
 
@@ -29,6 +30,11 @@ def asarray(
         else goes to the default device.
     copy : bool, optional
         True always copies, and False raises ValueError rather than copy.
+    like : array, optional
+        An array whose device to use.
     """
-    array: SafeArray = creation.asarray(obj, dtype, device, copy, order)
+    array: SafeArray = converted.asarray(obj, dtype, order, device=device, copy=copy, like=like)
     return array
+
+
+asanyarray = asarray

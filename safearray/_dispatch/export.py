@@ -20,12 +20,16 @@ def to_scalar(x: Tracked) -> Raw:
     return to_host(x) if data.size == 1 else np.broadcast_to(np.zeros((), data.dtype), data.shape)
 
 
-def to_numpy(x: Tracked, dtype: Any, copy: bool | None) -> Raw:
+def require_host(x: Tracked) -> None:
     if x._backend is not CPU:
         raise TypeError(
             f"NumPy cannot read an array on {x._backend.name}; copy it to the host first, with "
             "x.to_device('cpu')"
         )
+
+
+def to_numpy(x: Tracked, dtype: Any, copy: bool | None) -> Raw:
+    require_host(x)
     return np.array(to_host(x), dtype, copy=True if x._scalar and copy is None else copy)
 
 

@@ -1,3 +1,3 @@
 """NumPy's functions on SafeArrays. Importing a module registers the ones that it implements."""
 
-from safearray._functions import arrangement, composed, elementwise, library, reductions  # noqa: F401
+from safearray._functions import arrangement, composed, creation, elementwise, library, reductions  # noqa: F401

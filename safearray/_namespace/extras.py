@@ -1,0 +1,114 @@
+"""NumPy's and CuPy's everyday names that no protocol dispatches."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from safearray._array import SafeArray
+from safearray._dispatch import hosted
+from safearray._dispatch.creation import PYTHON_SCALARS, as_tracked, asarray
+from safearray._dispatch.tracked import Tracked
+from safearray._functions.creation.filled import empty
+from safearray._functions.registry import run
+from safearray._namespace.wrappers import made_on_host
+
+# fmt: off
+__all__ = [
+    "asnumpy", "bartlett", "blackman", "c_", "diag_indices", "hamming", "hanning", "indices",
+    "isscalar", "kaiser", "load", "mgrid", "ndarray", "ogrid", "r_", "tril_indices", "triu_indices",
+]
+# fmt: on
+
+bartlett = made_on_host(np.bartlett)
+blackman = made_on_host(np.blackman)
+diag_indices = made_on_host(np.diag_indices)
+hamming = made_on_host(np.hamming)
+hanning = made_on_host(np.hanning)
+indices = made_on_host(np.indices)
+kaiser = made_on_host(np.kaiser)
+load = made_on_host(np.load)
+tril_indices = made_on_host(np.tril_indices)
+triu_indices = made_on_host(np.triu_indices)
+
+
+def asnumpy(a: Any) -> Any:
+    """The values as a NumPy array, as `cupy.asnumpy` gives them. It has no register."""
+    return asarray(a, device=None if hasattr(a, "shape") else "cpu").get()
+
+
+def isscalar(element: Any) -> bool:
+    """As `numpy.isscalar`, and true of a result that NumPy would have given as a scalar."""
+    return element._scalar if isinstance(element, Tracked) else np.isscalar(element)
+
+
+def _parts(key: Any) -> list[Any]:
+    return list(key) if isinstance(key, tuple) else [key]
+
+
+def _ends(parts: list[Any]) -> list[Any]:
+    return [end for s in parts if isinstance(s, slice) for end in (s.start, s.stop, s.step)]
+
+
+def _on_host(part: Any) -> Any:
+    return slice(*map(hosted.on_host, _ends([part]))) if isinstance(part, slice) else part
+
+
+class _Grid:
+    def __init__(self, grid: Any) -> None:
+        self._grid = grid
+
+    def __getitem__(self, key: Any) -> Any:
+        ends = _ends(_parts(key))
+        key = tuple(map(_on_host, key)) if isinstance(key, tuple) else _on_host(key)
+        backend = hosted.destination(None, None, ends)
+        return hosted.upload(self._grid[key], backend, hosted.history_behind(ends))
+
+
+class _Joiner:
+    def __init__(self, columns: bool) -> None:
+        self._columns = columns
+
+    def __getitem__(self, key: Any) -> Any:
+        parts = _parts(key)
+        if any(isinstance(part, str) for part in parts):
+            raise TypeError("r_ and c_ take no string directives here; use concatenate or stack")
+        device = hosted.destination(None, None, [*parts, *_ends(parts)]).name
+        parts = [self._as_operand(part, device) for part in parts]
+        dtype = run(np.result_type, *parts)
+        arrays = [self._raised(asarray(part, dtype, device)) for part in parts]
+        return run(np.concatenate, arrays, axis=-1 if self._columns else 0)
+
+    def _as_operand(self, part: Any, device: str) -> Any:
+        if isinstance(part, slice):
+            return mgrid[part]
+        if isinstance(part, list | tuple | range):
+            return asarray(part, device=device)
+        return part if type(part) in PYTHON_SCALARS else as_tracked(part)
+
+    def _raised(self, x: Any) -> Any:
+        if self._columns:
+            return x.reshape(-1, 1) if x.ndim < 2 else x
+        return x if x.ndim else x.reshape(1)
+
+
+mgrid, ogrid = _Grid(np.mgrid), _Grid(np.ogrid)
+r_, c_ = _Joiner(columns=False), _Joiner(columns=True)
+
+
+class _StandsForSafeArray(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, SafeArray)
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return issubclass(subclass, SafeArray)
+
+    def __call__(cls, shape: Any, dtype: Any = None, *, order: str = "C") -> Any:
+        return empty(shape, dtype, order)
+
+
+if TYPE_CHECKING:
+    ndarray = SafeArray
+else:
+
+    class ndarray(SafeArray, metaclass=_StandsForSafeArray):
+        """`SafeArray` in `isinstance` and annotations. Called, it takes a shape, as in NumPy."""

@@ -1,0 +1,96 @@
+"""Functions that the array API standard and NumPy spell differently. These take either spelling."""
+
+import importlib
+from typing import Any
+
+import numpy as np
+
+from safearray._dispatch import creation, devices, dlpack
+from safearray._dispatch.tracked import Tracked
+from safearray._namespace.wrappers import dispatch
+
+
+def _compat() -> Any:
+    """Loaded on first use: it imports all of NumPy's submodules, which takes as long as NumPy."""
+    return importlib.import_module("array_api_compat.numpy")
+
+
+def finfo(type: Any, /) -> Any:
+    """The limits of a floating-point dtype, or of an array's."""
+    return _compat().finfo(type._data.dtype if isinstance(type, Tracked) else type)
+
+
+def iinfo(type: Any, /) -> Any:
+    """The limits of an integer dtype, or of an array's."""
+    return _compat().iinfo(type._data.dtype if isinstance(type, Tracked) else type)
+
+
+def clip(a: Any, /, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
+    """As `numpy.clip`. The bounds may also be called `a_min` and `a_max`."""
+    if (min is not None and "a_min" in options) or (max is not None and "a_max" in options):
+        raise ValueError("a bound was given twice, as min or max and as a_min or a_max")
+    bounds = options.pop("a_min", min), options.pop("a_max", max)
+    return dispatch(np.clip, a, *bounds, **options, **_given(out=out))
+
+
+def sort(
+    a: Any,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: Any = None,
+    *,
+    stable: bool | None = None,
+    descending: bool | None = None,
+) -> Any:
+    """As `numpy.sort`, with `descending` on every version of NumPy."""
+    options = _given(kind=kind, order=order, stable=stable, descending=descending or None)
+    return dispatch(np.sort, a, axis, **options)
+
+
+def argsort(
+    a: Any,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: Any = None,
+    *,
+    stable: bool | None = None,
+    descending: bool | None = None,
+) -> Any:
+    """As `numpy.argsort`, but stable unless `stable` or `kind` says otherwise."""
+    stable = True if stable is None and kind is None else stable
+    options = _given(kind=kind, order=order, stable=stable, descending=descending or None)
+    return dispatch(np.argsort, a, axis, **options)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
+    """Wrap another library's array, on the CPU or a GPU, with no copy unless one is asked for."""
+    return creation.asarray(dlpack.share(x), device=device, copy=copy)
+
+
+class __array_namespace_info__:
+    """The standard's description of the namespace. Every device has NumPy's dtypes."""
+
+    def capabilities(self) -> dict[str, Any]:
+        return dict(_compat().__array_namespace_info__().capabilities())
+
+    def default_device(self) -> str:
+        return devices.default_backend().name
+
+    def default_dtypes(self, *, device: Any = None) -> dict[str, np.dtype[Any]]:
+        devices.backend_named("cpu" if device is None else device)
+        return dict(_compat().__array_namespace_info__().default_dtypes())
+
+    def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, np.dtype[Any]]:
+        devices.backend_named("cpu" if device is None else device)
+        return dict(_compat().__array_namespace_info__().dtypes(kind=kind))
+
+    def devices(self) -> tuple[str, ...]:
+        try:
+            count = devices.gpus.platform.device_count()
+        except RuntimeError:  # no CuPy, or no driver
+            count = 0
+        return ("cpu", *(f"cuda:{index}" for index in range(count)))

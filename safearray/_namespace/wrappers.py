@@ -1,0 +1,123 @@
+"""NumPy's functions and ufuncs, made to give SafeArrays even when they are passed none."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from safearray._dispatch import hosted
+from safearray._dispatch.creation import PYTHON_SCALARS, SEQUENCES, asarray
+from safearray._dispatch.indexing import at
+from safearray._dispatch.operands import is_foreign, is_foreign_type, is_scalar
+from safearray._dispatch.tracked import Tracked
+from safearray._functions.registry import run
+from safearray._ops.table import OPS
+
+Function = Callable[..., Any]
+
+
+def holds_foreign(arguments: Iterable[Any]) -> bool:
+    """Whether another library's array is among the arguments, or in the lists among them."""
+    for x in arguments:
+        if isinstance(x, list | tuple):
+            kinds = set(map(type, x)) - PYTHON_SCALARS
+            if any(map(is_foreign_type, kinds)) or (kinds & {list, tuple} and holds_foreign(x)):
+                return True
+        elif x is not None and is_foreign(x):
+            return True
+    return False
+
+
+def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Call our version of NumPy's function, unless NumPy must find another library's."""
+    if holds_foreign(args) or (kwargs and holds_foreign(kwargs.values())):
+        return function(*args, **kwargs)
+    return run(function, *args, **kwargs)
+
+
+def named_after(function: Function, wrapper: Function) -> Function:
+    """Give the wrapper NumPy's name and signature, in our module of the same name."""
+    functools.update_wrapper(wrapper, function, assigned=("__name__",), updated=())
+    wrapper.__module__ = function.__module__.replace("numpy", "safearray")
+    wrapper.__qualname__ = function.__name__
+    wrapper.__doc__ = f"As `{function.__module__}.{function.__name__}`, giving SafeArrays."
+    return wrapper
+
+
+def checked(function: Function) -> Function:
+    """One of NumPy's overridable functions."""
+    return named_after(function, lambda *args, **kwargs: dispatch(function, *args, **kwargs))
+
+
+def made_on_host(function: Function) -> Function:
+    """A function that NumPy does not dispatch. It gains `device=`."""
+    return named_after(function, lambda *args, **kwargs: hosted.call(function, *args, **kwargs))
+
+
+class Ufunc:
+    """One of NumPy's ufuncs, with its methods and attributes."""
+
+    def __init__(self, ufunc: np.ufunc) -> None:
+        self.__wrapped__, self.__name__, self.__module__ = ufunc, ufunc.__name__, "safearray"
+        self.__doc__ = f"As `numpy.{ufunc.__name__}`, giving SafeArrays."
+        self.nin, self.nout, self.nargs = ufunc.nin, ufunc.nout, ufunc.nargs
+        self.identity, self.signature, self.types = ufunc.identity, ufunc.signature, ufunc.types
+        self.resolve_dtypes = ufunc.resolve_dtypes
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _call(self.__wrapped__, self.nin, args, kwargs)
+
+    def outer(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _call(self.__wrapped__.outer, 2, args, kwargs)
+
+    def reduce(self, /, array: Any, *args: Any, **kwargs: Any) -> Any:
+        return _call(self.__wrapped__.reduce, 1, (array, *args), kwargs)
+
+    def accumulate(self, /, array: Any, *args: Any, **kwargs: Any) -> Any:
+        return _call(self.__wrapped__.accumulate, 1, (array, *args), kwargs)
+
+    def reduceat(self, /, array: Any, *args: Any, **kwargs: Any) -> Any:
+        return _call(self.__wrapped__.reduceat, 1, (array, *args), kwargs)
+
+    def at(self, a: Any, indices: Any, /, *values: Any) -> None:
+        ufunc = self.__wrapped__
+        if ufunc.signature or holds_foreign([a, indices, *values]):
+            ufunc.at(a, indices, *values)
+        else:  # a plain target stays plain, so that its faults are warned of
+            at(OPS[ufunc], a, indices, *values)
+
+    def __repr__(self) -> str:
+        return f"<safearray ufunc {self.__name__!r}>"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+def _call(method: Function, inputs: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call NumPy, having wrapped an input if nothing else would bring the call back to us."""
+    for x in args[:inputs]:
+        if isinstance(x, Tracked):
+            return method(*args, **kwargs)
+    others = [*args, *kwargs.values()]
+    if not args or holds_foreign(others):
+        return method(*args, **kwargs)
+    position = min(range(len(args[:inputs])), key=lambda i: _reluctance(args[i]))
+    x, device = args[position], None
+    if is_scalar(x) or isinstance(x, SEQUENCES):
+        device = _device_for_literal(x, others)
+    return method(*args[:position], asarray(x, device=device), *args[position + 1 :], **kwargs)
+
+
+def _reluctance(x: Any) -> int:
+    """Arrays are wrapped as they are, lists need a device, and Python scalars lose promotion."""
+    if type(x) in PYTHON_SCALARS:
+        return 3
+    return 2 if is_scalar(x) else int(isinstance(x, SEQUENCES))
+
+
+def _device_for_literal(x: Any, others: list[Any]) -> str | None:
+    if is_scalar(x):
+        return "cpu"
+    arrays = [each for other in others for each in (other if type(other) is tuple else [other])]
+    return next((each._backend.name for each in arrays if isinstance(each, Tracked)), None)

@@ -1,0 +1,79 @@
+"""The pickle format: a version, the data as a NumPy array, and faults as builtin types.
+
+Stored pickles name `safearray._pickle.load`, so it can never move, and it reads every version.
+"""
+
+import copyreg
+import pickle
+from typing import Any
+
+from safearray._dispatch.devices import CPU, backend_named
+from safearray._dispatch.tracked import Tracked, wrap
+from safearray._status.errors import Errors, collect
+from safearray._status.fault import Fault, Kind
+from safearray._status.history import CLEAN, History
+
+VERSION = 1
+
+State = dict[str, Any]
+_PLAIN_FIELDS = (
+    *("op", "count", "index", "shape", "filename", "lineno"),
+    *("nan", "inf", "message", "chunk"),
+)
+
+
+def load(version: int, *contents: Any) -> Any:
+    if version > VERSION:
+        raise pickle.UnpicklingError(
+            f"this pickle has safearray's format {version}, and the installed safearray reads "
+            f"formats up to {VERSION}; upgrade safearray"
+        )
+    what, state = contents
+    return {"array": _load_array, "errors": _load_errors, "fault": _load_fault}[what](state)
+
+
+def reduce_array(x: Tracked) -> tuple[Any, ...]:
+    state = {
+        "data": x._backend.to_host(x._data),
+        "device": "cpu" if x._backend is CPU else "cuda",  # another process numbers GPUs its way
+        "scalar": x._scalar,
+        "errors": _errors_state(x._register.history.read()),
+    }
+    return load, (VERSION, "array", state)
+
+
+def _load_array(state: State) -> Any:
+    backend, errors = backend_named(state["device"]), _load_errors(state["errors"])
+    history = History(errors, {}) if errors else CLEAN
+    return wrap(backend.from_host(state["data"]), backend, history, state["scalar"])
+
+
+def _errors_state(errors: Errors) -> State:
+    return {
+        "faults": [_fault_state(fault) for fault in errors],
+        "kinds": errors.kinds.value,
+        "nan": errors.nan,
+        "inf": errors.inf,
+        "truncated": errors.truncated,
+    }
+
+
+def _load_errors(state: State) -> Errors:
+    errors = collect(map(_load_fault, state["faults"]))
+    errors._kinds, errors._truncated = Kind(state["kinds"]), state["truncated"]
+    errors._nan, errors._inf = state["nan"], state["inf"]
+    return errors
+
+
+def _fault_state(fault: Fault) -> State:
+    plain = {name: getattr(fault, name) for name in _PLAIN_FIELDS}
+    return {"kind": fault.kind.value, "time": fault._time, **plain}
+
+
+def _load_fault(state: State) -> Fault:
+    plain = {name: state[name] for name in _PLAIN_FIELDS}
+    return Fault(kind=Kind(state["kind"]), _time=state["time"], **plain)
+
+
+copyreg.pickle(Errors, lambda errors: (load, (VERSION, "errors", _errors_state(errors))))
+copyreg.pickle(Fault, lambda fault: (load, (VERSION, "fault", _fault_state(fault))))
