@@ -171,11 +171,13 @@ def _kernel(
     if reduction.op:
         signature = f"static {accumulator} combine({accumulator} a, {accumulator} b)"
         members.append(f"{signature} {{ return ops::{reduction.op.name}(a, b); }}")
+    spread = f"{int(reduction.centred)}, {int(reduction.needs_freedom)}"
     policies = {
         Reducer.FOLD: f"Fold<K, {accumulator}, {int(reduction.checked)}>",
+        Reducer.EXTREME: f"Extreme<K, {accumulator}>",
         Reducer.MEAN: f"Mean<K, {accumulator}>",
-        Reducer.VARIANCE: f"Variance<K, {accumulator}, false>",
-        Reducer.DEVIATION: f"Variance<K, {accumulator}, true>",
+        Reducer.VARIANCE: f"Variance<K, {accumulator}, false, {spread}>",
+        Reducer.DEVIATION: f"Variance<K, {accumulator}, true, {spread}>",
         Reducer.ARGMIN: f"Position<K, {accumulator}, false>",
         Reducer.ARGMAX: f"Position<K, {accumulator}, true>",
     }

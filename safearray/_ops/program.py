@@ -32,6 +32,8 @@ class Program:
     outputs: tuple[int, ...]
     checks: tuple[str, ...]  # the name under which each check records
     discards_imaginary: bool
+    # For a GPU: the last input is a 0-d float32 array, and if that is 0 the kernel does nothing.
+    gated: bool = False
 
     @property
     def output_dtypes(self) -> list[DType]:
@@ -46,6 +48,9 @@ class Builder:
         self._dtypes = [native(dtype) for dtype in inputs]
         self._steps: list[Step] = []
         self._checks: list[str] = []
+
+    def dtype(self, value: int) -> DType:
+        return self._dtypes[value]
 
     def step(
         self, op: Op, args: Sequence[int], results: Sequence[DType], rule: Rule | None, name: str

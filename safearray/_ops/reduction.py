@@ -13,6 +13,7 @@ from safearray._ops.table import OPS, WITNESS, Op
 
 class Reducer(enum.Enum):
     FOLD = enum.auto()  # the reduce of a ufunc whose order does not matter
+    EXTREME = enum.auto()  # a fold that skips NaN, so that a NaN result is one of nothing
     MEAN = enum.auto()
     VARIANCE = enum.auto()
     DEVIATION = enum.auto()
@@ -24,13 +25,17 @@ class Reduction(NamedTuple):
     """The program's first output is the value to reduce, in the accumulator's dtype.
 
     Any further outputs are conditions: an element is used only where all of them are true.
+    The program's own faults count whatever the conditions say.
     """
 
     name: str
     reducer: Reducer
-    op: Op | None  # what FOLD and MEAN combine with
+    op: Op | None  # what FOLD, EXTREME and MEAN combine with
     program: Program
     dtype: DType  # of the result
+    # These two are for VARIANCE and DEVIATION.
+    centred: bool = False  # the values are already distances from the mean
+    needs_freedom: bool = False  # with no degrees of freedom the result is NaN, never Inf
 
     @property
     def accumulator(self) -> DType:

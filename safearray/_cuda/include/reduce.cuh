@@ -72,7 +72,7 @@ template <class Reducer, class K> struct Reduction {
     for (int p = 0; p < K::PACKS; ++p) {
       bool suspect = compute_pack(elements[p]);
       uint32 in_pack = live_elements(spans[p], elements[p]);
-      if (suspect) tally_pack(tallies, args.inputs, spans[p].start, in_pack, elements[p]);
+      if (suspect) tally_pack(tallies, args.inputs, spans[p].start, (1u << spans[p].count) - 1, elements[p]);
 #pragma unroll
       for (int i = 0; i < K::WIDTH; ++i) values[i % OUTPUTS][p * DEPTH + i % DEPTH] = elements[p][i].result();
 #pragma unroll

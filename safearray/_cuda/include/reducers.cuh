@@ -9,6 +9,10 @@
 #include "ops_arithmetic.cuh"
 #include "ops_comparison.cuh"
 
+namespace ops {
+template <class T> T zero_unless(T value, bool condition) { return condition ? value : T{}; }
+}  // namespace ops
+
 struct ReduceParameters {
   Datum neutral, initial;  // in the accumulator's type
   double ddof;
@@ -70,6 +74,14 @@ template <class K, class T, bool CHECKED> struct Fold {
   }
 };
 
+// nanmin and nanmax, whose `combine` skips NaN.
+template <class K, class T> struct Extreme : Fold<K, T, false> {
+  template <class State, class R> static Verdict finish(const ReduceParameters& parameters, State state, R& result) {
+    Fold<K, T, false>::finish(parameters, state, result);
+    return is_nan(result) ? fault_leaving(INVALID, result) : 0;
+  }
+};
+
 template <class K, class T> struct Mean {
   using Sum = Fold<K, T, true>;
   struct State { typename Sum::State sum; uint64 count; };
@@ -84,13 +96,14 @@ template <class K, class T> struct Mean {
   static State merge(State a, State b) { return {Sum::merge(a.sum, b.sum), a.count + b.count}; }
 
   template <class R> static Verdict finish(const ReduceParameters&, State state, R& result) {
-    result = cast<R>(ops::divide(state.sum.value, cast<T>(state.count)));
-    return state.count ? judge_sum(result, state.sum.seen) : fault(INVALID, true);
+    using Quotient = If<is_float<T> || is_complex<T>, T, double>;
+    result = cast<R>(ops::divide(cast<Quotient>(state.sum.value), cast<Quotient>(state.count)));
+    return state.count ? judge_sum(result, state.sum.seen) : fault_leaving(INVALID, result);
   }
 };
 
 // One pass: two passes over each few values in registers, merged by Chan's formula.
-template <class K, class T, bool TAKES_ROOT> struct Variance {
+template <class K, class T, bool TAKES_ROOT, bool CENTRED, bool NEEDS_FREEDOM> struct Variance {
   using Real = typename RealOf<T>::Type;
   struct State { T mean; Real squares, count; uint32 seen; };
 
@@ -105,7 +118,7 @@ template <class K, class T, bool TAKES_ROOT> struct Variance {
     auto add = [](auto a, auto b) { return ops::add(a, b); };
     Real count = __popc(live);
     T sum = tree<N>([&](int i) { return live >> i & 1 ? values[i] : T{}; }, add);
-    T mean = each_part(sum, [&](Real part) { return count == N ? part / N : live ? part / count : 0; });
+    T mean = CENTRED ? T{} : each_part(sum, [&](Real part) { return count == N ? part / N : live ? part / count : 0; });
     Real squares = tree<N>([&](int i) { return live >> i & 1 ? squared(ops::subtract(values[i], mean)) : 0; }, add);
     return {mean, squares, count, seen_behind(squares, values, live)};
   }
@@ -121,7 +134,7 @@ template <class K, class T, bool TAKES_ROOT> struct Variance {
 
   template <class R> static Verdict finish(const ReduceParameters& parameters, State state, R& result) {
     double freedom = fmax(double(state.count) - parameters.ddof, 0.0);
-    Real variance = Real(state.squares / freedom);
+    Real variance = NEEDS_FREEDOM && freedom == 0 ? not_a_number<Real>() : Real(state.squares / freedom);
     result = cast<R>(TAKES_ROOT ? sqrt(variance) : variance);
     if (freedom > 0 || !is_finite(state.squares)) return judge_sum(result, state.seen);
     return is_nan(variance) ? fault(INVALID, true) : fault(DIVIDE_BY_ZERO, false, true);

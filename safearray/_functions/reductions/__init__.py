@@ -1,1 +1,3 @@
 """Reductions and cumulative functions."""
+
+from safearray._functions.reductions import moments, totals  # noqa: F401
