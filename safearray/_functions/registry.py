@@ -16,7 +16,6 @@ class Group(enum.Enum):
     COMPOSED = "composed from checked operations"
     LIBRARY = "library call plus check"
     IN_PLACE = "in-place"
-    UNSUPPORTED = "unsupported"
 
 
 class Entry(NamedTuple):
@@ -26,6 +25,24 @@ class Entry(NamedTuple):
 
 
 FUNCTIONS: dict[Callable[..., Any], Entry] = {}
+
+# What the unsupported functions work on. They are listed by name, or by the name of their module,
+# because importing some of those modules is slow.
+UNSUPPORTED = {
+    "numpy.busday_count": "dates",
+    "numpy.busday_offset": "dates",
+    "numpy.datetime_as_string": "dates",
+    "numpy.is_busday": "dates",
+    "numpy.char": "text",
+    "numpy.strings": "text",
+    "numpy.lib.recfunctions": "structured records",
+}
+
+
+def why_unsupported(function: Callable[..., Any]) -> str | None:
+    module = function.__module__
+    subject = UNSUPPORTED.get(module) or UNSUPPORTED.get(f"{module}.{function.__name__}")
+    return subject and f"it works on {subject}, and a SafeArray holds only numbers"
 
 
 def implements(group: Group, *functions: Callable[..., Any]) -> Callable[[F], F]:
@@ -42,5 +59,7 @@ def implements(group: Group, *functions: Callable[..., Any]) -> Callable[[F], F]
 def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call our version of a NumPy function, whether or not any argument is a SafeArray."""
     if function not in FUNCTIONS:
-        raise TypeError(f"safearray does not support {function.__module__}.{function.__name__}")
+        name = f"{function.__module__}.{function.__name__}"
+        reason = why_unsupported(function) or "x.unwrap() gives the array without its history"
+        raise TypeError(f"safearray does not support {name}: {reason}")
     return FUNCTIONS[function].implementation(*args, **kwargs)

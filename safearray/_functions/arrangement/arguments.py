@@ -63,6 +63,11 @@ def colocated(*operands: Any) -> list[Any]:
     ]
 
 
+def beside_host(obj: Any) -> Any:
+    """A SafeArray, which for a scalar or a plain list is on the host, where nothing waits."""
+    return colocated(np.zeros(()), obj)[1]
+
+
 def _tracked(raw: Raw, history: History) -> Any:
     x = adopt(raw)
     x._register.add(history)

@@ -11,6 +11,7 @@ from safearray._dispatch.creation import as_tracked
 from safearray._dispatch.indexing import as_positions, bounded, copy_into, getitem
 from safearray._dispatch.tracked import wrap
 from safearray._functions.arrangement.arguments import (
+    beside_host,
     colocated,
     common_dtype,
     moved,
@@ -84,16 +85,11 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 
 @implements(Group.COMPOSED, np.compress)
 def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
-    mask = as_tracked(condition) if hasattr(condition, "dtype") else _as_host_mask(condition)
+    mask = beside_host(condition)
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
     with recorded_as("compress"):
         return take(a, flatnonzero(mask), axis, out)
-
-
-def _as_host_mask(condition: Any) -> Any:
-    """A list stays on the host, where counting it does not wait, unless it holds GPU arrays."""
-    return colocated(np.zeros(()), condition)[1]
 
 
 @implements(Group.COMPOSED, np.extract)
