@@ -16,6 +16,7 @@ class Group(enum.Enum):
     COMPOSED = "composed from checked operations"
     LIBRARY = "library call plus check"
     IN_PLACE = "in-place"
+    UNSUPPORTED = "unsupported"  # see the table of that name
 
 
 class Entry(NamedTuple):
