@@ -46,6 +46,9 @@ def c_type(dtype: DType) -> str:
 @functools.cache
 def render(kernel: Kernel) -> str:
     policy = f"<{kernel.policy}>" if kernel.policy else ""
+    run = f"{kernel.loop}{policy}(args);"
+    if kernel.program.gated:
+        run = f"if (*(const float*)args.walk.data[{kernel.program.inputs - 1}].address != 0) {run}"
     body = "\n".join(f"  {line}" for line in _members(kernel))
     return f"""\
 #include "{kernel.loop}.cuh"
@@ -57,7 +60,7 @@ struct K {{
 }};
 
 extern "C" __global__ void __launch_bounds__(K::THREADS)
-{kernel.name}(const __grid_constant__ {kernel.args}<K> args) {{ {kernel.loop}{policy}(args); }}
+{kernel.name}(const __grid_constant__ {kernel.args}<K> args) {{ {run} }}
 """
 
 
