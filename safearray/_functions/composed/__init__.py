@@ -1,1 +1,15 @@
-"""Functions that are composed from checked operations."""
+"""Functions that are composed from the other operations."""
+
+from safearray._functions.composed import (  # noqa: F401
+    averages,
+    callbacks,
+    comparisons,
+    differences,
+    gradient,
+    pointwise,
+    polynomials,
+    products,
+    quantiles,
+    ranges,
+    scimath,
+)
