@@ -17,7 +17,9 @@ template <class K> void gather(const IndexedArgs<K>& args) {
     for (int i = 0; i < K::WIDTH; ++i) {
       K& element = elements[p][i];
       bool in_bounds = follow_indices(args, element);
-      element.v0 = in_bounds ? *in_global_memory(element.cell) : missing;
+      // As one conditional expression over a struct, this sends NVRTC 13.0 into an endless loop.
+      element.v0 = missing;
+      if (in_bounds) element.v0 = *in_global_memory(element.cell);
       bad[p] |= uint32(!in_bounds) << i;
     }
   Tally tally;
