@@ -43,6 +43,8 @@ def _unwrap_mixed(operands: Sequence[Any]) -> tuple[Backend, list[Any], History]
     if backend is None:  # a list may hold device arrays
         adopted = [from_literal(x, None, None) if _holds_device(x) else x for x in adopted]
         backend = next((x._backend for x in adopted if _is_off_host(x)), CPU)
+        if not any(isinstance(x, Tracked) for x in adopted) and not all(map(is_scalar, adopted)):
+            backend = devices.default_backend()  # lists, with no array to follow
     history, raws = CLEAN, []
     for x in adopted:
         if isinstance(x, SEQUENCES):
