@@ -8,8 +8,8 @@ from typing import Any as _Any
 
 import numpy.random as _random
 
+from safearray._array import SafeArray as _SafeArray
 from safearray._dispatch import hosted as _hosted
-from safearray._dispatch.tracked import Tracked as _Tracked
 
 # fmt: off
 __all__ = [
@@ -36,18 +36,17 @@ class _Source:
         return lambda *args, **kwargs: _draw(attribute, *args, **kwargs)
 
     def shuffle(self, x: _Any, *args: _Any, **kwargs: _Any) -> None:
-        if not isinstance(x, _Tracked):
-            return self._source.shuffle(x, *args, **kwargs)  # type: ignore[no-any-return]
-        array: _Any = x
-        array[...] = self.permutation(x, *args, **kwargs)
-        return None
+        if isinstance(x, _SafeArray):
+            x[...] = self.permutation(x, *args, **kwargs)
+        else:
+            self._source.shuffle(x, *args, **kwargs)
 
     def permutation(self, x: _Any, axis: int = 0, *, device: _Any = None) -> _Any:
-        if isinstance(x, _Tracked) and x._data.ndim:  # only the order is drawn on the host
-            array: _Any = x
-            order = _draw(self._source.permutation, array.shape[axis], device=array.device)
-            return array.take(order, axis).to_device(device or array.device)
-        return _draw(self._source.permutation, x, *[axis] * (axis != 0), device=device)
+        if isinstance(x, _SafeArray) and x.ndim:  # only the order is drawn on the host
+            order = _draw(self._source.permutation, x.shape[axis], device=x.device)
+            return x.take(order, axis).to_device(device or x.device)
+        options = {"axis": axis} if axis else {}  # which RandomState does not take
+        return _draw(self._source.permutation, x, **options, device=device)
 
 
 def _draw(method: _Callable[..., _Any], /, *args: _Any, **kwargs: _Any) -> _Any:

@@ -7,11 +7,15 @@ import numpy as np
 
 from safearray._cpu.flags import quietly
 from safearray._dispatch import export
-from safearray._dispatch.creation import adopt
+from safearray._dispatch.creation import PYTHON_SCALARS, adopt
 from safearray._dispatch.devices import CPU, Backend, backend_named, default_backend
-from safearray._dispatch.tracked import Tracked, wrap
-from safearray._ops.dtypes import require_supported
+from safearray._dispatch.tracked import Tracked, deliver
+from safearray._dispatch.witnesses import judge, witness
+from safearray._ops.dtypes import Raw
+from safearray._ops.rules import Family
 from safearray._status.history import CLEAN, History, merge
+
+_NUMERIC = (float, complex, list, tuple, np.ndarray, np.number)
 
 
 def destination(device: Any, like: Any = None, arguments: Iterable[Any] = ()) -> Backend:
@@ -21,15 +25,12 @@ def destination(device: Any, like: Any = None, arguments: Iterable[Any] = ()) ->
     if like is not None:
         if not hasattr(like, "__array_function__"):
             raise TypeError(f"like must be an array, got {type(like).__name__}")
-        return _backend_of(adopt(like))
+        model: Tracked = adopt(like)
+        return model._backend
     for x in arguments:
         if isinstance(x, Tracked) and (x._backend is not CPU or x._data.ndim):
             return x._backend
     return default_backend()
-
-
-def _backend_of(x: Tracked) -> Backend:
-    return x._backend
 
 
 def history_behind(arguments: Iterable[Any]) -> History:
@@ -50,22 +51,34 @@ def on_host(x: Any) -> Any:
     return x._data
 
 
-def upload(result: Any, backend: Backend, history: History = CLEAN) -> Any:
+def upload(result: Any, backend: Backend, inherited: History = CLEAN, own: History = CLEAN) -> Any:
     """Wrap a new NumPy array, or each in a tuple. Anything else stays as it is."""
     if isinstance(result, tuple):
-        return tuple(upload(each, backend, history) for each in result)
-    if not isinstance(result, np.ndarray | np.generic):
-        return result
-    require_supported(result.dtype)
+        return tuple(upload(each, backend, inherited, own) for each in result)
     if isinstance(result, np.generic):  # which mixes with every device from where it is
-        return wrap(np.asarray(result), CPU, history, scalar=True)
-    return wrap(backend.from_host(adopt(result)._data), backend, history)
+        return deliver(adopt(result)._data, CPU, inherited, own)
+    if not isinstance(result, np.ndarray):
+        return result
+    x = deliver(backend.from_host(adopt(result)._data), backend, inherited, own)
+    x._scalar = False
+    return x
 
 
 def call(function: Callable[..., Any], /, *args: Any, device: Any = None, **kwargs: Any) -> Any:
-    """Run NumPy's function, and place its result, with the history of the arguments."""
+    """Run NumPy's function, check its result, and place it, with the history of the arguments."""
     arguments = [*args, *kwargs.values()]
-    backend = destination(device, None, arguments)
-    options = {name: on_host(value) for name, value in kwargs.items()}
-    result = quietly(function, *map(on_host, args), **options)
-    return upload(result, backend, history_behind(arguments))
+    backend, values = destination(device, None, arguments), [*map(on_host, arguments)]
+    options = dict(zip(kwargs, values[len(args) :], strict=True))
+    result = quietly(function, *values[: len(args)], **options)
+    if type(result) in PYTHON_SCALARS and any(isinstance(x, Tracked) for x in arguments):
+        result = np.asarray(result)[()]
+    own = CLEAN
+    if isinstance(result, np.ndarray | np.generic):
+        data = adopt(result)._data
+        own = judge(CPU, data, lambda: _witnesses(values), Family.LIBRARY, function.__name__)
+    return upload(result, backend, history_behind(arguments), own)
+
+
+def _witnesses(values: list[Any]) -> list[Raw]:
+    arrays = [np.asarray(x) for x in values if isinstance(x, _NUMERIC)]
+    return [witness(CPU, array, tuple(range(array.ndim))) for array in arrays]

@@ -1,5 +1,6 @@
 """NumPy's and CuPy's everyday names that no protocol dispatches."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from safearray._namespace.wrappers import made_on_host
 # fmt: off
 __all__ = [
     "asnumpy", "bartlett", "blackman", "c_", "diag_indices", "hamming", "hanning", "indices",
-    "isscalar", "kaiser", "load", "mgrid", "ndarray", "ogrid", "r_", "tril_indices", "triu_indices",
+    "isscalar", "kaiser", "load", "mgrid", "ndarray", "ndenumerate", "ogrid", "r_", "tril_indices",
+    "triu_indices",
 ]
 # fmt: on
 
@@ -26,9 +28,19 @@ hamming = made_on_host(np.hamming)
 hanning = made_on_host(np.hanning)
 indices = made_on_host(np.indices)
 kaiser = made_on_host(np.kaiser)
-load = made_on_host(np.load)
 tril_indices = made_on_host(np.tril_indices)
 triu_indices = made_on_host(np.triu_indices)
+
+
+def load(file: Any, *args: Any, device: Any = None, **kwargs: Any) -> Any:
+    """As `numpy.load`, on `device` or the default device. An archive's arrays stay plain."""
+    return hosted.upload(np.load(file, *args, **kwargs), hosted.destination(device))
+
+
+def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
+    """As `numpy.ndenumerate`."""
+    x = as_tracked(arr)
+    return ((index, x[index]) for index in np.ndindex(x.shape))
 
 
 def asnumpy(a: Any) -> Any:

@@ -1,0 +1,70 @@
+"""Sharing memory through DLPack. The emulated GPU has no capsules, so it records the requests."""
+
+import numpy as np
+import pytest
+
+import safearray as sa
+from tests.assertions import assert_clean, assert_values
+from tests.emulator import cupy as emulated
+
+real_devices = pytest.mark.parametrize("device", ["cpu", "gpu"], indirect=True)
+
+
+@real_devices
+def test_export_shares_memory_unless_asked_to_copy(device, xp):
+    x = sa.arange(4.0, device=device)
+    xp.from_dlpack(x[::2])[1] = 9
+    xp.from_dlpack(x, copy=True)[0] = 9
+    assert_clean(x, [0, 1, 9, 3])
+    assert x.__dlpack_device__() == x.unwrap().__dlpack_device__()
+
+
+@real_devices
+def test_export_cannot_change_a_scalar(device, xp):
+    element = sa.ones(1, device=device)[0]
+    xp.from_dlpack(element)[...] = 9
+    assert float(element) == 1
+
+
+@real_devices
+def test_export_to_the_host_on_request(device):
+    assert np.from_dlpack(sa.ones(2, device=device), device="cpu").tolist() == [1, 1]
+
+
+@real_devices
+def test_import_shares_memory_unless_asked_to_copy(device, xp):
+    plain = xp.zeros(2)
+    shared, copied = sa.from_dlpack(plain), sa.from_dlpack(plain, copy=True)
+    plain[0] = 1
+    assert shared.device.startswith(device)
+    assert_clean(shared, [1, 0])
+    assert_clean(copied, [0, 0])
+    assert sa.from_dlpack(plain, device="cpu").device == "cpu"
+
+
+def test_import_of_a_safearray_keeps_its_history(device):
+    x = sa.ones(2) / 0
+    y = sa.from_dlpack(x, device=device)
+    assert (y.errors, y.device[:3]) == (x.errors, device[:3])
+
+
+@pytest.mark.parametrize("device", ["gpu"], indirect=True)
+def test_the_consumers_stream_waits_for_our_work(device, xp):
+    with xp.cuda.Stream(non_blocking=True):
+        x = sa.zeros(2**26, np.float32, device=device)
+        for _ in range(200):
+            x += 1
+        consumer = xp.cuda.Stream(non_blocking=True)
+        capsule = x.__dlpack__(stream=consumer.ptr)
+    with consumer:
+        assert_values(sa.asarray(xp.from_dlpack(capsule)[-2:].get()), [200, 200])
+
+
+def test_export_runs_on_the_arrays_device(emulator, monkeypatch):
+    def export(self, *, stream, **options):
+        return emulated.cuda.runtime.getDevice(), stream
+
+    monkeypatch.setattr(emulated.ndarray, "__dlpack__", export, raising=False)
+    monkeypatch.setattr(emulated.ndarray, "__dlpack_device__", lambda self: (2, 1), raising=False)
+    assert sa.zeros(2, device="cuda:1").__dlpack__(stream=7) == (1, 7)
+    assert emulator.waits == 0
