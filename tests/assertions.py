@@ -31,14 +31,14 @@ def _parts(array):
     return np.stack([wide.real, wide.imag])
 
 
-def _matches(got, expected, ulps, signed_zeros):
+def _matches(got, expected, ulps, floor, signed_zeros):
     if expected.dtype.kind in "biu":
         return got == expected
     info = finfo(expected.dtype)
     got, expected = _parts(got), _parts(expected)
     same = (got == expected) | (np.isnan(got) & np.isnan(expected))
     if ulps:
-        larger_part = np.where(np.isfinite(expected), abs(expected), 0).max(axis=0)
+        larger_part = np.where(np.isfinite(expected), abs(expected), 0).max(axis=0, initial=floor)
         ulp = np.maximum(larger_part * float(info.eps), float(info.smallest_subnormal))
         same |= abs(got - expected) <= ulps * ulp
         # C leaves the sign of a complex infinity open when the other part is NaN.
@@ -48,17 +48,18 @@ def _matches(got, expected, ulps, signed_zeros):
     return same.all(axis=0)
 
 
-def assert_values(x, expected, *, ulps=0, signed_zeros=True, inputs=()):
+def assert_values(x, expected, *, ulps=0, floor=0, signed_zeros=True, inputs=()):
     """Compare shape and values, and dtype too unless `expected` is a list or a Python scalar.
 
-    Any NaN equals any NaN. A complex ulp is that of the larger part. `inputs` are only printed.
+    Any NaN equals any NaN. A complex ulp is that of the larger part, and no ulp is less than that
+    of `floor`. `inputs` are only printed.
     """
     got = host(x)
     if not isinstance(expected, np.ndarray | np.generic):
         expected = np.array(expected, got.dtype)
     assert (x.shape, x.dtype) == (expected.shape, expected.dtype), (x.shape, x.dtype)
     with np.errstate(all="ignore"):
-        wrong = np.argwhere(~_matches(got, np.asarray(expected), ulps, signed_zeros))
+        wrong = np.argwhere(~_matches(got, np.asarray(expected), ulps, floor, signed_zeros))
     lines = [
         f"at {index}: {[np.broadcast_to(i, got.shape).item(index) for i in inputs]} "
         f"gave {got.item(index)}, expected {expected.item(index)}"

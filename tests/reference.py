@@ -19,7 +19,14 @@ POLES = {
     "floor_divide": lambda x, y: y == 0,
     "divmod": lambda x, y: y == 0,
     "reciprocal": lambda x: x == 0,
+    "power": lambda x, y: x == 0,
+    "float_power": lambda x, y: x == 0,
     "log": lambda x: x == 0,
+    "log2": lambda x: x == 0,
+    "log10": lambda x: x == 0,
+    "log1p": lambda x: x == -1,
+    "arctan": lambda x: x in (1j, -1j),
+    "arctanh": lambda x: x in (1, -1),
 }
 
 # Complex operands at which a non-finite result is INVALID.
@@ -40,6 +47,10 @@ def _by_zero(lowest, *operands):
     return (Kind.DIVIDE_BY_ZERO, 0) if operands[-1] == 0 else None
 
 
+def _negative_exponent(lowest, x, y):
+    return (Kind.INVALID, 0) if y < 0 else None
+
+
 # One rule per output: (lowest value of the dtype, *operands) -> (kind, stored value), or None.
 INTEGER_RULES = {
     "floor_divide": [_quotient],
@@ -47,6 +58,7 @@ INTEGER_RULES = {
     "fmod": [_by_zero],
     "divmod": [_quotient, _by_zero],
     "reciprocal": [_by_zero],
+    "power": [_negative_exponent],
 }
 
 
@@ -147,6 +159,13 @@ def loop_dtypes(ufunc, operands, dtype=None):
     return ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), signature=signature)[: ufunc.nin]
 
 
+def _compute(ufunc, operands, loop, dtype=None):
+    """NumPy's results. It would raise for a negative exponent, whose result the rule replaces."""
+    if ufunc is np.power and loop[0].kind == "i" and isinstance(operands[1], np.ndarray):
+        operands = operands[0], operands[1] * (operands[1] >= 0)
+    return quietly(ufunc, *operands, dtype=dtype)
+
+
 def _convert_operand(operand, dtype, shape, where):
     if isinstance(operand, np.ndarray):
         return cast(np.broadcast_to(operand, shape), dtype, where)
@@ -162,7 +181,7 @@ def elementwise(ufunc, *operands, dtype=None, out=None, where=True):
     converted = [
         _convert_operand(x, to, shape, where) for x, to in zip(operands, loop, strict=True)
     ]
-    results = quietly(ufunc, *operands, dtype=dtype)
+    results = _compute(ufunc, operands, loop, dtype)
     results = [np.broadcast_to(r, shape) for r in (results if ufunc.nout > 1 else [results])]
     outputs = [o.copy() for o in out] if out else [np.zeros(shape, r.dtype) for r in results]
     narrowed = [quietly(r.astype, o.dtype) for r, o in zip(results, outputs, strict=True)]
@@ -211,15 +230,17 @@ def _update(ufunc, old, update):
     """(stored value, faults) for one update. `old` and `update` are arrays of one element."""
     faults, result = [], update
     if ufunc is not None:
-        result = quietly(ufunc, old, update)
-        faults.append(
-            (judge(ufunc.__name__, [old.item(), update.item()], result.item()), result.item())
-        )
+        operands = (old, update)[: ufunc.nin]
+        loop = loop_dtypes(ufunc, operands)
+        result = _compute(ufunc, operands, loop)
+        inputs = [operand.item() for operand in operands]
+        kind, result[0] = judge_output(ufunc.__name__, 0, inputs, result.item(), loop[0])
+        faults.append((kind, result.item()))
     kind, stored = judge_cast(result.item(), quietly(result.astype, old.dtype).item(), old.dtype)
     return stored, [*faults, (kind, stored)]
 
 
-def scatter(ufunc, target, indices, updates):
+def scatter(ufunc, target, indices, updates=0):
     """(values, faults) of `ufunc.at`, or of assignment where `ufunc` is None, in C order."""
     values, row_shape = target.copy(), target.shape[len(indices) :]
     updates = np.broadcast_to(updates, _index_shape(indices) + row_shape)

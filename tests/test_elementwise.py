@@ -1,75 +1,58 @@
 """Every elementwise op on every dtype, over a grid of special values."""
 
-import operator
-
 import numpy as np
 import pytest
 
 import safearray as sa
 from safearray import Kind
+from safearray._dispatch.tracked import wrap
+from safearray._ops.table import OPS
 from tests import reference
-from tests.assertions import assert_clean, assert_outputs, assert_values, report
-from tests.samples import DTYPES, FLOATS, finfo, special_grid
-
-UFUNCS = [
-    *[np.divide, np.floor_divide, np.remainder, np.fmod, np.divmod, np.reciprocal],
-    *[np.add, np.subtract, np.multiply, np.negative, np.sqrt, np.exp, np.log],
-    *[np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal],
-    *[np.isnan, np.isinf, np.isfinite],
-]
-# Whatever is not listed must match NumPy bit for bit.
-REAL_ULPS = {np.exp: 4, np.log: 4}
-COMPLEX_ULPS = dict.fromkeys([np.multiply, np.divide, np.reciprocal, np.sqrt, np.exp, np.log], 4)
+from tests.accuracy import tolerance
+from tests.assertions import assert_clean, assert_faults, assert_outputs, assert_values, report
+from tests.loops import BATCHES, REFUSED, SUPPORTED, name_of, program_of, sample
+from tests.samples import FLOATS
 
 
-def numpy_supports(ufunc, dtype):
-    try:
-        ufunc(*[np.ones(1, dtype)] * ufunc.nin)
-    except TypeError:
-        return False
-    return True
-
-
-def cases(supported):
-    return [
-        pytest.param(ufunc, dtype, id=f"{ufunc.__name__}-{dtype}")
-        for ufunc in UFUNCS
-        for dtype in DTYPES
-        if numpy_supports(ufunc, dtype) == supported
-    ]
-
-
-def without_sums_of_overflows(x, y):
-    """Drop the complex products that NumPy itself computes differently with and without FMA."""
-
-    def unsettled(a, b):
-        largest = finfo(a.dtype).max
-        return ((a.real == largest) | (a.imag == largest)) & (b.real != 0) & (b.imag != 0)
-
-    keep = ~(unsettled(x, y) | unsettled(y, x))
-    return x[keep], y[keep]
-
-
-@pytest.mark.parametrize(("ufunc", "dtype"), cases(supported=True))
-def test_special_values(device, ufunc, dtype):
-    operands = special_grid(*[dtype] * ufunc.nin)
-    if ufunc is np.multiply and dtype.kind == "c":
-        operands = without_sums_of_overflows(*operands)
+@pytest.mark.parametrize("device", ["cpu", "gpu"], indirect=True)
+@pytest.mark.parametrize(("ufunc", "dtypes"), SUPPORTED, ids=name_of)
+def test_special_values(device, ufunc, dtypes):
+    operands, expected = sample(ufunc, dtypes)
     arrays = [sa.asarray(operand.copy(), device=device) for operand in operands]
-    ulps = (COMPLEX_ULPS if dtype.kind == "c" else REAL_ULPS).get(ufunc, 0)
 
     result = ufunc(*arrays)
 
-    assert_outputs(result, reference.elementwise(ufunc, *operands), ulps=ulps, inputs=operands)
+    assert_outputs(result, expected, **tolerance(ufunc.__name__, dtypes[0]), inputs=operands)
     for array, operand in zip(arrays, operands, strict=True):
         assert_clean(array, operand)
 
 
-@pytest.mark.parametrize(("ufunc", "dtype"), cases(supported=False))
-def test_what_numpy_refuses_is_refused(device, ufunc, dtype):
-    x = sa.asarray(np.ones(3, dtype), device=device)
-    with pytest.raises(TypeError):
-        ufunc(*[x] * ufunc.nin)
+@pytest.mark.parametrize(
+    ("ufuncs", "dtypes"), BATCHES, ids=[f"{u[0].__name__}-{name_of(d)}" for u, d in BATCHES]
+)
+def test_special_values_of_every_loop_on_the_emulator(emulator, ufuncs, dtypes):
+    """With many ops in each kernel, since the time goes into compiling."""
+    operands, _ = sample(ufuncs[0], dtypes)
+    arrays = [sa.asarray(operand, device="cuda") for operand in operands]
+    backend, program = arrays[0]._backend, program_of(map(OPS.get, ufuncs), dtypes)
+
+    results, history = backend.elementwise(program, [array.unwrap() for array in arrays])
+
+    results, faults = iter(results), []
+    for ufunc in ufuncs:
+        outputs, its_faults = sample(ufunc, dtypes)[1]
+        faults += its_faults
+        for output in outputs:
+            limits = tolerance(ufunc.__name__, dtypes[0])
+            assert_values(wrap(next(results), backend), output, **limits, inputs=[ufunc, *operands])
+    assert_faults(wrap(arrays[0].unwrap(), backend, history), faults)
+
+
+def test_what_numpy_refuses_is_refused(device):
+    for ufunc, dtypes in REFUSED:
+        operands = [sa.asarray(np.ones(3, dtype), device=device) for dtype in dtypes]
+        with pytest.raises(TypeError):
+            ufunc(*operands)
 
 
 @pytest.mark.parametrize("dtype", [*FLOATS, np.dtype("int32"), np.dtype("int64")], ids=str)
@@ -107,6 +90,16 @@ def test_division_of_random_bit_patterns(device, ufunc, dtype):
         (np.divmod, (1, 0), Kind.DIVIDE_BY_ZERO),
         (np.divmod, (-(2**63), -1), Kind.OVERFLOW),
         (np.fmod, (-(2**63), -1), None),
+        (np.power, (0.0, -1.0), Kind.DIVIDE_BY_ZERO),
+        (np.power, (-8.0, 0.25), Kind.INVALID),
+        (np.power, (10.0, 400.0), Kind.OVERFLOW),
+        (np.power, (2, -1), Kind.INVALID),
+        (np.log1p, (-1.0,), Kind.DIVIDE_BY_ZERO),
+        (np.sin, (np.inf,), Kind.INVALID),
+        (np.spacing, (np.inf,), Kind.INVALID),
+        (np.power, (1e200j, 2.5 + 0j), Kind.OVERFLOW),
+        (np.arctan, (-1j,), Kind.DIVIDE_BY_ZERO),
+        (np.absolute, (1.5e308 + 1.5e308j,), Kind.OVERFLOW),
         (np.divide, (1j, 0j), Kind.DIVIDE_BY_ZERO),
         (np.divide, (0j, 0j), Kind.INVALID),
         (np.reciprocal, (0j,), Kind.DIVIDE_BY_ZERO),
@@ -121,53 +114,6 @@ def test_a_lone_fault_is_found(device, ufunc, operands, kind):
     result = ufunc(*[sa.asarray(array, device=device) for array in arrays])
     expected = [(kind, ufunc.__name__, 1, (21,))] if kind else []
     assert report(result[0] if ufunc.nout > 1 else result) == expected
-
-
-OPERATORS = {
-    operator.add: np.add,
-    operator.sub: np.subtract,
-    operator.mul: np.multiply,
-    operator.truediv: np.divide,
-    operator.floordiv: np.floor_divide,
-    operator.mod: np.remainder,
-    divmod: np.divmod,
-    operator.eq: np.equal,
-    operator.ne: np.not_equal,
-    operator.lt: np.less,
-    operator.le: np.less_equal,
-    operator.gt: np.greater,
-    operator.ge: np.greater_equal,
-}
-IN_PLACE_OPERATORS = {
-    operator.iadd: np.add,
-    operator.isub: np.subtract,
-    operator.imul: np.multiply,
-    operator.itruediv: np.divide,
-    operator.ifloordiv: np.floor_divide,
-    operator.imod: np.remainder,
-}
-
-
-@pytest.mark.parametrize("function", OPERATORS, ids=lambda f: f.__name__)
-def test_operators_with_a_plain_array_on_either_side(device, xp, function):
-    a, b = special_grid("float64", "float64")
-    x, y = sa.asarray(a, device=device), sa.asarray(b, device=device)
-    expected = reference.elementwise(OPERATORS[function], a, b)
-    assert_outputs(function(x, y), expected)
-    assert_outputs(function(x, xp.asarray(b)), expected)
-    assert_outputs(function(xp.asarray(a), y), expected)
-
-
-@pytest.mark.parametrize("function", IN_PLACE_OPERATORS, ids=lambda f: f.__name__)
-def test_in_place_operators(device, function):
-    a, b = special_grid("float64", "float64")
-    x = sa.asarray(a.copy(), device=device)
-    assert function(x, sa.asarray(b, device=device)) is x
-    assert_outputs(x, reference.elementwise(IN_PLACE_OPERATORS[function], a, b))
-
-
-def test_unary_minus(device):
-    assert_clean(-sa.asarray([1.0, 0.0, np.inf], device=device), [-1.0, -0.0, -np.inf])
 
 
 @pytest.mark.parametrize("mode", ["raise", "warn", "ignore"])

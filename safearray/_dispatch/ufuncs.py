@@ -13,6 +13,7 @@ from safearray._dispatch.devices import Backend
 from safearray._dispatch.operands import (
     as_target,
     device_mismatch,
+    is_scalar,
     require_broadcast,
     shape_of,
     unwrap,
@@ -119,7 +120,7 @@ def _complete(backend: Backend, outs: list[Raw], dtypes: Any, raws: Sequence[Any
 
 def lower(op: Op, raws: list[Any], *options: Any) -> tuple[Call, History]:
     """Resolve the call, and convert the scalars among `raws`, in place, to the loop's dtypes."""
-    if op is POWER and type(raws[1]) in PYTHON_SCALARS:
+    if op is POWER and is_scalar(raws[1]):
         op = _power_by_scalar(raws, options)
     types: list[Any] = []
     for x in raws:
@@ -137,7 +138,7 @@ _HOST_BOOL = HostScalar(BOOL)
 
 
 def _power_by_scalar(raws: list[Any], options: Any) -> Op:
-    """The op for a power with a Python exponent, which leaves `raws` if the op has it built in."""
+    """The op for a power with a scalar exponent, which leaves `raws` if the op has it built in."""
     base, exponent = raws
     dtype = np.result_type(base) if type(base) in PYTHON_SCALARS else base.dtype
     has_signature = len(options) > 1 and options[1]

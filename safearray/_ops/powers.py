@@ -18,8 +18,10 @@ _BY_EXPONENT = {
 
 def ufunc_shortcut(base: DType, exponent: Any) -> Op | None:
     """The op that gives ``np.power(x, exponent)``, if there is one."""
-    is_weak_real = type(exponent) is int or type(exponent) is float
-    return _BY_EXPONENT.get(exponent) if is_weak_real and base.kind == "f" else None
+    keeps_dtype = type(exponent) in (int, float) or (
+        isinstance(exponent, np.generic) and np.can_cast(exponent.dtype, base)
+    )
+    return _BY_EXPONENT.get(exponent) if keeps_dtype and base.kind == "f" else None
 
 
 def operator_shortcut(base: DType, exponent: Any) -> Op | None:

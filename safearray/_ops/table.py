@@ -68,7 +68,7 @@ _ROWS = (
     Op(np.conjugate),
     Op(np.absolute, creates=True, safe_on_reals=True),
     Op(np.fabs),
-    Op(np.sign),
+    Op(np.sign, reads_bits=True),
     Op(np.heaviside),
     Op(np.divide, creates=True, pole=_ZERO_DIVISOR, flags="f"),
     Op(np.floor_divide, creates=True, pole=_ZERO_DIVISOR, integer=Family.QUOTIENT, flags="iu"),

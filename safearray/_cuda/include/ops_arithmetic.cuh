@@ -44,14 +44,23 @@ template <class T> bool is_negative(T a) {
 
 template <class T> T fabs(T a) { return ::fabs(a); }
 
+// CUDA's may be off by an ulp or two even where one side is negligible, as in abs(3 + 0j).
+template <class T> T hypot(T a, T b) {
+  constexpr T NEGLIGIBLE = sizeof(T) == 4 ? 0x1p-13 : 0x1p-27;
+  a = ::fabs(a), b = ::fabs(b);
+  return b < a * NEGLIGIBLE ? a : a < b * NEGLIGIBLE ? b : ::hypot(a, b);
+}
+
 template <class T> auto absolute(T a) {
-  if constexpr (is_complex<T>) return ::hypot(a.re, a.im);
+  if constexpr (is_complex<T>) return hypot(a.re, a.im);
   else if constexpr (is_float<T>) return ::fabs(a);
   else if constexpr (is_signed<T>) return a < 0 ? negative(a) : a;
   else return a;
 }
 
 template <class T> T sign(T a) { return a > 0 ? T(1) : is_negative(a) ? T(-1) : is_nan(a) ? a : T(0); }
+inline float sign(float16 a) { return sign(widen(a)); }
+inline float sign(bfloat16 a) { return widen(a) == 0 ? widen(a) : sign(widen(a)); }  // ml_dtypes keeps -0
 
 template <class T> Complex<T> sign(Complex<T> z) {
   T modulus = absolute(z), nan = not_a_number<T>();

@@ -12,7 +12,6 @@ constexpr double EXP_IS_FINITE_BELOW = 709;
 
 template <class T> T sqrt(T a) { return ::sqrt(a); }
 template <class T> T cbrt(T a) { return ::cbrt(a); }
-template <class T> T hypot(T a, T b) { return ::hypot(a, b); }
 template <class T> T exp(T a) { return ::exp(a); }
 template <class T> T exp2(T a) { return ::exp2(a); }
 template <class T> T expm1(T a) { return ::expm1(a); }
@@ -79,7 +78,7 @@ template <class T> Complex<T> log2(Complex<T> z) { return scaled(log(z), LOG2E);
 template <class T> Complex<T> log10(Complex<T> z) { return scaled(log(z), LOG10E); }
 
 template <class T> Complex<T> log1p(Complex<T> z) {
-  return {::log(::hypot(z.re + 1, z.im)), ::atan2(z.im, z.re + 1)};
+  return {::log(hypot(z.re + 1, z.im)), ::atan2(z.im, z.re + 1)};
 }
 
 template <class T> Complex<T> expm1(Complex<T> z) {
@@ -114,7 +113,7 @@ template <class T> Complex<T> product_keeping_infinities(Complex<T> a, Complex<T
 }
 
 template <class T> T power(T base, T exponent) {
-  if constexpr (is_float<T>) return ::pow(base, exponent);
+  if constexpr (is_float<T>) return exponent == 1 ? base : ::pow(base, exponent);  // CUDA's need not be exact
   else return is_negative(exponent) ? T(0) : repeated_product(base, exponent);
 }
 

@@ -84,7 +84,7 @@ inline complex128 arcsinh(complex128 z) { return swapped(arcsin(swapped(z))); }
 
 inline complex128 arccosh(complex128 z) {
   complex128 angle = arccos(z);
-  return {::fabs(angle.im), ::copysign(angle.re, z.im)};
+  return {::fabs(angle.im), is_nan(z.im) ? angle.re : ::copysign(angle.re, z.im)};
 }
 
 inline complex128 arctanh(complex128 z) {
