@@ -169,3 +169,13 @@ def intersect1d(
     both, origins = both[order], concatenate(places)[order]
     shared = flatnonzero(both[1:] == both[:-1])
     return both[shared], origins[shared], origins[1:][shared]
+
+
+def in1d(
+    ar1: Any, ar2: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
+) -> Any:
+    return ravel(isin(ar1, ar2, assume_unique, invert, kind=kind))
+
+
+if "in1d" in vars(np):  # until NumPy 2.4
+    implements(Group.MOVEMENT, vars(np)["in1d"])(in1d)

@@ -49,7 +49,7 @@ def _ordered(name: str, x: Any, axis: int, **options: Any) -> Any:
             return xp.empty(data.shape, data.dtype if name == "sort" else np.intp)
         if data.dtype.kind == "f":  # a radix sort would put first a NaN whose sign bit is set
             data = xp.where(xp.isnan(data), data.dtype.type("nan"), data)
-        return getattr(xp, name)(data, axis)
+        return getattr(xp, name)(data, axis, kind="stable")
 
     return moved(on_gpu, _comparable(x))
 
