@@ -5,7 +5,9 @@ import pytest
 
 import safearray as sa
 from safearray import Kind
+from safearray._dispatch.witnesses import examine
 from safearray._functions.library import products
+from safearray._ops.rules import Family
 from tests.assertions import assert_clean, assert_values, host, report
 
 NAN, INF = np.nan, np.inf
@@ -133,3 +135,11 @@ def test_the_ends_of_a_convolution_multiply_no_padding(device):
     result = np.convolve(sa.asarray([1.0, 2, 3], device=device), [INF, 1.0])
     assert report(result) == []
     assert host(result)[-1] == 3
+
+
+@pytest.mark.parametrize("device", ["emulated", "gpu"], indirect=True)
+def test_a_shut_gate_skips_the_judgement(device):
+    result, shut = sa.asarray([INF], device=device), sa.asarray(0, np.float32, device=device)
+    arguments = result._backend, result.unwrap(), lambda look: [], Family.SUM, "matmul"
+    assert examine(*arguments).read()
+    assert not examine(*arguments, shut.unwrap()).read()

@@ -51,7 +51,7 @@ def judge(
 
 
 class Look(NamedTuple):
-    """Takes witnesses. On a GPU it reads the data only if `gate`, a 0-d array, turns out non-zero."""
+    """Takes witnesses. A GPU reads the data only if `gate`, a 0-d array, turns out non-zero."""
 
     backend: Backend
     gate: Raw | None
@@ -62,6 +62,8 @@ class Look(NamedTuple):
             return _FINITE
         every = range(data.ndim)
         reduced = tuple(every if axes is None else sorted({every[axis] for axis in axes}))
+        if not reduced:
+            return data
         if self.gate is None:
             found = witness(self.backend, data, reduced)
         else:

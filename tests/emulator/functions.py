@@ -154,7 +154,14 @@ def _nan_if_singular(name):
     return _forward(name, compute)
 
 
+def _digitize(x, bins, right=False):
+    """CuPy tells the direction of the bins from their ends, and does not check their order."""
+    step = -1 if bins.size and bins[0] > bins[-1] else 1
+    return np.digitize(x, np.sort(bins)[::step], right)
+
+
 cupy = _Namespace("cupy", np)
+cupy.digitize = _forward("digitize", _digitize)
 cupy.cuda, cupy.ndarray, cupy.ufunc = cuda, ndarray, ufunc
 cupy.array, cupy.asarray, cupy.asanyarray, cupy.asnumpy = array, asarray, asarray, asnumpy
 cupy.empty, cupy.empty_like = empty, empty_like

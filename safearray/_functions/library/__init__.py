@@ -1,3 +1,14 @@
 """Functions that call the vendor libraries, whose results are then checked."""
 
-from safearray._functions.library import convolution, einsum, gufuncs, products  # noqa: F401
+from safearray._functions.library import (  # noqa: F401
+    convolution,
+    decompositions,
+    einsum,
+    fft,
+    fitting,
+    gufuncs,
+    histograms,
+    norms,
+    products,
+    solvers,
+)

@@ -1,6 +1,6 @@
 """One call of a library: its arrays on one backend, and the way to its checked results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,12 @@ from safearray._cpu.flags import quietly
 from safearray._dispatch.casts import cast
 from safearray._dispatch.devices import CPU
 from safearray._dispatch.operands import unwrap
-from safearray._dispatch.tracked import deliver
+from safearray._dispatch.tracked import deliver, wrap
 from safearray._dispatch.witnesses import Witnesses, examine
 from safearray._ops.dtypes import DType, Raw, native, require_supported
 from safearray._ops.rules import Family
 from safearray._status.history import CLEAN, merge
 from safearray._status.origin import recorded_as
-
-
-def no_witnesses(_: object) -> Sequence[Raw]:
-    """For a result in which any NaN or Inf is a fault."""
-    return ()
 
 
 class Call:
@@ -38,6 +33,10 @@ class Call:
         scalar = np.asarray(raw)
         require_supported(scalar.dtype)
         return self.backend.from_host(scalar)
+
+    def tracked(self) -> list[Any]:
+        """The operands as SafeArrays on one device, for a function that passes them on."""
+        return [wrap(x, self.backend, self.inherited) for x in self.arrays]
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Compute on raw arrays, unchecked."""
@@ -78,8 +77,11 @@ class Call:
         self.check(result, witnesses, family)
         return self.deliver(result)
 
-    def on_host(self, function: Callable[..., Any], empty: Raw, /, *args: Any) -> Any:
+    def on_host(
+        self, function: Callable[..., Any], empty: Raw, /, *args: Any, **kwargs: Any
+    ) -> Any:
         """NumPy's answer for an array of no elements, of which CuPy refuses many."""
-        return self.backend.from_host(
-            np.asarray(quietly(function, np.empty(empty.shape, empty.dtype), *args))
-        )
+        results = quietly(function, np.empty(empty.shape, empty.dtype), *args, **kwargs)
+        if isinstance(results, tuple):
+            return tuple(self.backend.from_host(np.asarray(result)) for result in results)
+        return self.backend.from_host(np.asarray(results))

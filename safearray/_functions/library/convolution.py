@@ -50,6 +50,7 @@ def _slide_on_gpu(call: Call, function: Callable[..., Raw], mode: Any) -> Any:
     # An odd overhang is split unevenly, the other way round where a correlation swaps its arrays.
     lead = overhang // 2 if function is np.correlate and long is v else short.size // 2
     ends = {1: (0, 0), 2: (lead, overhang - lead), 3: (overhang, overhang)}
+    # However the mode is spelt, this length tells which it is.
     before, after = ends[len(np.convolve([0, 0], [0, 0], mode))]
     windows, *mask = call.run(_windows, call.xp, long, short.size, before, after)
     result = sum_of_products(call, [windows, short[::-1], *mask])

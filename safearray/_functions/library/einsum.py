@@ -94,7 +94,8 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any
     if dtype is None and out is not None:  # which takes part in NumPy's promotion
         dtype = np.result_type(*(x.dtype for x in call.arrays), as_target(out)._data.dtype)
     data = _sum(call, subscripts, optimize, dtype if dtype is None else as_dtype(dtype), casting)
-    if out is None and data.ndim and call.backend.is_view(data, call.arrays[0]):
+    may_be_view = len(arrays) == 1 and out is None and data.ndim
+    if may_be_view and call.backend.is_view(data, call.arrays[0]):
         return view_of(arrays[0], data) if isinstance(arrays[0], Tracked) else call.deliver(data)
     if not data.ndim:  # a scalar, which must not be a view
         data = call.run(data.copy)
