@@ -1,25 +1,24 @@
 """The elementwise functions that are not ufuncs: where, clip, round and fix."""
 
-import math
 import operator
 from typing import Any
 
 import numpy as np
 
-from safearray._dispatch.casts import astype, copy_of
+from safearray._dispatch.casts import cast_scalar, copy_of
 from safearray._dispatch.creation import as_tracked
 from safearray._dispatch.indexing import copy_into
 from safearray._dispatch.operands import is_scalar
-from safearray._dispatch.tracked import Tracked, wrap
+from safearray._dispatch.tracked import Tracked, deliver
 from safearray._dispatch.ufuncs import call, call_with_options
 from safearray._functions.registry import Group, implements, run
-from safearray._ops.dtypes import limits
+from safearray._ops.dtypes import limits, native
+from safearray._ops.rounding import lower_round, rounding_scale
 from safearray._ops.table import CLIP, OPS, WHERE, Op
 from safearray._status.history import merge
 from safearray._status.origin import recorded_as
 
 _ABSENT: Any = object()
-_FIRST_INFINITE_POWER_OF_TEN = 309
 
 
 @implements(Group.COMPOSED, np.where)
@@ -86,32 +85,27 @@ def fix(x: Any, out: Any = None) -> Any:
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a, decimals = as_tracked(a), operator.index(decimals)
     with recorded_as("round"):
-        result = _round_parts(a, decimals) if a.dtype.kind == "c" else _round(a, decimals)
-        result._scalar = not result.ndim
+        if a.dtype.kind in "iu" and decimals >= 0:
+            result = copy_of(a)
+            result._scalar = not result.ndim
+        else:
+            result = _round_scaled(a, decimals) if decimals else call(OPS[np.rint], (a,))
         return result if out is None else copy_into(out, result, "same_kind")
 
 
-def _round(a: Any, decimals: int) -> Any:
-    """NumPy's steps, so its values too, where the scaling overflows."""
-    is_integer = a.dtype.kind in "iu"
-    if is_integer and decimals >= 0:
-        return copy_of(a)
-    if decimals == 0:
-        return np.rint(a)
-    if a.dtype.kind == "b":
+def _round_scaled(a: Tracked, decimals: int) -> Any:
+    data, backend = a._data, a._backend
+    if data.dtype.kind == "b":
         raise TypeError("booleans can be rounded only to 0 decimals")
-    scale = math.prod([10.0] * min(abs(decimals), _FIRST_INFINITE_POWER_OF_TEN))
-    there, back = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
-    if is_integer:
-        return astype(back(np.rint(there(a, scale)), scale), a.dtype)
-    scaled = astype(there(a, scale), a.dtype, copy=False)
-    return astype(back(np.rint(scaled), scale), a.dtype, copy=False)
-
-
-def _round_parts(a: Tracked, decimals: int) -> Any:
-    result, backend = copy_of(a), a._backend
-    for data in (result._data.real, result._data.imag):
-        part = wrap(data, backend)
-        copy_into(part, _round(part, decimals))
-        result._register.history = merge(result._register.history, part._register.history)
-    return result
+    is_complex = data.dtype.kind == "c"
+    program = lower_round(native(data.real.dtype if is_complex else data.dtype), decimals > 0)
+    scale, own = cast_scalar(rounding_scale(decimals), program.dtypes[1])
+    if is_complex:
+        with backend.current():
+            result = backend.xp.empty_like(data)
+        for part, out in (data.real, result.real), (data.imag, result.imag):
+            own = merge(own, backend.elementwise(program, [part, scale], [out])[1])
+    else:
+        (result,), found = backend.elementwise(program, [data, scale])
+        own = merge(own, found)
+    return deliver(result, backend, a._register.history, own)

@@ -12,7 +12,7 @@ POWER = OPS[np.power]
 
 _BY_EXPONENT = {
     exponent: replace(OPS[ufunc], stands_for=POWER.name)
-    for exponent, ufunc in ((2, np.square), (0.5, np.sqrt), (-1, np.reciprocal))
+    for exponent, ufunc in ((2, np.square), (1, np.positive), (0.5, np.sqrt), (-1, np.reciprocal))
 }
 
 

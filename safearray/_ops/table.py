@@ -77,8 +77,8 @@ _ROWS = (
     Op(np.fmod, creates=True, integer=Family.DIVISOR, flags="fiu"),
     Op(np.reciprocal, creates=True, pole=_ZERO, integer=Family.DIVISOR, flags="f"),
     # Powers, exponentials and logarithms.
-    Op(np.power, creates=True, pole=_ZERO, integer=Family.EXPONENT),
-    Op(np.float_power, creates=True, pole=_ZERO),
+    Op(np.power, creates=True, pole=_ZERO, integer=Family.EXPONENT, flags="f"),
+    Op(np.float_power, creates=True, pole=_ZERO, flags="f"),
     Op(np.sqrt, creates=True, flags="f"),
     Op(np.cbrt),
     Op(np.hypot, creates=True, flags="f"),

@@ -112,8 +112,9 @@ template <class T> Complex<T> product_keeping_infinities(Complex<T> a, Complex<T
   return scaled(product(direction(a), direction(b)), infinity<double>());
 }
 
+// CUDA's pow(x, 1) need not be x. float32 goes without the test, having no instruction to spare.
 template <class T> T power(T base, T exponent) {
-  if constexpr (is_float<T>) return exponent == 1 ? base : ::pow(base, exponent);  // CUDA's need not be exact
+  if constexpr (is_float<T>) return sizeof(T) == 8 && exponent == 1 ? base : ::pow(base, exponent);
   else return is_negative(exponent) ? T(0) : repeated_product(base, exponent);
 }
 
