@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from safearray._cpu.accumulate import accumulate, reduceat
+from safearray._cpu.chain import run_chain
 from safearray._cpu.elementwise import elementwise
 from safearray._cpu.gather import gather
 from safearray._cpu.reduce import reduce
@@ -19,6 +21,9 @@ class CpuBackend:
 
     elementwise = staticmethod(elementwise)
     reduce = staticmethod(reduce)
+    accumulate = staticmethod(accumulate)
+    reduceat = staticmethod(reduceat)
+    chain = staticmethod(run_chain)
     gather = staticmethod(gather)
     scatter = staticmethod(scatter)
 

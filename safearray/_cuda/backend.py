@@ -15,9 +15,11 @@ from safearray._cuda.launcher import Launcher, Ready
 from safearray._cuda.overlap import clobbers, overlaps, same_view
 from safearray._cuda.plan import Source
 from safearray._cuda.plan_indexed import plan_gather, plan_scatter
+from safearray._cuda.plan_lines import plan_lines
 from safearray._cuda.plan_map import plan_map
 from safearray._cuda.plan_reduce import plan_reduce
 from safearray._cuda.runtime import Runtime
+from safearray._ops.chain import Chain
 from safearray._ops.dtypes import BOOL, Raw, Shape, native
 from safearray._ops.lowering import Update, lower_cast
 from safearray._ops.program import Program
@@ -41,6 +43,7 @@ class CudaBackend:
         self._gather = remember(self._prepare_gather)
         self._scatter = remember(self._prepare_scatter)
         self._reduce = remember(self._prepare_reduce)
+        self._lines = remember(self._prepare_lines)
 
     def from_host(self, array: Raw) -> Raw:
         with self.current():
@@ -104,6 +107,35 @@ class CudaBackend:
         )
         return results[0], history
 
+    def accumulate(
+        self, reduction: Reduction, data: Raw, axis: int, parameters: Parameters
+    ) -> tuple[Raw, History]:
+        return self._along(reduction, [data], axis, None, parameters)
+
+    def reduceat(
+        self, reduction: Reduction, data: Raw, indices: Raw, axis: int, parameters: Parameters
+    ) -> tuple[Raw, History]:
+        return self._along(reduction, [data], axis, indices, parameters)
+
+    def chain(
+        self, chain: Chain, operands: Sequence[Raw], axis: int | None, indices: Raw | None = None
+    ) -> tuple[Raw, History]:
+        return self._along(chain, operands, axis, indices, None)
+
+    def _along(
+        self,
+        work: Reduction | Chain,
+        operands: Sequence[Raw],
+        axis: int | None,
+        indices: Raw | None,
+        parameters: Parameters | None,
+    ) -> tuple[Raw, History]:
+        sources, data = self._describe(operands if indices is None else [*operands, indices])
+        scalars = [each.tobytes() for each in parameters[:2]] if parameters else [b"", b""]
+        ready = self._lines(work, axis, indices is not None, *sources)
+        results, history = self._launcher.run(ready, data, scalars)
+        return results[0], history
+
     def _is_array(self, operand: Raw) -> bool:
         return isinstance(operand, self._array_type)
 
@@ -154,6 +186,13 @@ class CudaBackend:
     def _prepare_reduce(self, reduction: Reduction, axes: Shape, *described: Any) -> Ready:
         plan = plan_reduce(reduction, _sources(described), axes, self._processors)
         return self._launcher.prepare(plan)
+
+    def _prepare_lines(
+        self, work: Reduction | Chain, axis: int | None, segmented: bool, *described: Any
+    ) -> Ready:
+        sources = _sources(described[: len(described) - segmented])
+        indices = Layout(*described[-1]) if segmented else None
+        return self._launcher.prepare(plan_lines(work, sources, indices, axis, self._processors))
 
 
 def _sources(described: Sequence[Any]) -> list[Source]:

@@ -10,12 +10,18 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._dispatch.casts import as_dtype, cast_scalar, warn_of_lost_parts
 from safearray._dispatch.creation import PYTHON_SCALARS, as_tracked
-from safearray._dispatch.devices import Backend, is_device_array
+from safearray._dispatch.devices import CPU, Backend, is_device_array
 from safearray._dispatch.indexing import copy_into
-from safearray._dispatch.operands import as_target, require_broadcast, shape_of, unwrap
+from safearray._dispatch.operands import (
+    as_target,
+    device_mismatch,
+    require_broadcast,
+    shape_of,
+    unwrap,
+)
 from safearray._dispatch.tracked import Tracked, deliver
 from safearray._dispatch.ufuncs import as_mask
-from safearray._ops.dtypes import DType, Raw, Shape, is_inexact
+from safearray._ops.dtypes import DType, Raw, Shape, is_inexact, native
 from safearray._ops.lowering import lower_call
 from safearray._ops.recipes import (
     POSITIONS,
@@ -47,8 +53,8 @@ def reduce_by(
     mean: Any = None,
 ) -> Any:
     """A reduction with NumPy's arguments."""
+    backend, inputs, inherited = unwrap_inputs(a, where, mean)
     masked = where is not True and where is not NO_VALUE
-    backend, inputs, inherited = _unwrap_inputs(a, as_mask(where) if masked else None, mean)
     source = inputs[0].dtype
     dtype = as_dtype(dtype) if dtype is not None else _dtype_for(out, recipe, source)
     centre = None if mean is None else inputs[-1].dtype
@@ -57,7 +63,7 @@ def reduce_by(
         require_start(reduction.op.function if reduction.op else None, initial)
     late = None
     if initial is not NO_VALUE and initial is not None:
-        _, (initial,), history = unwrap([initial])
+        initial, history = unwrap_initial(backend, initial)
         inherited = merge(inherited, history)
         if is_device_array(initial):  # a kernel's parameters come from the host
             late, initial = initial, default_parameters(reduction.op, reduction.accumulator)[0]
@@ -89,12 +95,18 @@ def run_reduction(
         parameters = parameters._replace(ddof=np.float64(0.0 + ddof))
     warn_of_lost_parts(reduction.program)
     data, own = backend.reduce(reduction, inputs, axes, parameters)
-    if keepdims is not NO_VALUE and keepdims:
-        data = data.reshape([1 if each in axes else n for each, n in enumerate(shape)])
-    return data, merge(converted, own)
+    return keep_dims(data, shape, axes, keepdims), merge(converted, own)
 
 
-def _unwrap_inputs(a: Any, mask: Any, mean: Any) -> tuple[Backend, list[Raw], History]:
+def keep_dims(result: Raw, shape: Shape, axes: Shape, keepdims: Any) -> Raw:
+    if keepdims is NO_VALUE or not keepdims:
+        return result
+    return result.reshape([1 if each in axes else n for each, n in enumerate(shape)])
+
+
+def unwrap_inputs(a: Any, where: Any, mean: Any = None) -> tuple[Backend, list[Raw], History]:
+    """The array, then the mask and the mean if there are any."""
+    mask = None if where is True or where is NO_VALUE else as_mask(where)
     if mask is None and mean is None:
         x = as_tracked(a)
         return x._backend, [x._data], x._register.history
@@ -111,7 +123,7 @@ def _dtype_for(out: Any, recipe: Recipe, source: DType) -> DType | None:
     """With no `dtype`, that of `out` takes part in choosing one."""
     if out is None or out is ... or recipe.reducer in POSITIONS:
         return None
-    target: DType = as_target(out)._data.dtype
+    target = native(as_target(out)._data.dtype)
     if recipe.ufunc and recipe.reducer in _FOLDS:
         return reduce_loop(recipe.ufunc, source, None, target)[0]
     widens = source.kind == target.kind == "f" and target.itemsize > source.itemsize
@@ -165,8 +177,16 @@ def _require_result_for_nothing(reduction: Reduction, initial: Any) -> None:
     require_start(reduction.op.function if reduction.op else None, initial, masked=False)
 
 
+def unwrap_initial(backend: Backend, initial: Any) -> tuple[Any, History]:
+    home, (raw,), history = unwrap([initial])
+    if shape_of(raw):
+        raise ValueError(f"initial must be a scalar, got an array of shape {raw.shape}")
+    if home is not backend and home is not CPU:
+        raise device_mismatch(home, backend)
+    return raw, history
+
+
 def convert_initial(initial: Any, dtype: DType) -> tuple[Any, History]:
-    _require_scalar(initial)
     if isinstance(initial, np.ndarray):
         initial = initial[()]
     if not is_inexact(dtype) and type(initial) in PYTHON_SCALARS:
@@ -174,16 +194,10 @@ def convert_initial(initial: Any, dtype: DType) -> tuple[Any, History]:
     return cast_scalar(initial, dtype)
 
 
-def _require_scalar(initial: Any) -> None:
-    if shape_of(initial):
-        raise ValueError(f"initial must be a scalar, got an array of shape {initial.shape}")
-
-
 def _combine_initial(
     reduction: Reduction, backend: Backend, initial: Raw, data: Raw, own: History
 ) -> tuple[Raw, History]:
     assert reduction.op is not None
-    _require_scalar(initial)
     loop = (data.dtype,) * 3
     program = lower_call(reduction.op, (initial.dtype, data.dtype), None, loop, "unsafe").program
     with recorded_as(reduction.name):

@@ -96,7 +96,7 @@ def end_in_reduction(
         value = _gap(builder, value, mean, conditions, recipe.name)
     working = _working_dtype(recipe, builder.dtype(value), dtype)
     if not np.can_cast(builder.dtype(value), working) and working != BOOL:
-        value = _shielded(builder, value, conditions)
+        value = shielded(builder, value, conditions)
     value = builder.cast(builder.cast(value, working), widened(working))
     return Reduction(
         recipe.name,
@@ -123,7 +123,7 @@ def lower_reduction(
     return end_in_reduction(Builder(inputs), 0, recipe, dtype, mask, centre)
 
 
-def _shielded(builder: Builder, value: int, conditions: Sequence[int]) -> int:
+def shielded(builder: Builder, value: int, conditions: Sequence[int]) -> int:
     """Zero where an element is not used, so that the next step cannot fault there."""
     for condition in conditions:
         (value,) = builder.step(_ZERO_UNLESS, [value, condition], [builder.dtype(value)], None, "")
@@ -132,7 +132,7 @@ def _shielded(builder: Builder, value: int, conditions: Sequence[int]) -> int:
 
 def _gap(builder: Builder, value: int, mean: int, conditions: Sequence[int], name: str) -> int:
     loop = np.subtract.resolve_dtypes((builder.dtype(value), builder.dtype(mean), None))
-    operands = [_shielded(builder, each, conditions) for each in (value, mean)]
+    operands = [shielded(builder, each, conditions) for each in (value, mean)]
     return builder.call(OPS[np.subtract], operands, loop, name)[0]
 
 

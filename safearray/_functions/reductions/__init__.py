@@ -1,3 +1,3 @@
 """Reductions and cumulative functions."""
 
-from safearray._functions.reductions import moments, totals  # noqa: F401
+from safearray._functions.reductions import cumulative, moments, totals  # noqa: F401
