@@ -45,11 +45,14 @@ def array(
     order: str | None = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int = 0,
     device: Any = None,
     like: Any = None,
 ) -> Any:
     """As `numpy.array`. An array is copied where it lives, unless `device` says otherwise."""
     x = asarray(object, dtype, order, device=device, copy=copy, like=like)
+    if isinstance(object, list | tuple) and 0 < ndmax < x.ndim:
+        raise ValueError(f"the sequences are nested {x.ndim} deep, and ndmax is {ndmax}")
     return x if x.ndim >= ndmin else views.reshape(x, (1,) * (ndmin - x.ndim) + x.shape)
 
 
