@@ -290,6 +290,7 @@ SETS = [
     Case(np.isin, TABLE, [1, 5]),
     Case(np.isin, VECTOR, EMPTY),
     Case(np.isin, POINT, VECTOR),
+    Case(np.isin, np.array([1e-40, 2e-40], "f4"), np.array([0, 1e-40], "f4")),
     *([Case(np.in1d, TABLE, COUNTS[:1])] if hasattr(np, "in1d") else []),
     *waiting(
         *(Case(np.unique, x) for x in (SPECIAL, EMPTY, POINT)),

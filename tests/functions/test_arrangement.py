@@ -87,6 +87,12 @@ def test_a_descending_sort_is_stable_and_puts_nan_last(device, values, order):
     assert_clean(run(np.sort, x, descending=True), np.array(values)[order])
 
 
+def test_array_refuses_lists_nested_deeper_than_ndmax():
+    assert run(np.array, [[1]], ndmax=2).shape == (1, 1)
+    with pytest.raises(ValueError, match="ndmax is 1"):
+        run(np.array, [[1]], ndmax=1)
+
+
 def test_pad_takes_widths_by_axis(device):
     assert_clean(np.pad(sa.asarray([[1.0]], device=device), {-1: (1, 2)}), [[0, 1, 0, 0]])
 

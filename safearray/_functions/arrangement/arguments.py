@@ -54,6 +54,9 @@ def history_in(*objects: Any) -> History:
 
 def colocated(*operands: Any) -> list[Any]:
     """The operands as SafeArrays on one device."""
+    backends = {x._backend if isinstance(x, Tracked) else None for x in operands}
+    if len(backends) == 1 and None not in backends:
+        return list(operands)
     if all(is_scalar(x) or isinstance(x, SEQUENCES) for x in operands):
         operands = tuple(map(as_tracked, operands))
     backend, raws, _ = unwrap(operands)

@@ -129,9 +129,15 @@ def isin(
     np.isin(np.empty(0, x.dtype), np.empty(0, members.dtype), kind=kind)
     if not members.size:
         return moved(lambda xp, data, _: xp.full(data.shape, bool(invert)), x, members)
-    table = sort(members, None)
-    nearest = take(table, searchsorted(table, ravel(x)), mode="clip")
-    return reshape((np.not_equal if invert else np.equal)(nearest, ravel(x)), x.shape)
+    dtype = np.result_type(x.dtype, members.dtype)
+    if is_inexact(dtype):  # CuPy's search keeps subnormals only in double precision
+        dtype = np.result_type(dtype, np.float64)
+    table, sought = (
+        sort(members.astype(dtype, copy=False), None),
+        ravel(x.astype(dtype, copy=False)),
+    )
+    nearest = take(table, searchsorted(table, sought), mode="clip")
+    return reshape(nearest != sought if invert else nearest == sought, x.shape)
 
 
 def _as_sets(ar1: Any, ar2: Any, assume_unique: bool) -> list[Any]:

@@ -203,12 +203,12 @@ def _split_by(function: Callable[..., Any], ary: Any, sections: Any, axis: int) 
 
 @implements(Group.VIEW, np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
-    return _split_by(lambda *args: np.array_split(*args, axis=axis), ary, indices_or_sections, axis)
+    return _split_by(lambda a, at: np.array_split(a, at, axis), ary, indices_or_sections, axis)
 
 
 @implements(Group.VIEW, np.split)
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
-    return _split_by(lambda *args: np.split(*args, axis=axis), ary, indices_or_sections, axis)
+    return _split_by(lambda a, at: np.split(a, at, axis), ary, indices_or_sections, axis)
 
 
 @implements(Group.VIEW, np.vsplit)

@@ -30,7 +30,9 @@ def _is_integer(obj: Any) -> bool:
     return isinstance(obj, int | np.integer) and not isinstance(obj, bool)
 
 
-def _as_index_array(obj: Any) -> Any:
+def _as_index_array(obj: Any, length: int) -> Any:
+    if isinstance(obj, slice):
+        return wrap(np.arange(*obj.indices(length)), CPU)
     index = beside_host(obj)
     if not index.size and isinstance(obj, SEQUENCES):
         return astype(index, np.intp)
@@ -58,9 +60,9 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     if _is_integer(obj):
         start = _position(obj, length, length, axis)
         return _without(x, axis, start, start + 1)
-    index = obj if isinstance(obj, slice) else _as_index_array(obj)
-    backend = CPU if isinstance(obj, slice) else index._backend
-    if not isinstance(obj, slice) and index.dtype.kind == "b" and index.shape != (length,):
+    index = _as_index_array(obj, length)
+    backend = index._backend
+    if index.dtype.kind == "b" and index.shape != (length,):
         raise ValueError(f"a boolean `obj` must have shape ({length},), got {index.shape}")
     with backend.current():
         kept = wrap(backend.xp.ones(length, bool), backend)
@@ -88,9 +90,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 
 
 def _places(obj: Any, length: int) -> Any:
-    if isinstance(obj, slice):
-        return wrap(np.arange(*obj.indices(length)), CPU)
-    index = _as_index_array(obj)
+    index = _as_index_array(obj, length)
     if index.ndim > 1 or (index.dtype.kind == "b" and not index.ndim):
         raise ValueError(f"`obj` must be one-dimensional or an integer, got shape {index.shape}")
     return flatnonzero(index) if index.dtype.kind == "b" else index
