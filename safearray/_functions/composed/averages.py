@@ -36,7 +36,7 @@ def average(
     a, weights = together(a, weights)
     axes = None if axis is None else normalize_axis_tuple(axis, a.ndim, "axis")
     if weights is None:
-        mean = np.mean(a, axes, keepdims=keepdims)
+        mean = a.mean(axes, keepdims=keepdims)
         if not returned:
             return mean
         count = a.size if axes is None else math.prod(a.shape[axis] for axis in axes)

@@ -17,7 +17,7 @@ from safearray._status.origin import recorded_as
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Any:
     backend = device_of(x, condlist)
     x = placed(x, backend)
-    if is_scalar(condlist) or not np.iterable(condlist) or (x.ndim and _is_single(condlist[0])):
+    if _is_single(condlist) or (x.ndim and _is_single(condlist[0])):
         condlist = [condlist]
     conditions = placed(condlist, backend).astype(bool, copy=False)
     masks = list(conditions)
@@ -29,7 +29,7 @@ def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: 
     result = created(x, "zeros", x.shape, x.dtype)
     for mask, piece in zip(masks, funclist, strict=True):
         if callable(piece):
-            if not (chosen := x[mask]).size:  # the one wait: it sees only its own elements
+            if not (chosen := x[mask]).size:  # a GPU waits, to count them
                 continue
             piece = piece(chosen, *args, **kw)
         with recorded_as("piecewise"):
@@ -50,7 +50,7 @@ def apply_along_axis(
     outer = lanes.shape[:-1]
     if 0 in outer:
         raise ValueError(f"shape {arr.shape} has no slice along axis {axis} to apply a function to")
-    results = None
+    results: Any = None
     for index in np.ndindex(outer):
         value = weak_or_placed(func1d(lanes[index], *args, **kwargs), arr._backend)
         if results is None:
@@ -58,7 +58,7 @@ def apply_along_axis(
             results = created(arr, "zeros", outer + np.shape(value), dtype)
         with recorded_as("apply_along_axis"):
             results[index] = value
-    new, start = range(len(outer), np.ndim(results)), axis % arr.ndim
+    new, start = range(len(outer), results.ndim), axis % arr.ndim
     return asarray(inheriting(np.moveaxis(results, new, range(start, start + len(new))), arr))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._dispatch.creation import as_tracked
-from safearray._dispatch.tracked import Tracked, unrecorded
+from safearray._dispatch.tracked import unrecorded
 from safearray._functions.composed.arguments import (
     composed,
     created,
@@ -94,7 +94,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
     def witnesses() -> list[Any]:
         return [
-            along(np.broadcast_to(each, areas.shape), [axis]) if isinstance(each, Tracked) else each
+            along(np.broadcast_to(each, areas.shape), [axis]) if np.ndim(each) else each
             for each in (*heights, *bounds)
         ]
 

@@ -26,7 +26,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     if len(spacings) == 1 and not np.ndim(spacings[0]):
         spacings *= len(axes)
     _validate(f, axes, spacings, edge_order)
-    if f.dtype.kind in "iu":
+    if f.dtype.kind not in "fc":
         f = f.astype(float)
     results = tuple(_derivative(f, *each, edge_order) for each in zip(axes, spacings, strict=True))
     return results[0] if len(results) == 1 else results
@@ -35,6 +35,8 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 def _validate(f: Any, axes: Sequence[int], spacings: Sequence[Any], edge_order: int) -> None:
     if len(spacings) != len(axes):
         raise TypeError(f"got {len(spacings)} spacings for {len(axes)} axes")
+    if f.dtype == bool:
+        raise TypeError("booleans have no gradient; convert them with astype(float)")
     if edge_order > 2:
         raise ValueError(f"edge_order must be 1 or 2, got {edge_order}")
     for axis, spacing in zip(axes, spacings, strict=True):

@@ -50,7 +50,7 @@ def cross(
     a, b = np.moveaxis(a, axisa, -1), np.moveaxis(b, axisb, -1)
     lengths = a.shape[-1], b.shape[-1]
     if lengths != (3, 3):  # NumPy warns of vectors in a plane, or from 2.5 on refuses them
-        np.cross(*map(np.zeros, lengths))
+        np.cross(np.zeros(lengths[0]), np.zeros(lengths[1]))
 
     def combine(u: Any, v: Any, term: Any, join: Any) -> Any:
         if lengths == (2, 2):

@@ -55,14 +55,15 @@ def linspace(
     exact = _sample_dtype(*ends)
     ends = [asarray(x, exact, "cpu" if is_scalar(x) else None) for x in ends]
     with unrecorded():
-        samples, step = _spaced(backend, *ends, num, endpoint)
+        samples, step = _spaced(backend, ends[0], ends[1], num, endpoint)
     samples = _moved(samples, ends, axis, Family.SUM)
     if dtype is not None:
         samples = np.floor(samples) if np.dtype(dtype).kind in "iu" else samples
         samples = samples.astype(dtype, copy=False)
     if not retstep:
         return samples
-    return samples, conclude(placed(step, backend), ends, family=Family.LIBRARY)
+    witnesses = ends if num > bool(endpoint) else []  # otherwise the step is a lone NaN
+    return samples, conclude(placed(step, backend), ends, lambda: witnesses, Family.LIBRARY)
 
 
 def _spaced(backend: Backend, start: Any, stop: Any, num: int, endpoint: bool) -> tuple[Any, Any]:
