@@ -1,11 +1,11 @@
 """Matrix products, einsum and convolution."""
 
-import ml_dtypes
 import numpy as np
 
 from tests.functions.harness import Case, flags, floats, integers
+from tests.samples import BFLOAT16
 
-TOLERANCES = {"f2": 4e-3, "f4": 1e-5, "c8": 1e-5, "c16": 1e-12, ml_dtypes.bfloat16: 3e-2}
+TOLERANCES = {"f2": 4e-3, "f4": 1e-5, "c8": 1e-5, "c16": 1e-12} | dict.fromkeys(BFLOAT16, 3e-2)
 
 
 def close(function, /, *args, **kwargs):

@@ -1,5 +1,6 @@
 """The generalised ufuncs: matmul, vecdot, matvec and vecmat."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -131,6 +132,18 @@ def _product(call: Call, ufunc: Any, core: _Core, loop: DType) -> Raw:
     return result
 
 
+def _are_plain_matrices(a: Raw, b: Raw) -> bool:
+    aligned = a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0]
+    return bool(aligned and a.dtype == b.dtype and a.dtype.char in "fdFD")
+
+
+def _plain_product(call: Call, a: Raw, b: Raw) -> Any:
+    """The commonest call, at half the cost in Python."""
+    product = call.run(operator.matmul, a, b)
+    check_product(call, product, a, b, len(b), lambda look: [look(a, [1]), look(b, [0])])
+    return call.deliver(product)
+
+
 def _stretch(xp: Any, result: Raw, core: _Core, shape: Shape) -> Raw:
     """`out` may have more of the loop's axes than the operands do, but no other core."""
     if len(shape) < result.ndim or any(shape[at] != result.shape[at] for at in core.axes[2]):
@@ -159,6 +172,9 @@ def _register(ufunc: Any) -> Callable[..., Any]:
         target = None if out is None or out is ... else as_target(out)._data
         call = Call(ufunc.__name__, x1, x2)
         a, b = call.arrays
+        plain = out is axes is axis is dtype is signature is None and order == "K" and not keepdims
+        if plain and ufunc is np.matmul and _are_plain_matrices(a, b):
+            return _plain_product(call, a, b)
         core, order = _find_core(ufunc, a, b, axes, axis, keepdims), as_order(order, a, b)
         loop = _resolve(ufunc, (a, b, target), dtype, signature, casting)
         data = _product(call, ufunc, core, loop)

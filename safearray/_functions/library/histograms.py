@@ -55,12 +55,14 @@ def _add_up(call: Call, shape: Shape, indices: Sequence[Raw], weights: Raw) -> R
 def _check_sums(call: Call, totals: Raw, weights: Raw | None, add_up: Callable[[Raw], Raw]) -> None:
     """On the CPU, where `add_up` bins any weights as it did these."""
 
+    if weights is None:
+        return
+
     def bins(_: Look) -> list[Raw]:
         nan = call.run(add_up, np.where(np.isnan(weights), np.nan, 0))
         return [nan, np.where(add_up(np.isinf(weights).astype(float)) > 0, np.inf, 0)]
 
-    if weights is not None:
-        call.check(totals, bins, Family.SUM)
+    call.check(totals, bins, Family.SUM)
 
 
 @implements(Group.LIBRARY, np.bincount)
@@ -185,11 +187,15 @@ def histogramdd(
     return call.deliver(totals), [call.deliver(call.run(line.copy)) for line in edges]
 
 
+def _has_length(bins: Any) -> bool:
+    return bins.ndim > 0 if hasattr(bins, "ndim") else isinstance(bins, Sequence)
+
+
 def _bin_points_on_gpu(
     call: Call, points: Raw, bins: Any, limits: Any, weights: Raw | None
 ) -> tuple[Raw, list[Raw]]:
     count, ndim = points.shape
-    bins = bins if isinstance(bins, list) or getattr(bins, "ndim", 0) else [bins] * ndim
+    bins = bins if _has_length(bins) else [bins] * ndim
     limits = [None] * ndim if limits is None else limits
     if len(bins) != ndim or len(limits) != ndim:
         raise ValueError(f"bins and range must have an entry for each of the {ndim} dimensions")
@@ -209,7 +215,7 @@ def histogram2d(
     sample = Call("histogram2d", x, y).tracked()
     if len(sample[0]) != len(sample[1]):
         raise ValueError("x and y must have the same length.")
-    if (isinstance(bins, Sequence) or getattr(bins, "ndim", 0)) and len(bins) not in (1, 2):
+    if _has_length(bins) and len(bins) not in (1, 2):
         bins = [bins, bins]
     with recorded_as("histogram2d"):
         totals, edges = histogramdd(sample, bins, range, density, weights)

@@ -129,7 +129,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
         raise ValueError("Expecting at least two arrays.")
     if len(call.arrays) == 2:
         with recorded_as(call.op):
-            return dot(*arrays, out)
+            return dot(arrays[0], arrays[1], out)
     first, *middle, last = call.arrays
     if any(x.ndim != 2 for x in middle) or {first.ndim, last.ndim} - {1, 2}:
         raise np.linalg.LinAlgError("every array but the first and last must be two-dimensional")
@@ -138,7 +138,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
     def rows(look: Look) -> list[Raw]:
         ends = [(first, -1, first.shape[:-1] + (1,) * (last.ndim - 1)), (last, 0, last.shape[1:])]
         lines = [look(x, [axis]).reshape(shape) for x, axis, shape in ends if is_inexact(x.dtype)]
-        return [*lines, functools.reduce(np.add, map(look, middle))]
+        return [*lines, sum(look(x) for x in middle)]
 
     return _into_exact(out, call.finish(result, rows, Family.SUM))
 
