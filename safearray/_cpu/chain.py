@@ -70,7 +70,7 @@ def _compute(chain: Chain, lines: Raw, initial: Any = None, mask: Raw | None = N
         first, elements = lines[..., :1].astype(chain.accumulator), lines[..., 1:]
     else:
         first, elements = np.full((*lines.shape[:-1], 1), initial, chain.accumulator), lines
-    steps = np.full(first.shape, elements.shape[-1])
+    steps: Raw = np.full(first.shape, elements.shape[-1])
     if mask is not None:  # the elements that are used go first
         elements = np.take_along_axis(elements, np.argsort(~mask, stable=True), -1)
         steps = np.count_nonzero(mask, axis=-1, keepdims=True)

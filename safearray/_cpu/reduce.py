@@ -93,7 +93,7 @@ def _fold(reduction: Reduction, values: Raw, axes: Shape, used: Any, given: Para
 def _total(reduction: Reduction, values: Raw, axes: Shape, used: Any, initial: Any) -> Raw:
     assert reduction.op is not None
     ufunc, dtype = reduction.op.function, reduction.accumulator
-    if ufunc is not np.add:
+    if ufunc is not np.add or (used is not True and used.size < values.size):
         return np.asarray(ufunc.reduce(values, axes, dtype, initial=initial, where=used))
     if values.dtype == BOOL and dtype == np.intp and used is True and len(axes) == values.ndim:
         return np.asarray(initial + np.count_nonzero(values))
@@ -101,7 +101,7 @@ def _total(reduction: Reduction, values: Raw, axes: Shape, used: Any, initial: A
 
 
 def _zeroed(values: Raw, used: Any) -> Raw:
-    """Given `where=`, NumPy would add in a running sum, which is slower and less accurate."""
+    """Given a fine-grained `where=`, NumPy adds in a running sum: slower and less accurate."""
     return values if used is True else zero_unless(values, used)
 
 
@@ -174,20 +174,22 @@ def _position(reduction: Reduction, values: Raw, axes: Shape, used: Any, _: Para
 
 
 def _judge(result: Raw, values: Raw, axes: Shape, used: Any, initial: Any) -> Verdict:
-    nan = _anywhere(np.isnan, values, axes, used) | np.isnan(initial)
-    inf = _anywhere(np.isinf, values, axes, used) | np.isinf(initial)
-    return {
-        Kind.INVALID: np.isnan(result) & inf & ~nan,
-        Kind.OVERFLOW: ~np.isfinite(result) & ~inf & ~nan,
-    }
+    suspect = ~np.isfinite(result) & ~np.isnan(initial)
+    suspect &= ~_anywhere(np.isnan, values, axes, used, suspect)
+    inf = _anywhere(np.isinf, values, axes, used, suspect) | np.isinf(initial)
+    return {Kind.INVALID: suspect & inf & np.isnan(result), Kind.OVERFLOW: suspect & ~inf}
 
 
-def _anywhere(test: np.ufunc, values: Raw, axes: Shape, used: Any) -> Raw:
-    found = np.zeros([1 if axis in axes else n for axis, n in enumerate(values.shape)], bool)
-    used = np.broadcast_to(used, values.shape)
+def _anywhere(test: np.ufunc, values: Raw, axes: Shape, used: Any, wanted: Raw) -> Raw:
+    """Whether an output's inputs pass `test`. It is true, unlooked at, where not `wanted`."""
+    found = np.expand_dims(~wanted, axes)
     for block in blocks(values.shape, memory_order(values)):
         kept = tuple(slice(None) if axis in axes else cut for axis, cut in enumerate(block))
-        found[kept] |= np.any(test(piece(values, block)) & piece(used, block), axes, keepdims=True)
+        if not found[kept].all():
+            passed = test(piece(values, block))
+            if used is not True:
+                passed &= piece(np.broadcast_to(used, values.shape), block)
+            found[kept] |= passed.any(axes, keepdims=True)
     return found.squeeze(axes)
 
 

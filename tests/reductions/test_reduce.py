@@ -9,6 +9,11 @@ from hypothesis import strategies as st
 
 import safearray as sa
 from safearray import Kind
+from safearray._dispatch.folds import run_reduction
+from safearray._dispatch.tracked import wrap
+from safearray._ops.program import Builder
+from safearray._ops.recipes import RECIPES, end_in_reduction
+from safearray._ops.table import OPS
 from tests import layouts
 from tests.assertions import assert_clean, assert_values, report
 from tests.reductions import reference
@@ -188,3 +193,14 @@ def test_byte_order_does_not_matter():
     array = whole_numbers((3, 4), ">f4")
     for function in (np.sum, np.nanvar, np.argmax, np.cumsum, np.subtract.reduce):
         assert_clean(function(sa.asarray(array), 1), function(array.astype("f4"), 1), ulps=4)
+
+
+def test_the_faults_of_earlier_steps_count_though_their_elements_are_dropped(device):
+    x, double = sa.asarray([0.0, 2, 3], device=device), np.dtype("f8")
+    builder = Builder([double])
+    (quotient,) = builder.call(OPS[np.divide], [0, 0], [double] * 3, "divide")
+    reduction = end_in_reduction(builder, quotient, RECIPES["nansum"])
+    data, history = run_reduction(reduction, x._backend, [x.unwrap()])
+    result = wrap(data, x._backend, history)
+    assert_values(result, 2)
+    assert report(result) == [(Kind.INVALID, "divide", 1, (0,))]

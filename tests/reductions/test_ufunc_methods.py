@@ -220,3 +220,9 @@ def test_bad_input_raises_what_numpy_raises(device, call):
     with pytest.raises(raised.type):
         call(x)
     assert_clean(x, array)
+
+
+def test_a_masked_element_s_cast_is_not_checked(device):
+    x, where = sa.asarray([nan, 2, inf], device=device), [False, True, True]
+    result = np.subtract.reduce(x, dtype="i8", initial=1, where=where)
+    assert report(result) == [(Kind.INVALID, "cast", 1, (2,))]

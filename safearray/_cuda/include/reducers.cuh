@@ -9,10 +9,6 @@
 #include "ops_arithmetic.cuh"
 #include "ops_comparison.cuh"
 
-namespace ops {
-template <class T> T zero_unless(T value, bool condition) { return condition ? value : T{}; }
-}  // namespace ops
-
 struct ReduceParameters {
   Datum neutral, initial;  // in the accumulator's type
   double ddof;
