@@ -110,5 +110,5 @@ def _cast(dtype: Any, source: Raw, out: Any = None, where: Any = True, order: An
 
 
 def _where(dtype: Any, condition: Raw, x: Raw, y: Raw, **options: Any) -> Raw:
-    chosen = np.where(condition, x, y)
+    chosen: Raw = np.where(condition, x, y)
     return _cast(dtype, chosen, **options) if options or chosen.dtype != dtype else chosen
