@@ -11,6 +11,7 @@ import typing as _typing
 from safearray import fft, linalg
 from safearray._array import SafeArray
 from safearray._checks import all_finite, check_numerics, contains_inf, contains_nan
+from safearray._controls import ignore, strict, watch
 from safearray._creation import asanyarray, asarray
 from safearray._dispatch.devices import default_device
 from safearray._functions.creation.converted import (
@@ -60,7 +61,8 @@ __array_api_version__ = "2025.12"
 __all__ = [
     # Our own.
     "Errors", "Fault", "Kind", "NumericsError", "NumericsWarning", "SafeArray", "all_finite",
-    "check_numerics", "contains_inf", "contains_nan", "default_device",
+    "check_numerics", "contains_inf", "contains_nan", "default_device", "ignore", "strict",
+    "watch",
     # NumPy's and the standard's.
     "False_", "True_", "__array_api_version__", "__array_namespace_info__", "abs", "absolute",
     "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append",

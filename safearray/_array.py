@@ -14,7 +14,7 @@ from safearray._conversions import Conversions
 from safearray._dispatch import casts, creation, dlpack, export, indexing
 from safearray._dispatch.devices import backend_named
 from safearray._dispatch.operands import is_foreign, is_foreign_type
-from safearray._dispatch.protocols import apply_ufunc
+from safearray._dispatch.protocols import ROUTED_TYPES, apply_ufunc
 from safearray._dispatch.tracked import Tracked
 from safearray._functions.creation.like import TAKE_LIKE
 from safearray._functions.registry import FUNCTIONS, run
@@ -22,6 +22,7 @@ from safearray._methods import Methods
 from safearray._operators import Operators
 from safearray._pickle import reduce_array
 from safearray._status.errors import Errors
+from safearray._status.reactions import noticed
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -47,7 +48,8 @@ class SafeArray(Attributes, Conversions, Methods, Operators):
     @property
     def errors(self) -> Errors:
         """The faults behind this array. On a GPU, reading them waits for the work so far."""
-        return self._register.history.read()
+        errors: Errors = noticed(self._register.history.read())
+        return errors
 
     def clear_errors(self) -> None:
         """Empty the register, which views share. Earlier results keep their own history."""
@@ -133,3 +135,4 @@ class SafeArray(Attributes, Conversions, Methods, Operators):
 
 
 Tracked._concrete = SafeArray
+ROUTED_TYPES.add(SafeArray)

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from safearray._dispatch.operands import is_foreign
+from safearray._dispatch.routes import call, call_in_place
 from safearray._dispatch.tracked import Tracked
-from safearray._dispatch.ufuncs import call, call_with_options
+from safearray._dispatch.ufuncs import call_with_options
 from safearray._ops.powers import operator_shortcut
 from safearray._ops.table import OPS
 
 Binary = Callable[[Any, Any], Any]
+
+_FAMILIAR = (Tracked, float, int)
 
 
 def _defer(ufunc: np.ufunc, *operands: Any, **options: Any) -> Any:
@@ -30,7 +33,7 @@ def _forward(ufunc: np.ufunc) -> Binary:
     op = OPS[ufunc]
 
     def operator(self: Tracked, other: Any) -> Any:
-        if not isinstance(other, Tracked) and is_foreign(other):
+        if not isinstance(other, _FAMILIAR) and is_foreign(other):
             return _defer(ufunc, self, other)
         return call(op, (self, other))
 
@@ -52,9 +55,9 @@ def _in_place(ufunc: np.ufunc) -> Binary:
     def operator(self: Tracked, other: Any) -> Any:
         if self._scalar:  # rebinds, as a NumPy scalar does
             return forward(self, other)
-        if is_foreign(other):
+        if not isinstance(other, _FAMILIAR) and is_foreign(other):
             return _defer(ufunc, self, other, out=(self,))
-        return call_with_options(op, (self, other), out=(self,))
+        return call_in_place(op, (self, other))
 
     return operator
 

@@ -67,12 +67,12 @@ def _load_errors(state: State) -> Errors:
 
 def _fault_state(fault: Fault) -> State:
     plain = {name: getattr(fault, name) for name in _PLAIN_FIELDS}
-    return {"kind": fault.kind.value, "time": fault._time, **plain}
+    return {"kind": fault.kind.value, "time": fault._time, "noticed": fault._noticed, **plain}
 
 
 def _load_fault(state: State) -> Fault:
     plain = {name: state[name] for name in _PLAIN_FIELDS}
-    return Fault(kind=Kind(state["kind"]), _time=state["time"], **plain)
+    return Fault(kind=Kind(state["kind"]), _time=state["time"], _noticed=state["noticed"], **plain)
 
 
 copyreg.pickle(Errors, lambda errors: (load, (VERSION, "errors", _errors_state(errors))))

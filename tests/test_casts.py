@@ -43,7 +43,7 @@ def edges(source, target):
         return np.array(
             [n for n in whole if np.iinfo(source).min <= n <= np.iinfo(source).max], source
         )
-    marks = np.array(marks).astype(finfo(source).dtype)
+    marks = np.array(marks, float).astype(finfo(source).dtype)
     around = [np.nextafter(marks, marks.dtype.type(toward)) for toward in (-np.inf, np.inf)]
     return np.concatenate([marks, *around]).astype(source)
 

@@ -99,8 +99,8 @@ def test_a_predicate_stays_on_the_device_and_carries_the_history(device, predica
     x = sa.asarray([1.0, 0.0], device=device) / 0
     answer = predicate(x)
     assert answer.device == x.device
-    assert bool(answer) is (predicate is not sa.all_finite)
     assert report(answer) == report(x)
+    assert bool(answer) is (predicate is not sa.all_finite)
 
 
 def test_plain_input_is_wrapped(device, xp):

@@ -42,6 +42,6 @@ def test_digits_script_prints_the_report_in_the_readme(monkeypatch):
     command = [sys.executable, "examples/digits.py"]
     output = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
 
-    report = output.splitlines()[-1]
+    report = output.partition("\n")[2]
     assert "5391 of 115008 elements" in report
-    assert report in (ROOT / "README.md").read_text(encoding="utf-8").splitlines()
+    assert report in (ROOT / "README.md").read_text(encoding="utf-8")

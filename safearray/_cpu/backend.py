@@ -1,12 +1,15 @@
 """The CPU behind the interface that dispatch expects of a backend."""
 
 import contextlib
+import operator
 from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from safearray._cpu.accumulate import accumulate, reduceat
+from safearray._cpu.bound import bind_elementwise, bind_scatter
+from safearray._cpu.bounds import check_bounds
 from safearray._cpu.chain import run_chain
 from safearray._cpu.elementwise import elementwise
 from safearray._cpu.gather import gather
@@ -18,12 +21,17 @@ from safearray._ops.dtypes import Raw
 class CpuBackend:
     name = "cpu"
     xp: Any = np
+    # All that decides how a call on an array runs.
+    form = operator.attrgetter("dtype")
 
     elementwise = staticmethod(elementwise)
     reduce = staticmethod(reduce)
     accumulate = staticmethod(accumulate)
     reduceat = staticmethod(reduceat)
     chain = staticmethod(run_chain)
+    bind_elementwise = staticmethod(bind_elementwise)
+    bind_scatter = staticmethod(bind_scatter)
+    check_bounds = staticmethod(check_bounds)
     gather = staticmethod(gather)
     scatter = staticmethod(scatter)
 

@@ -7,7 +7,7 @@ from safearray._ops.dtypes import Raw
 from safearray._ops.selection import Selection
 from safearray._status.fault import Kind
 from safearray._status.history import History
-from safearray._status.origin import Check, Count
+from safearray._status.origin import Check, Count, Name
 
 
 def numpy_checks_bounds(selection: Selection) -> bool:
@@ -28,11 +28,16 @@ def out_of_bounds(selection: Selection) -> Raw:
     return bad
 
 
-def report(bad: Raw, op: str, nan: bool = False) -> History:
+def report(bad: Raw, op: Name, nan: bool = False) -> History:
     tally = Tally()
     if count := int(np.count_nonzero(bad)):
         tally.add(0, Count(Kind.OUT_OF_BOUNDS, count, int(bad.argmax()), nan, False))
     return tally.history([Check(op, bad.shape)])
+
+
+def check_bounds(selection: Selection, op: Name) -> History:
+    """The faults of the indices alone, with nothing read or written."""
+    return report(out_of_bounds(selection), op)
 
 
 def key_of(selection: Selection) -> tuple[Raw, ...]:

@@ -38,7 +38,7 @@ def elementwise(
             outs = tuple(map(np.asarray, results if type(results) is tuple else [results]))
         if clean:
             return outs, CLEAN
-    return outs, _run_blocks(program, None, inputs, outs, None)
+    return outs, run_blocks(program, None, inputs, outs, None)
 
 
 def _allocate(program: Program, inputs: Sequence[Raw], order: Any) -> Sequence[Raw]:
@@ -71,7 +71,7 @@ def _write(
         inputs = [_safe_to_read(x, outs) for x in inputs]
     if where is not None and _overlaps(where, outs):
         where = where.copy()
-    return _run_blocks(program, shortcut if where is None else None, inputs, outs, where)
+    return run_blocks(program, shortcut if where is None else None, inputs, outs, where)
 
 
 def _overlaps(array: Raw, outs: Sequence[Raw]) -> bool:
@@ -88,7 +88,7 @@ def _safe_to_read(array: Raw, outs: Sequence[Raw]) -> Raw:
     return array
 
 
-def _run_blocks(
+def run_blocks(
     program: Program,
     shortcut: Shortcut | None,
     inputs: Sequence[Raw],

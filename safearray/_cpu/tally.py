@@ -8,9 +8,9 @@ import numpy as np
 from safearray._cpu.blocks import Block
 from safearray._cpu.verdicts import Verdict
 from safearray._ops.dtypes import Raw, Shape
-from safearray._status.fault import Kind
-from safearray._status.history import CLEAN, History, history_of
-from safearray._status.origin import Check, Count, capture_origin, make_fault
+from safearray._status.fault import Fault, Kind
+from safearray._status.history import CLEAN, History, Itemised
+from safearray._status.origin import Check, Count, capture_origin, make_faults
 
 
 class Finding(NamedTuple):
@@ -59,11 +59,10 @@ class Tally:
     def history(self, checks: Sequence[Check]) -> History:
         if not self._counts:
             return CLEAN
-        origin = capture_origin()
-        return history_of(
-            make_fault(origin, check, checks[check], count)
-            for (check, _), count in self._counts.items()
-        )
+        origin, faults = capture_origin(), dict[int, list[Fault]]()
+        for (check, _), count in self._counts.items():
+            faults.setdefault(check, []).extend(make_faults(origin, check, checks[check], [count]))
+        return Itemised(faults) if any(faults.values()) else CLEAN
 
 
 def first_in_block(shape: Shape, block: Block, mask: Raw) -> int:

@@ -5,13 +5,14 @@ Operands are CuPy arrays, or NumPy scalars and 0-d arrays, which travel as kerne
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from safearray._cuda.geometry import Layout
-from safearray._cuda.launcher import Launcher, Ready
+from safearray._cuda.launcher import Launcher, Ready, as_bytes
 from safearray._cuda.overlap import clobbers, overlaps, same_view
 from safearray._cuda.plan import Source
 from safearray._cuda.plan_indexed import plan_gather, plan_scatter
@@ -20,17 +21,21 @@ from safearray._cuda.plan_map import plan_map
 from safearray._cuda.plan_reduce import plan_reduce
 from safearray._cuda.runtime import Runtime
 from safearray._ops.chain import Chain
-from safearray._ops.dtypes import BOOL, Raw, Shape, native
+from safearray._ops.dtypes import BOOL, Raw, Runner, Shape, native
 from safearray._ops.lowering import Update, lower_cast
 from safearray._ops.program import Program
 from safearray._ops.reduction import Parameters, Reduction
 from safearray._ops.selection import Cells, Selection
 from safearray._status.history import CLEAN, History
+from safearray._status.origin import Name
 
 _CACHED_PLANS = 4096
 
 
 class CudaBackend:
+    # All that decides how a call on an array runs.
+    form = operator.attrgetter("dtype", "shape", "strides")
+
     def __init__(self, runtime: Runtime) -> None:
         self.name = f"cuda:{runtime.index}"
         self.xp: Any = runtime.xp
@@ -69,29 +74,56 @@ class CudaBackend:
         order: str = "K",
     ) -> tuple[Sequence[Raw], History]:
         if outs is None:
-            sources, data = self._describe(inputs)
-            return self._launcher.run(self._map(program, False, order, *sources), data)
+            return self._map(program, False, order, *self._describe(inputs))(inputs)
         reads = inputs if where is None else [*inputs, where]
         for out in outs:
             reads = [self._copy(x) if self._is_array(x) and clobbers(out, x) else x for x in reads]
-        sources, data = self._describe([*reads, *outs])
-        return outs, self._launcher.run(self._map(program, True, order, *sources), data)[1]
+        operands = [*reads, *outs]
+        return outs, self._map(program, True, order, *self._describe(operands))(operands)[1]
 
-    def gather(self, selection: Selection, op: str) -> tuple[Raw, History]:
+    def bind_elementwise(self, program: Program, inputs: Sequence[Raw], in_place: bool) -> Runner:
+        if not in_place:
+            return self._map(program, False, "K", *self._describe(inputs))
+        ready = self._map(program, True, "K", *self._describe([*inputs, inputs[0]]))
+        may_overlap = self._is_array(inputs[1])
+
+        def run(raws: list[Raw]) -> Any:
+            target, other = raws
+            return None if may_overlap and clobbers(target, other) else ready((*raws, target))
+
+        return run
+
+    def gather(self, selection: Selection, op: Name) -> tuple[Raw, History]:
         view, axis, indices, index_shape, _, _ = selection
-        sources, data = self._describe([view, *indices])
-        (result,), history = self._launcher.run(self._gather(op, axis, index_shape, *sources), data)
-        return result, history if result.size else self._check_bounds(selection, op)
+        operands = [view, *indices]
+        (result,), own = self._gather(op, axis, index_shape, *self._describe(operands))(operands)
+        return result, own if result.size else self.check_bounds(selection, op)
 
     def scatter(self, update: Update, selection: Selection, values: Sequence[Raw]) -> History:
-        view, axis, indices, index_shape, cells, mask = selection
-        if 0 in index_shape or (not view.size and 0 in selection.shape):
-            return self._check_bounds(selection, update.name)
+        view, _, indices, _, _, mask = selection
+        if 0 in selection.shape:
+            return self.check_bounds(selection, update.name)
         reads = [*indices, *values] if mask is None else [*values, mask]
         reads = [self._copy(x) if self._is_array(x) and overlaps(view, x) else x for x in reads]
-        sources, data = self._describe([view, *reads])
-        ready = self._scatter(update, axis, len(indices), index_shape, cells, *sources)
-        return self._launcher.run(ready, data)[1]
+        return self._ready_to_scatter(update, selection, reads)([view, *reads])[1]
+
+    def bind_scatter(self, update: Update, selection: Selection, value: Raw) -> Runner | None:
+        """The runner takes the target, one index array for its first axis, and the values."""
+        if 0 in selection.shape:
+            return None
+        ready = self._ready_to_scatter(update, selection, [*selection.indices, value])
+        may_overlap = self._is_array(value)
+
+        def run(raws: list[Raw]) -> Any:
+            aliased = overlaps(raws[0], raws[1]) or (may_overlap and overlaps(raws[0], raws[2]))
+            return None if aliased else ready(raws)
+
+        return run
+
+    def _ready_to_scatter(self, update: Update, selection: Selection, reads: list[Raw]) -> Ready:
+        view, axis, indices, index_shape, cells, _ = selection
+        sources = self._describe([view, *reads])
+        return self._scatter(update, axis, len(indices), index_shape, cells, *sources)
 
     def reduce(
         self,
@@ -100,11 +132,8 @@ class CudaBackend:
         axes: tuple[int, ...],
         parameters: Parameters,
     ) -> tuple[Raw, History]:
-        sources, data = self._describe(inputs)
-        scalars = [scalar.tobytes() for scalar in parameters]
-        results, history = self._launcher.run(
-            self._reduce(reduction, axes, *sources), data, scalars
-        )
+        ready = self._reduce(reduction, axes, *self._describe(inputs))
+        results, history = ready(inputs, [as_bytes(scalar) for scalar in parameters])
         return results[0], history
 
     def accumulate(
@@ -130,10 +159,10 @@ class CudaBackend:
         indices: Raw | None,
         parameters: Parameters | None,
     ) -> tuple[Raw, History]:
-        sources, data = self._describe(operands if indices is None else [*operands, indices])
+        operands = operands if indices is None else [*operands, indices]
         scalars = [each.tobytes() for each in parameters[:2]] if parameters else [b"", b""]
-        ready = self._lines(work, axis, indices is not None, *sources)
-        results, history = self._launcher.run(ready, data, scalars)
+        ready = self._lines(work, axis, indices is not None, *self._describe(operands))
+        results, history = ready(operands, scalars)
         return results[0], history
 
     def _is_array(self, operand: Raw) -> bool:
@@ -142,8 +171,8 @@ class CudaBackend:
     def _copy(self, array: Raw) -> Raw:
         return self.elementwise(lower_cast(array.dtype, array.dtype), [array])[0][0]
 
-    def _check_bounds(self, selection: Selection, op: str) -> History:
-        """For a selection of no elements, whose indices can still be wrong."""
+    def check_bounds(self, selection: Selection, op: Name) -> History:
+        """The faults of the indices alone, with nothing read or written."""
         if not selection.indices or not math.prod(selection.index_shape):
             return CLEAN
         with self.current():
@@ -151,24 +180,15 @@ class CudaBackend:
             stand_in = self.xp.broadcast_to(self.xp.zeros((), BOOL), extents)
         return self.gather(selection._replace(view=stand_in, axis=0), op)[1]
 
-    def _describe(self, operands: Sequence[Raw]) -> tuple[list[Any], list[Any]]:
-        """What plans are cached by, as plain tuples for speed, and what kernels are given."""
-        sources: list[Any] = []
-        data = []
-        for x in operands:
-            if isinstance(x, self._array_type):
-                sources.append((x.dtype, x.shape, x.strides))
-                data.append(x.data.ptr)
-            else:
-                scalar = x[()] if type(x) is np.ndarray else x
-                sources.append((scalar.dtype,))
-                data.append(scalar.tobytes())
-        return sources, data
+    def _describe(self, operands: Sequence[Raw]) -> list[Any]:
+        """What plans are cached by, as plain tuples for speed."""
+        array_type, form = self._array_type, self.form
+        return [form(x) if isinstance(x, array_type) else (native(x.dtype),) for x in operands]
 
     def _prepare_map(self, program: Program, has_outs: bool, order: str, *described: Any) -> Ready:
         return self._launcher.prepare(plan_map(program, _sources(described), has_outs, order))
 
-    def _prepare_gather(self, op: str, axis: int, index_shape: Shape, *described: Any) -> Ready:
+    def _prepare_gather(self, op: Name, axis: int, index_shape: Shape, *described: Any) -> Ready:
         view, *indices = _sources(described)
         unused = Cells((), 0, (0,) * len(view.shape))
         selection = Selection(view, axis, tuple(indices), index_shape, unused)

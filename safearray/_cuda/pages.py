@@ -15,9 +15,10 @@ import numpy as np
 from safearray._cuda.runtime import Runtime
 from safearray._ops.dtypes import Raw
 from safearray._status.fault import Fault, Kind
-from safearray._status.origin import Check, Count, Origin, make_fault
+from safearray._status.origin import Check, Count, Origin, make_faults
 
-SLOTS = 256
+SLOTS = 256  # in a page, unless one operation needs more
+ARGUMENT_BYTES = 4096  # the most that every GPU takes
 _OPEN_PAGES_PER_THREAD = 16
 
 # As `Slot` in status.cuh.
@@ -28,9 +29,10 @@ SLOT_BYTES = 8 * _SLOT_WORDS
 class Page:
     """Only the thread that opened a page reserves its slots. Any thread may read it."""
 
-    def __init__(self, runtime: Runtime, stream: Any) -> None:
+    def __init__(self, runtime: Runtime, stream: Any, capacity: int) -> None:
+        self.capacity = capacity
         self._runtime, self._stream = runtime, runtime.shareable(stream)
-        self._device: Raw = runtime.xp.zeros((SLOTS, _SLOT_WORDS), np.uint64)
+        self._device: Raw = runtime.xp.zeros((self.capacity, _SLOT_WORDS), np.uint64)
         self.address: int = self._device.data.ptr
         self.used = 0
         # For each operation: its first slot, its checks and its origin.
@@ -52,7 +54,7 @@ class Page:
 
     def seal(self) -> None:
         """Start the copy to the host."""
-        host = self._runtime.empty_pinned((SLOTS, _SLOT_WORDS), np.uint64)
+        host = self._runtime.empty_pinned((self.capacity, _SLOT_WORDS), np.uint64)
         self._device.get(out=host, stream=self._stream, blocking=False)
         self._copy = host, self._stream.record()
 
@@ -63,7 +65,7 @@ class Page:
         if not arrival.done:
             return False
         with self._lock:
-            self._learn(host, (1 << SLOTS) - 1)
+            self._learn(host, (1 << self.capacity) - 1)
             self._device = self._copy = self._stream = None
             self.notes = []
         return True
@@ -75,8 +77,7 @@ class Page:
             for first, checks, origin in self.notes if faulty else ():
                 for step in _members(faulty >> first & (1 << len(checks)) - 1):
                     counts = _decode(words[first + step].tolist())
-                    made = [make_fault(origin, step, checks[step], count) for count in counts]
-                    self._faults[first + step] = made
+                    self._faults[first + step] = make_faults(origin, step, checks[step], counts)
             self._faulty |= faulty
             self.known |= slots
 
@@ -100,8 +101,8 @@ class Desk:
 
     def __init__(self) -> None:
         self.pages: dict[int, Page] = {}
-        # The driver takes a table of pointers to arguments, and at most 4 KiB of them.
-        words = np.zeros(1 + 4096 // 8, np.uint64)
+        # The driver takes a table of pointers to arguments.
+        words = np.zeros(1 + ARGUMENT_BYTES // 8, np.uint64)
         self.table: int = words.ctypes.data
         words[0] = self.table + 8
         self.argument = words[1:].data
@@ -123,9 +124,9 @@ class Pages:
         weakref.finalize(desk, self._abandoned.append, desk.pages)
         return desk
 
-    def turn(self, desk: Desk, stream: Any) -> Page:
+    def turn(self, desk: Desk, stream: Any, needed: int) -> Page:
         """Give the thread a fresh page for `stream`, and move the older ones along."""
-        fresh = Page(self._runtime, stream)
+        fresh = Page(self._runtime, stream, max(SLOTS, 4 * needed))
         closed = [desk.pages.pop(stream.ptr)] if stream.ptr in desk.pages else []
         desk.pages[stream.ptr] = fresh
         if len(desk.pages) > _OPEN_PAGES_PER_THREAD:

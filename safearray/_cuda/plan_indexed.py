@@ -35,13 +35,13 @@ from safearray._ops.lowering import Update, lower_cast
 from safearray._ops.program import Program
 from safearray._ops.selection import Selection
 from safearray._ops.table import CAST
-from safearray._status.origin import Check
+from safearray._status.origin import Check, Name
 
 BIN_BYTES = 32768  # as in scatter.cuh
 # Binning pays once a block has this many updates for each bin that it must clear and flush.
 _UPDATES_PER_BIN = 4
 _FEWEST_BINNED_UPDATES = 1 << 14
-BINNING_BLOCKS_PER_PROCESSOR = 2
+BINNING_BLOCKS_PER_PROCESSOR = 3
 
 
 class Tiling(NamedTuple):
@@ -54,12 +54,12 @@ class Tiling(NamedTuple):
 
 
 GATHERING = Tiling(256, 1, 4)
-ROWS = Tiling(256, 1, 4)
+ROWS = Tiling(128, 1, 4)
 ELEMENTS = Tiling(256, 1, 1)
 BINNING = Tiling(512, 1, 4)
 
 
-def plan_gather(selection: Selection, op: str) -> Plan:
+def plan_gather(selection: Selection, op: Name) -> Plan:
     """The arrays of `selection` are given as sources."""
     dtype, shape = selection.view.dtype, selection.shape
     checks = (Check(op, selection.index_shape),)

@@ -29,9 +29,9 @@ from safearray._ops.dtypes import Shape
 from safearray._ops.program import Program
 from safearray._status.origin import Check
 
-THREADS = 256
+THREADS = 128
 PACKS = 2
-SCAN_PACKS = 4  # with nothing to store, more loads must be in flight
+MANY_PACKS = 4  # to keep enough loads in flight with nothing to store, and to make tiles wide
 TILE_ROWS = 32  # as in map.cuh
 _SHORTEST_TILED_AXIS = 16
 
@@ -67,7 +67,7 @@ def _launch(
     axes = tiled_axes or axes
     space = whole.permuted(axes).coalesced()
     tiled = tiled_axes is not None and len(space.shape) > 1
-    width, packs = vector_width(sources), PACKS if program.outputs else SCAN_PACKS
+    width, packs = vector_width(sources), PACKS if program.outputs and not tiled else MANY_PACKS
     packs = min(packs, 16 // width)
     positions = locator(shape, dense_strides(shape), axes if program.checks else ())
 

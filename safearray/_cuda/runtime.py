@@ -16,7 +16,7 @@ class Runtime:
 
     def __init__(self, cupy: Any, cupyx: Any, compile_cubin: Compiler, index: int) -> None:
         self.xp, self.index = cupy, index
-        self.array_type = cupy.ndarray
+        self.array_type = self.allocate = cupy.ndarray
         self.current_device: Callable[[], int] = cupy.cuda.runtime.getDevice
         self.current_stream: Callable[[int], Any] = cupy.cuda.get_current_stream
         self.launch: Callable[..., None] = cupy.cuda.driver.launchKernel

@@ -7,10 +7,14 @@ import numpy as np
 from safearray._dispatch.devices import CPU
 from safearray._dispatch.tracked import Tracked
 from safearray._ops.dtypes import Raw
+from safearray._status.history import CLEAN
+from safearray._status.reactions import warn_of
 
 
 def to_host(x: Tracked) -> Raw:
-    """The values as a NumPy array, waiting for the device if need be."""
+    """The values as a NumPy array, waiting for the device if need be. Warns of faults."""
+    if (history := x._register.history) is not CLEAN:
+        warn_of(history.read(), "plain Python or NumPy data")
     return x._backend.to_host(x._data)
 
 

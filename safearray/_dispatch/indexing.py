@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._dispatch.casts import astype, cast, cast_scalar, copy_of, warn_of_lost_parts
 from safearray._dispatch.creation import SEQUENCES, from_literal
-from safearray._dispatch.devices import CPU
+from safearray._dispatch.devices import CPU, Backend
 from safearray._dispatch.keys import parse, select, select_for_writing, with_cells
 from safearray._dispatch.operands import (
     as_target,
@@ -21,10 +21,13 @@ from safearray._dispatch.tracked import Tracked, commit, deliver, view_of
 from safearray._dispatch.ufuncs import call
 from safearray._dispatch.views import reshape
 from safearray._ops.dtypes import Raw, Shape, native, require_supported
-from safearray._ops.lowering import lower_cast, lower_update
+from safearray._ops.lowering import Update, lower_cast, lower_update
 from safearray._ops.powers import POWER, refuse_negative
+from safearray._ops.selection import Selection
 from safearray._ops.table import OPS, Op
-from safearray._status.history import CLEAN, merge
+from safearray._status.fault import Kind
+from safearray._status.history import CLEAN, History, merge
+from safearray._status.reactions import is_strict_about, react
 
 
 def getitem(x: Tracked, key: Any, op: str = "getitem") -> Any:
@@ -58,7 +61,7 @@ def setitem(x: Tracked, key: Any, value: Any) -> None:
         raw = _fit(raw, shape, selection.view.ndim if selection.mask is not None else len(shape))
         update = lower_update(None, dtype, raw.dtype)
         warn_of_lost_parts(update.program)
-        own = backend.scatter(update, selection, [raw])
+        own = scatter(backend, update, selection, [raw])
     else:
         raw, program = _fit(raw, parsed.view.shape, parsed.view.ndim), lower_cast(raw.dtype, dtype)
         warn_of_lost_parts(program)
@@ -67,6 +70,13 @@ def setitem(x: Tracked, key: Any, value: Any) -> None:
         same = same and backend.is_same_view(raw, parsed.view)
         own = CLEAN if same else backend.elementwise(program, [raw], [parsed.view])[1]
     commit([x], merge(inherited, parsed.history), merge(converted, own))
+
+
+def scatter(backend: Backend, update: Update, selection: Selection, values: list[Raw]) -> History:
+    """Under `strict`, a bad index raises before anything is written, as in NumPy."""
+    if is_strict_about(Kind.OUT_OF_BOUNDS) and selection.indices:
+        react(backend.check_bounds(selection, update.name))
+    return backend.scatter(update, selection, values)
 
 
 def _is_full_mask(arrays: tuple[Raw, ...], ndim: int) -> bool:
@@ -98,7 +108,7 @@ def at(op: Op, array: Any, key: Any, *operands: Any) -> None:
     require_broadcast(shape, selected)
     update = lower_update(op, target._data.dtype, *[native(value.dtype) for value in values])
     warn_of_lost_parts(update.program)
-    own = backend.scatter(update, selection, values)
+    own = scatter(backend, update, selection, values)
     commit([array], merge(inherited, parsed.history), own)
 
 

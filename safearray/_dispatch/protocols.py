@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from safearray._dispatch import reductions
+from safearray._dispatch import reductions, routes
 from safearray._dispatch.creation import SEQUENCES, adopt, from_literal
 from safearray._dispatch.foreign import foreign_op, run_foreign
 from safearray._dispatch.indexing import at
@@ -14,6 +14,8 @@ from safearray._dispatch.ufuncs import call, call_with_options
 from safearray._ops.table import OPS
 from safearray._status.origin import recorded_as
 
+# The class of arrays joins these once it is defined.
+ROUTED_TYPES: set[type] = set(routes.SCALAR_TYPES)
 _METHODS: dict[str, Any] = {
     "at": at,
     "reduce": reductions.reduce,
@@ -23,11 +25,17 @@ _METHODS: dict[str, Any] = {
 
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
+    op = OPS.get(ufunc)
+    if op is not None and not options and ROUTED_TYPES.issuperset(map(type, inputs)):
+        if method == "__call__":
+            return routes.call(op, inputs)
+        if method == "at":
+            routes.at(op, inputs)
+            return None
     operands = inputs[::2] if method in ("at", "reduceat") else inputs
     for x in (*operands, *options["out"]) if "out" in options else operands:
         if is_foreign(x):
             return NotImplemented
-    op = OPS.get(ufunc)
     if method == "__call__" and op is not None:
         return call_with_options(op, inputs, **options) if options else call(op, inputs)
     if method == "outer":

@@ -1,17 +1,16 @@
 """The state behind a SafeArray, and the ways in which an operation's outcome reaches one."""
 
-import contextlib
 import sys
 import warnings
-from collections.abc import Iterator
-from contextvars import ContextVar
 from typing import Any, ClassVar
 
 from safearray._dispatch.devices import Backend
 from safearray._ops.dtypes import Raw
 from safearray._status.callsite import find_site
-from safearray._status.errors import NumericsWarning
+from safearray._status.controls import CONTROLS, NO_CONTROLS
+from safearray._status.errstate import ERRSTATE
 from safearray._status.history import CLEAN, History, Register, merge
+from safearray._status.reactions import react, warn_of
 
 
 class Tracked:
@@ -28,17 +27,7 @@ class Tracked:
 
 
 _new = object.__new__
-_recording: ContextVar[bool] = ContextVar("safearray_recording", default=True)
-
-
-@contextlib.contextmanager
-def unrecorded() -> Iterator[None]:
-    """Drop the faults of the block's operations: intermediates, whose result is judged later."""
-    token = _recording.set(False)
-    try:
-        yield
-    finally:
-        _recording.reset(token)
+_get_controls, _get_errstate = CONTROLS.get, ERRSTATE.get
 
 
 def wrap(data: Raw, backend: Backend, history: History = CLEAN, scalar: bool = False) -> Any:
@@ -61,18 +50,46 @@ def view_of(base: Tracked, data: Raw) -> Any:
 
 def deliver(data: Raw, backend: Backend, inherited: History, own: History) -> Any:
     """An operation's new result, which is a scalar if it has no axes."""
-    history = inherited if own is CLEAN or not _recording.get() else merge(inherited, own)
-    return wrap(data, backend, history, not data.ndim)
+    if own is not CLEAN:
+        if _get_controls() is not NO_CONTROLS or _get_errstate(None) is not None:
+            if not _get_controls().recording:
+                return wrap(data, backend, inherited, not data.ndim)
+            react(own)
+        inherited = own if inherited is CLEAN else merge(inherited, own)
+    # As `wrap`, without the call: this is the hot path.
+    x = _new(Tracked._concrete)
+    x._data, x._backend, x._scalar = data, backend, not data.ndim
+    x._register = register = _new(Register)
+    register.history = inherited
+    return x
+
+
+def commit_to(target: Tracked, inherited: History, own: History) -> Any:
+    """Note that an operation wrote into a SafeArray, and return that."""
+    if own is CLEAN or not (controls := _get_controls()).recording:
+        if inherited is not CLEAN:
+            target._register.add(inherited)
+        return target
+    target._register.add(own if inherited is CLEAN else merge(inherited, own))
+    if controls is not NO_CONTROLS or _get_errstate(None) is not None:
+        react(own)
+    return target
 
 
 def commit(targets: Any, inherited: History, own: History) -> None:
     """Note that an operation wrote into some arrays. A plain one has no register, so warn."""
-    history = merge(inherited, own) if _recording.get() else inherited
+    if not _get_controls().recording:
+        own = CLEAN
+    history, any_plain = merge(inherited, own), False
     for target in targets:
         if isinstance(target, Tracked):
             target._register.add(history)
-    if not all(isinstance(target, Tracked) for target in targets) and (errors := history.read()):
-        warn(f"a plain array, which has no register, received: {errors}", NumericsWarning)
+        else:
+            any_plain = True
+    if own is not CLEAN:
+        react(own)
+    if any_plain:
+        warn_of(history.read(), "a plain array")
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -9,8 +9,9 @@ from safearray._dispatch.casts import cast_scalar, copy_of
 from safearray._dispatch.creation import as_tracked
 from safearray._dispatch.indexing import copy_into
 from safearray._dispatch.operands import is_scalar
+from safearray._dispatch.routes import call
 from safearray._dispatch.tracked import Tracked, deliver
-from safearray._dispatch.ufuncs import call, call_with_options
+from safearray._dispatch.ufuncs import call_with_options
 from safearray._functions.registry import Group, implements, run
 from safearray._ops.dtypes import limits, native
 from safearray._ops.rounding import lower_round, rounding_scale

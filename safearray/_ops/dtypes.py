@@ -1,6 +1,7 @@
 """The supported dtypes. bfloat16 is known by name, so that ml_dtypes stays optional."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ DType = np.dtype[Any]
 Shape = tuple[int, ...]
 # A NumPy or CuPy array, or where a backend says so, a NumPy scalar.
 Raw = Any
+# Repeats one call on raw operands of the same forms. Gives its results and its own history, or
+# None, having changed nothing, if these operands need the general path.
+Runner = Callable[[list[Raw]], Any]
 
 BOOL = np.dtype(np.bool)
 _BFLOAT16_MAX = float.fromhex("0x1.fep127")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
-from safearray._status.fault import Fault, Kind
+from safearray._status import report
+from safearray._status.fault import NO_KINDS, Fault, Kind
 
 LIMIT = 64
 
@@ -20,7 +22,7 @@ class Errors:
 
     def __init__(self) -> None:
         self._faults: tuple[Fault, ...] = ()
-        self._kinds = Kind(0)
+        self._kinds = NO_KINDS
         self._nan = self._inf = self._truncated = False
 
     @property
@@ -54,6 +56,16 @@ class Errors:
             out_of_bounds = Kind.OUT_OF_BOUNDS in self
             raise (NumericsIndexError if out_of_bounds else NumericsError)(self)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The report as types that `json.dumps` takes, with kinds by name."""
+        return {
+            "kinds": [kind.name for kind in self._kinds],
+            "nan": self._nan,
+            "inf": self._inf,
+            "truncated": self._truncated,
+            "faults": [report.as_plain_data(fault) for fault in self._faults],
+        }
+
     def __len__(self) -> int:
         return len(self._faults)
 
@@ -74,14 +86,21 @@ class Errors:
         return hash(self._state())
 
     def __str__(self) -> str:
-        lines = [str(fault) for fault in self._faults]
+        lines = list(report.text_lines(self._faults))
         if self._truncated:
             lines.append(f"and more faults: only the first {LIMIT} are kept")
         return "\n".join(lines) or "no faults"
 
     def __repr__(self) -> str:
         separator = "\n  " if len(self) > 1 else " "
-        return separator.join(["<Errors:", *str(self).splitlines()]) + ">"
+        lines = [*map(str, self._faults), *["..."] * self._truncated] or ["no faults"]
+        return separator.join(["<Errors:", *lines]) + ">"
+
+    def _repr_html_(self) -> str:
+        if not self:
+            return "<p>no faults</p>"
+        caption = f"The first {LIMIT} faults" if self._truncated else "Faults, oldest first"
+        return report.html_table(self._faults, caption)
 
     def _state(self) -> tuple[object, ...]:
         return self._faults, self._kinds, self._nan, self._inf, self._truncated

@@ -17,6 +17,8 @@ class Kind(enum.Flag):
     INF_FOUND = 32
 
 
+NO_KINDS = Kind(0)
+
 _PHRASES = {
     Kind.DIVIDE_BY_ZERO: "divide by zero",
     Kind.INVALID: "invalid value",
@@ -64,11 +66,15 @@ class Fault:
     message: str = ""
     chunk: tuple[int, ...] | None = None
     _time: int = field(default=0, repr=False, compare=False)
+    # These two are set later: once the user has been told, and once NumPy's handler has been.
+    _noticed: bool = field(default=False, repr=False, compare=False)
+    _handled: bool = field(default=False, repr=False, compare=False)
 
     def __str__(self) -> str:
         place = f"{os.path.basename(self.filename)}:{self.lineno}"
         note = f" ({self.message})" if self.message else ""
-        return f"{_PHRASES[self.kind]} in {self.op} at {place}: {self._extent()}{note}"
+        chunk = "" if self.chunk is None else f" of chunk {self.chunk}"
+        return f"{_PHRASES[self.kind]} in {self.op} at {place}: {self._extent()}{chunk}{note}"
 
     def _extent(self) -> str:
         size = math.prod(self.shape)

@@ -54,8 +54,28 @@ class History:
             page.wait(slots)
         return self.settle()[0]
 
+    def of_checks(self, checks: int) -> History:
+        """Of one operation's own history, the part from a bitmask of its checks."""
+        pending = self.state[1]
+        picked = {page: checks * (slots & -slots) & slots for page, slots in pending.items()}
+        return History(NO_ERRORS, picked) if any(picked.values()) else CLEAN
+
+
+class Itemised(History):
+    """One operation's own history, already known, which remembers the check behind each fault."""
+
+    __slots__ = ("_faults",)
+
+    def __init__(self, faults: dict[int, list[Fault]]) -> None:
+        super().__init__(collect(fault for each in faults.values() for fault in each), {})
+        self._faults = faults
+
+    def of_checks(self, checks: int) -> History:
+        return history_of(f for i, each in self._faults.items() if checks >> i & 1 for f in each)
+
 
 CLEAN = History(NO_ERRORS, {})
+_new = object.__new__
 
 
 def history_of(faults: Iterable[Fault]) -> History:
@@ -71,20 +91,33 @@ def merge(first: History, second: History) -> History:
     if second is CLEAN:
         return first
     errors, pending = first.state
-    for page, slots in pending.items():
-        if slots & page.known:
-            errors, pending = first.settle()
-            break
     other_errors, other_pending = second.state
     pending = pending.copy()
     for page, slots in other_pending.items():
-        if slots & page.known:
-            second.settle()
-            return merge(first, second)
-        pending[page] = pending.get(page, 0) | slots
+        pending[page] = pending[page] | slots if page in pending else slots
     if other_errors is not errors and other_errors is not NO_ERRORS:
         errors = other_errors if errors is NO_ERRORS else collect((), [errors, other_errors])
-    return History(errors, pending)
+    if len(pending) > 1:  # which is when a history could start to grow
+        for page, slots in pending.items():
+            if slots & page.known:
+                # Settling the operands too spares their later uses the work.
+                first.settle()
+                second.settle()
+                return merge(first, second)
+    merged = _new(History)
+    merged.state = errors, pending
+    return merged
+
+
+def merge_all(histories: Iterable[History]) -> History:
+    reports, pending = [], dict[Page, int]()
+    for history in histories:
+        errors, pages = history.state
+        if errors is not NO_ERRORS:
+            reports.append(errors)
+        for page, slots in pages.items():
+            pending[page] = pending.get(page, 0) | slots
+    return History(collect((), reports) if reports else NO_ERRORS, pending)
 
 
 # Re-entrant, because a finalizer or signal handler may compute while the lock is held.

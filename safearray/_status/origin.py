@@ -3,21 +3,36 @@
 import contextlib
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
 from safearray._status.callsite import Site, find_site, locate
+from safearray._status.controls import CONTROLS, Controls
+from safearray._status.errstate import ERRSTATE, modes_of
 from safearray._status.fault import Fault, Kind
 
 # Monotonic within a process, and comparable between processes as far as their clocks agree.
 _EPOCH = time.time_ns() - time.perf_counter_ns()
+# A fault's time is in nanoseconds, followed by these bits for its step and kind.
+_ORDER_BITS = 24
+
+
+class Traced(NamedTuple):
+    """The name of a step of a fused function, with its line there and its place in the order."""
+
+    op: str
+    site: Site
+    order: int
+
+
+Name = str | Traced
 
 
 class Check(NamedTuple):
     """One checked step: its name, and the shape that its positions refer to."""
 
-    op: str
+    op: Name
     shape: tuple[int, ...]
 
 
@@ -32,54 +47,72 @@ class Count(NamedTuple):
 
 
 class _Label(NamedTuple):
-    op: str
-    message: str
+    op: Name | None = None
+    message: str = ""
+    moment: int = 0
 
 
-_label: ContextVar[_Label | None] = ContextVar("safearray_label", default=None)
+_NO_LABEL = _Label()
+_label: ContextVar[_Label] = ContextVar("safearray_label", default=_NO_LABEL)
 
-Origin = tuple[Site, int, _Label | None]
+Origin = tuple[Site, int, _Label, Controls, object]
 
-
-def now() -> int:
-    """The clock that orders faults, in nanoseconds."""
-    return _EPOCH + time.perf_counter_ns()
+_frame, _clock = sys._getframe, time.perf_counter_ns
+_get_label, _get_controls, _get_errstate = _label.get, CONTROLS.get, ERRSTATE.get
 
 
 def capture_origin() -> Origin:
-    """Note the running operation. The three nearest frames must be safearray's own."""
-    return find_site(sys._getframe(3)), time.perf_counter_ns(), _label.get()
+    """Note the running operation. This frame and the three above must be safearray's own."""
+    return find_site(_frame(4)), _clock(), _get_label(), _get_controls(), _get_errstate(None)
 
 
 @contextlib.contextmanager
-def recorded_as(op: str, message: str = "") -> Iterator[None]:
-    """Record the block's faults under a public function's name. The outermost name wins."""
-    token = _label.set(_label.get() or _Label(op, message))
+def _labelled(label: _Label) -> Iterator[None]:
+    token = _label.set(label)
     try:
         yield
     finally:
         _label.reset(token)
 
 
-def make_fault(origin: Origin, step: int, check: Check, count: Count) -> Fault:
-    """The fault that `count` stands for, in the operation's check number `step`."""
-    site, started, label = origin
-    op, message = label or (check.op, "")
+def recorded_as(op: Name, message: str = "") -> contextlib.AbstractContextManager[None]:
+    """Record the block's faults under a public function's name. The outermost name wins."""
+    label = _label.get()
+    return _labelled(label if label.op else _Label(op, message, label.moment))
+
+
+def at_one_moment() -> contextlib.AbstractContextManager[None]:
+    """Order the block's faults by their traced steps, in whatever order its kernels run."""
+    return _labelled(_label.get()._replace(moment=_clock()))
+
+
+def make_faults(origin: Origin, step: int, check: Check, counts: Iterable[Count]) -> list[Fault]:
+    """The faults that `counts` stand for, in the operation's check number `step`."""
+    site, started, label, controls, errstate = origin
+    op = label.op or check.op
+    if isinstance(op, Traced):
+        op, site, step = op
     filename, lineno = locate(site)
-    return Fault(
-        kind=count.kind,
-        op=op,
-        count=count.elements,
-        index=_unravel(count.first, check.shape),
-        shape=check.shape,
-        filename=filename,
-        lineno=lineno,
-        nan=count.nan,
-        inf=count.inf,
-        message=message,
-        # Orders one operation's faults by step, then by kind.
-        _time=_EPOCH + started + step * len(Kind) + count.kind.value.bit_length(),
-    )
+    moment = _EPOCH + (label.moment or started) << _ORDER_BITS
+    unwarned = modes_of(errstate).unwarned
+    return [
+        Fault(
+            kind=count.kind,
+            op=op,
+            count=count.elements,
+            index=_unravel(count.first, check.shape),
+            shape=check.shape,
+            filename=filename,
+            lineno=lineno,
+            nan=count.nan,
+            inf=count.inf,
+            message=label.message,
+            _time=moment + step * len(Kind) + count.kind.value.bit_length(),
+            _noticed=count.kind in unwarned,
+        )
+        for count in counts
+        if count.kind not in controls.ignored
+    ]
 
 
 def _unravel(position: int, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -147,6 +147,9 @@ class Stream:
     def __exit__(self, *exception):
         _thread.streams[_thread.device].pop()
 
+    def is_capturing(self):
+        return False
+
     def use(self):
         self.require_current_device()
         _thread.streams[_thread.device][-1] = self

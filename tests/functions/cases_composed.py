@@ -5,6 +5,8 @@ from numpy.polynomial import polynomial as series
 
 from tests.functions.harness import Case, flags, floats, integers
 
+# The first to dispatch `numpy.polynomial`'s functions, and to refuse weights that are all zero.
+NUMPY_2_4 = np.lib.NumpyVersion(np.__version__) >= "2.4.0"
 NAN, INF = np.nan, np.inf
 SPECIAL = np.array([NAN, INF, -INF, 0.0, 1e308, -1e308])
 GAPPY = np.where(integers(3, 7) < 3, NAN, floats(3, 7))
@@ -284,12 +286,15 @@ POLYNOMIALS = [
     Case(np.polyval, np.poly1d([1.0, 2.0]), floats(3)),
     Case(np.polyval, floats(3, 2), 1.5),
     rough(np.polyval, integers(3), integers(4, dtype="i1")),
-    Case(series.polyval2d, floats(4), floats(4, seed=1), floats(3, 2)),
-    Case(series.polyval2d, 1.0, 2.0, floats(2, 2, 3)),
-    refused(ValueError, series.polyval2d, floats(4), floats(3), floats(3, 2)),
-    Case(series.polygrid2d, floats(4), floats(2, 1), floats(3, 2)),
-    rough(series.polygrid2d, 2.0, floats(3, dtype="f4"), floats(1, 2, dtype="f4")),
 ]
+if NUMPY_2_4:
+    POLYNOMIALS += [
+        Case(series.polyval2d, floats(4), floats(4, seed=1), floats(3, 2)),
+        Case(series.polyval2d, 1.0, 2.0, floats(2, 2, 3)),
+        refused(ValueError, series.polyval2d, floats(4), floats(3), floats(3, 2)),
+        Case(series.polygrid2d, floats(4), floats(2, 1), floats(3, 2)),
+        rough(series.polygrid2d, 2.0, floats(3, dtype="f4"), floats(1, 2, dtype="f4")),
+    ]
 if hasattr(series, "polyvalnd"):
     POLYNOMIALS.append(Case(series.polyvalnd, [floats(2), floats(2), floats(2)], floats(2, 3, 2)))
 

@@ -9,6 +9,7 @@ from numpy.polynomial import polynomial as series
 import safearray as sa
 from tests.assertions import assert_clean, host, report
 from tests.emulator import monitor
+from tests.functions.cases_composed import NUMPY_2_4
 from tests.functions.harness import Case
 
 NAN, INF, BIG = np.nan, np.inf, 1e308
@@ -83,7 +84,6 @@ FAULTS = [
     (Case(np.polydiv, a(1, 2), a(0, 1)), (POLE, 1, (0,))),
     (Case(np.polyder, a(NAN, BIG, BIG, BIG, BIG), 3), (OVERFLOW, 1, (1,))),
     (Case(np.polyval, a(1, 0, 0), a(NAN, 1e200, INF)), (INVALID, 1, (2,)), (OVERFLOW, 1, (1,))),
-    (Case(series.polygrid2d, a(NAN, 1e200), a(1, 1e200), np.ones((2, 2))), (OVERFLOW, 1, (1, 1))),
     (Case(np.piecewise, a(1, 2, dtype="f4"), [True, False], [1e300]), (OVERFLOW, 1, ())),
 ]
 WAITING = (np.emath.log, np.emath.logn, np.polymul, np.polydiv)
@@ -97,8 +97,17 @@ REFUSED_VALUES = [
     (Case(np.geomspace, a(1, 0), 8, 3), ValueError, (1,)),
     (Case(np.quantile, a(1, 2), a(0.5, 2, NAN)), ValueError, (1,)),
     (Case(np.quantile, a(1, 2), [0.5], weights=a(2, -1), **WEIGHTED), ValueError, (0,)),
-    (Case(np.quantile, a(1, 2), [0.5], weights=a(0, 0), **WEIGHTED), ValueError, (0,)),
 ]
+if NUMPY_2_4:
+    FAULTS.append(
+        (
+            Case(series.polygrid2d, a(NAN, 1e200), a(1, 1e200), np.ones((2, 2))),
+            (OVERFLOW, 1, (1, 1)),
+        )
+    )
+    REFUSED_VALUES.append(
+        (Case(np.quantile, a(1, 2), [0.5], weights=a(0, 0), **WEIGHTED), ValueError, (0,))
+    )
 
 
 def call(case, device):

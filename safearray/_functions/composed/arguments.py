@@ -80,6 +80,11 @@ def created(beside: Tracked, function: str, *args: Any, **kwargs: Any) -> Any:
         return wrap(getattr(backend.xp, function)(*args, **kwargs), backend)
 
 
+def peek(x: Tracked) -> Any:
+    """The values on the host, to choose a dtype or shape. A GPU waits, and no history is lost."""
+    return x._backend.to_host(x._data)
+
+
 def part(x: Any, axis: int, start: int | None, stop: int | None) -> Any:
     """``x[start:stop]`` along an axis."""
     key = [slice(None)] * x.ndim

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from safearray._dispatch.tracked import unrecorded
 from safearray._functions.composed.arguments import created, judged, placed, together
 from safearray._functions.composed.judging import along, conclude, inheriting, vetted
 from safearray._ops.dtypes import Shape, is_inexact
 from safearray._ops.rules import Family
+from safearray._status.controls import unrecorded
 
 
 def aligned_weights(weights: Any, a: Any, axes: Shape | None) -> Any:

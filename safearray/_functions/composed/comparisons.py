@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from safearray._dispatch.creation import PYTHON_SCALARS, as_tracked
-from safearray._dispatch.tracked import unrecorded
 from safearray._functions.composed.arguments import (
     composed,
     created,
@@ -15,6 +14,7 @@ from safearray._functions.composed.arguments import (
     weak_or_placed,
 )
 from safearray._functions.composed.judging import conclude, inheriting
+from safearray._status.controls import unrecorded
 
 
 @composed(np.isclose)

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._dispatch.creation import as_tracked
-from safearray._dispatch.tracked import unrecorded
 from safearray._functions.composed.arguments import (
     composed,
     created,
@@ -21,6 +20,7 @@ from safearray._functions.composed.arguments import (
 from safearray._functions.composed.judging import along, conclude, marks
 from safearray._ops.dtypes import is_inexact
 from safearray._ops.rules import Family
+from safearray._status.controls import unrecorded
 
 
 def _neighbours(x: Any, axis: int) -> tuple[Any, Any]:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from safearray._dispatch.tracked import unrecorded
 from safearray._functions.composed.arguments import (
     device_of,
     judged,
@@ -15,6 +14,7 @@ from safearray._functions.composed.arguments import (
     weak_or_placed,
 )
 from safearray._functions.composed.judging import ZERO, conclude, either, marks
+from safearray._status.controls import unrecorded
 
 
 @judged(np.gradient)

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from safearray._dispatch.devices import CPU
-from safearray._dispatch.tracked import Tracked, deliver, unrecorded, wrap
+from safearray._dispatch.tracked import Tracked, deliver, wrap
 from safearray._dispatch.witnesses import judge, witness
 from safearray._ops.dtypes import DType, is_inexact
 from safearray._ops.program import Builder, Program
 from safearray._ops.rules import Family
 from safearray._ops.table import WITNESS
+from safearray._status.controls import unrecorded
 from safearray._status.history import CLEAN, History, merge
 
 Witnesses = Callable[[], Iterable[Any]]
@@ -118,5 +119,5 @@ def vetted(x: Any, bad: Any, error: Exception) -> Any:
 def either(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
     """Choose by a 0-d condition. A GPU computes both sides rather than wait."""
     if condition._backend is CPU:
-        return if_true() if condition else if_false()
+        return if_true() if condition._data else if_false()
     return np.where(condition, if_true(), if_false())

@@ -8,12 +8,13 @@ import numpy as np
 from safearray._cpu.flags import quietly
 from safearray._dispatch.creation import as_tracked, asarray
 from safearray._dispatch.devices import CPU
-from safearray._dispatch.tracked import unrecorded, wrap
-from safearray._functions.composed.arguments import composed, judged, weak_or_placed
+from safearray._dispatch.tracked import wrap
+from safearray._functions.composed.arguments import composed, judged, peek, weak_or_placed
 from safearray._functions.composed.judging import conclude, inheriting
 from safearray._functions.registry import Group
 from safearray._ops.dtypes import is_inexact, limits
 from safearray._ops.rules import Family
+from safearray._status.controls import unrecorded
 
 
 @composed(np.angle)
@@ -74,4 +75,4 @@ def real_if_close(a: Any, tol: Any = 100) -> Any:
     with unrecorded():
         bound = tol * float(np.finfo(a.dtype).eps) if tol > 1 else tol
         negligible = np.all(abs(a.imag) < bound)
-    return a.real if negligible else a
+    return a.real if peek(negligible) else a

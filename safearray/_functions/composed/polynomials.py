@@ -7,18 +7,19 @@ import numpy as np
 from numpy.polynomial import polynomial as series
 
 from safearray._dispatch.creation import as_tracked
-from safearray._dispatch.tracked import unrecorded
 from safearray._functions.composed.arguments import (
     composed,
     created,
     device_of,
     judged,
+    peek,
     placed,
     together,
     weak_or_placed,
 )
 from safearray._functions.composed.judging import along, conclude, inheriting, marks
 from safearray._ops.dtypes import is_inexact
+from safearray._status.controls import unrecorded
 
 
 def _refuse_poly1d(*operands: Any) -> None:
@@ -39,7 +40,7 @@ def _order(m: Any) -> int:
 
 def _without_leading(p: Any, negligible: Any) -> Any:
     """`p` from its first term that matters, or else its last. The shape makes a GPU wait."""
-    matters = [not each for each in negligible.tolist()[:-1]] + [True]
+    matters = [not each for each in peek(negligible)[:-1]] + [True]
     return p[matters.index(True) :]
 
 
@@ -59,9 +60,14 @@ def poly(seq_of_zeros: Any) -> Any:
             products = root * p[:degree]
             p[1:degree] -= products[:-1]
             p[degree] = -products[-1]
-    if roots.dtype.kind == "c" and np.all(np.sort(roots) == np.sort(np.conj(roots))):
+    if roots.dtype.kind == "c" and _is_closed_under_conjugation(roots):
         p = p.real.copy()
     return conclude(p, [roots], lambda: [along(roots, [0])])
+
+
+def _is_closed_under_conjugation(roots: Any) -> bool:
+    values = peek(roots)
+    return np.array_equal(np.sort(values), np.sort(values.conj()))
 
 
 def _of_one_length(*operands: Any) -> list[Any]:

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._dispatch.creation import as_tracked
-from safearray._dispatch.tracked import unrecorded
 from safearray._functions.composed.arguments import composed, created, judged, together
 from safearray._functions.composed.judging import conclude, inheriting, marks
+from safearray._status.controls import unrecorded
 
 
 @composed(np.outer)

@@ -8,7 +8,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from safearray._dispatch.creation import as_tracked
 from safearray._dispatch.indexing import copy_into
-from safearray._dispatch.tracked import unrecorded
 from safearray._functions.composed.arguments import (
     Function,
     created,
@@ -27,6 +26,7 @@ from safearray._functions.composed.judging import (
 )
 from safearray._functions.composed.ranks import locate
 from safearray._ops.dtypes import DType, is_inexact
+from safearray._status.controls import unrecorded
 
 
 class _Lanes:

@@ -8,7 +8,7 @@ import numpy as np
 from safearray._dispatch.creation import PYTHON_SCALARS, asarray
 from safearray._dispatch.devices import CPU, Backend, backend_named
 from safearray._dispatch.operands import is_scalar
-from safearray._dispatch.tracked import unrecorded, wrap
+from safearray._dispatch.tracked import wrap
 from safearray._functions.composed.arguments import (
     composed,
     device_of,
@@ -19,6 +19,7 @@ from safearray._functions.composed.arguments import (
 from safearray._functions.composed.judging import conclude, either, vetted
 from safearray._ops.dtypes import DType
 from safearray._ops.rules import Family
+from safearray._status.controls import unrecorded
 
 
 def _ends(backend: Backend, *ends: Any) -> list[Any]:

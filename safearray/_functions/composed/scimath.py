@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib import scimath
 
 from safearray._dispatch.creation import as_tracked
-from safearray._functions.composed.arguments import Function, composed, together
+from safearray._functions.composed.arguments import Function, composed, peek, together
 
 
 def _negative(x: Any) -> Any:
@@ -20,7 +20,7 @@ def _beyond_one(x: Any) -> Any:
 
 def _extended(x: Any, outside: Callable[[Any], Any]) -> Any:
     """`x`, as complex numbers if any of them is outside the real domain."""
-    if x.dtype.kind == "c" or not outside(x).any():
+    if x.dtype.kind == "c" or not peek(outside(x).any()):
         return x
     return x.astype(np.complex64 if x.dtype.char in "bBhHf" else np.complex128)
 
@@ -50,6 +50,6 @@ def logn(n: Any, x: Any) -> Any:
 @composed(scimath.power)
 def power(x: Any, p: Any) -> Any:
     x, p = together(x, p)
-    if p.dtype.kind == "i" and _negative(p).any():
+    if p.dtype.kind == "i" and peek(_negative(p).any()):
         p = p.astype(float)
     return np.power(_extended(x, _negative), p)

@@ -1,0 +1,147 @@
+"""`strict`, `ignore` and `watch`."""
+
+import collections
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, Self, TypeVar, overload
+
+from safearray._status import controls
+from safearray._status.errors import Errors
+from safearray._status.fault import NO_KINDS, Kind
+from safearray._status.history import CLEAN, History, merge, merge_all
+from safearray._status.reactions import noticed
+
+F = TypeVar("F", bound=Callable[..., Any])
+Kinds = Kind | str | Iterable[Kind | str] | None
+
+_MOST_UNMERGED = 512
+
+
+def _as_kinds(kinds: Any) -> Kind:
+    if kinds is None:
+        return ~NO_KINDS
+    if isinstance(kinds, Kind):
+        return kinds
+    if isinstance(kinds, str) and kinds.upper() in Kind.__members__:
+        return Kind[kinds.upper()]
+    if isinstance(kinds, Iterable) and not isinstance(kinds, str | bytes):
+        return functools.reduce(Kind.__or__, map(_as_kinds, kinds), NO_KINDS)
+    error = ValueError if isinstance(kinds, str) else TypeError
+    raise error(f"unknown kind {kinds!r}; the kinds are {', '.join(Kind.__members__)}")
+
+
+class _Setting:
+    """A context manager and decorator that makes some kinds strict and others ignored."""
+
+    def __init__(self, strict: Kind = NO_KINDS, ignored: Kind = NO_KINDS) -> None:
+        self._strict, self._ignored = strict, ignored
+
+    def __enter__(self) -> None:
+        outer = controls.CONTROLS.get()
+        controls.push(
+            strict=outer.strict & ~self._ignored | self._strict,
+            ignored=outer.ignored & ~self._strict | self._ignored,
+        )
+
+    def __exit__(self, *exception: object) -> None:
+        controls.pop()
+
+    def __call__(self, function: F) -> F:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(
+                "a generator runs after its call has returned; put a with block around the "
+                "statements inside it"
+            )
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        async def call_coroutine(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await function(*args, **kwargs)
+
+        wrapper: Any = call_coroutine if inspect.iscoroutinefunction(function) else call
+        wrapped: F = functools.update_wrapper(wrapper, function)  # type: ignore[assignment]
+        return wrapped
+
+
+@overload
+def strict(kinds: Kinds = None) -> _Setting: ...
+@overload
+def strict(kinds: F) -> F: ...
+def strict(kinds: Any = None) -> Any:
+    """Raise `NumericsError` from the faulty operation itself. On a GPU, every operation waits.
+
+    A context manager and a decorator. For each kind, the innermost `strict` or `ignore` wins, and
+    both outrank `numpy.errstate`. A bad scatter index raises before anything is written; after
+    any other fault, an in-place target has been written and keeps the fault.
+
+    Parameters
+    ----------
+    kinds : Kind, str or an iterable of them, optional
+        By default, every kind.
+    """
+    return strict()(kinds) if callable(kinds) else _Setting(strict=_as_kinds(kinds))
+
+
+@overload
+def ignore(kinds: Kinds = None) -> _Setting: ...
+@overload
+def ignore(kinds: F) -> F: ...
+def ignore(kinds: Any = None) -> Any:
+    """Record no new faults of some kinds. Results still inherit their operands' history.
+
+    A context manager and a decorator, for code that makes NaN or Inf on purpose.
+
+    Parameters
+    ----------
+    kinds : Kind, str or an iterable of them, optional
+        By default, every kind.
+    """
+    return ignore()(kinds) if callable(kinds) else _Setting(ignored=_as_kinds(kinds))
+
+
+class watch:
+    """Collect every fault made in a ``with`` block, on any array, temporaries included.
+
+    Nothing waits until `errors` is read. Watches nest, and each sees all of its block's faults.
+    """
+
+    def __init__(self) -> None:
+        self._history = CLEAN
+        # Merging in batches keeps the cost per operation down to an append.
+        self._recent: collections.deque[History] = collections.deque()
+        self._lock = threading.RLock()
+        self._open = 0
+
+    @property
+    def errors(self) -> Errors:
+        """The faults so far. On a GPU, reading them waits for the block's work."""
+        errors: Errors = noticed(self._merged().read())
+        return errors
+
+    def __enter__(self) -> Self:
+        with self._lock:
+            self._open += 1
+        controls.push(watchers=(*controls.CONTROLS.get().watchers, self._add))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        controls.pop()
+        with self._lock:
+            self._open -= 1
+
+    def _add(self, own: History) -> None:
+        if self._open:  # a task that began in the block may outlive it
+            self._recent.append(own)
+            if len(self._recent) > _MOST_UNMERGED:
+                self._merged()
+
+    def _merged(self) -> History:
+        with self._lock:
+            recent = [self._recent.popleft() for _ in range(len(self._recent))]
+            self._history = merge(self._history, merge_all(recent))
+            return self._history

@@ -1,0 +1,143 @@
+"""Remembers how the commonest calls were resolved, so that repeating one costs little.
+
+A route serves operands of given forms: SafeArrays on one device, and real scalars. Whatever a
+route cannot do, it leaves untouched for the general function, which defines the behaviour.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from safearray._dispatch import indexing, ufuncs
+from safearray._dispatch.devices import Backend
+from safearray._dispatch.keys import cells_of
+from safearray._dispatch.tracked import Tracked, commit_to, deliver
+from safearray._ops.dtypes import DType, Raw, Runner, is_inexact, limits, native
+from safearray._ops.lowering import HostScalar, lower_call, lower_update
+from safearray._ops.powers import POWER
+from safearray._ops.selection import Selection
+from safearray._ops.table import Op
+from safearray._status.controls import CONTROLS
+from safearray._status.fault import NO_KINDS
+from safearray._status.history import CLEAN, merge
+
+Call = Callable[[Op, Sequence[Any]], Any]
+
+SCALAR_TYPES = frozenset({float, int, np.float64, np.float32, np.int64})
+_MOST_ROUTES = 4096
+_EXACT_IN_A_FLOAT = 2**53
+
+
+class Conversion(NamedTuple):
+    """How a scalar within some bounds takes the dtype of the loop, with no fault."""
+
+    position: int
+    convert: Callable[[Any], Any]
+    lowest: float
+    highest: float
+
+
+Route = tuple[tuple[Conversion, ...], Runner | None]
+_NO_ROUTE: Route = (), None
+
+
+def _routed(find: Callable[[Op, Backend, list[Any]], Route], general: Call, writes: bool) -> Call:
+    """With `writes`, the first operand is the target."""
+    routes: dict[tuple[Any, ...], Route] = {}
+
+    def call(op: Op, operands: Sequence[Any]) -> Any:
+        backend: Any = None
+        inherited, key, raws = CLEAN, [op], []
+        for x in operands:
+            if isinstance(x, Tracked):
+                if x._backend is not backend:
+                    if backend is not None:
+                        return general(op, operands)
+                    backend = x._backend
+                    key.append(backend)
+                raws.append(x._data)
+                key.append(backend.form(x._data))
+                history = x._register.history
+                if history is not CLEAN and not (writes and x is operands[0]):
+                    inherited = history if inherited is CLEAN else merge(inherited, history)
+            elif type(x) in SCALAR_TYPES and (backend or not writes):
+                raws.append(x)
+                key.append(type(x))  # type: ignore[arg-type]
+            else:
+                return general(op, operands)
+        try:
+            conversions, run = routes[tuple(key)]
+        except KeyError:
+            result = general(op, operands)  # raises for operands that do not fit
+            if len(routes) >= _MOST_ROUTES:
+                routes.clear()
+            routes[tuple(key)] = find(op, backend, raws) if backend else _NO_ROUTE
+            return result
+        for position, convert, lowest, highest in conversions:
+            if not lowest <= raws[position] <= highest:
+                return general(op, operands)
+            raws[position] = convert(raws[position])
+        if writes and CONTROLS.get().strict is not NO_KINDS:  # bounds come before writing
+            return general(op, operands)
+        if run is None or (outcome := run(raws)) is None:
+            return general(op, operands)
+        if writes:
+            return commit_to(operands[0], inherited, outcome[1])
+        return deliver(outcome[0][0], backend, inherited, outcome[1])
+
+    return call
+
+
+def _conversion(position: int, kind: type, dtype: DType) -> Conversion:
+    lowest, highest = limits(dtype)
+    if kind not in (int, float):  # promotion has made room for a NumPy scalar
+        lowest, highest = -math.inf, math.inf
+    elif kind is int and is_inexact(dtype):
+        lowest, highest = max(lowest, -_EXACT_IN_A_FLOAT), min(highest, _EXACT_IN_A_FLOAT)
+    return Conversion(position, dtype.type, lowest, highest)
+
+
+def _is_array(raw: Raw) -> bool:
+    return type(raw) not in SCALAR_TYPES
+
+
+def _find_elementwise(op: Op, backend: Backend, raws: list[Any], in_place: bool = False) -> Route:
+    if op is POWER and not _is_array(raws[1]):  # the exponent's value picks the op
+        return _NO_ROUTE
+    types = tuple(
+        x.dtype if _is_array(x) else HostScalar(x.dtype) if isinstance(x, np.generic) else type(x)
+        for x in raws
+    )
+    program, scalars = lower_call(op, types, (raws[0].dtype,) if in_place else None)
+    if len(program.outputs) > 1 or any(dtype.kind == "b" for _, dtype in scalars):
+        return _NO_ROUTE
+    conversions = tuple(_conversion(i, type(raws[i]), dtype) for i, dtype in scalars)
+    for position, dtype in scalars:
+        raws[position] = dtype.type(0)
+    return conversions, backend.bind_elementwise(program, raws, in_place)
+
+
+def _find_at(op: Op, backend: Backend, raws: list[Any]) -> Route:
+    if len(raws) != 3 or op is POWER or not _is_array(raws[1]) or raws[1].dtype.kind not in "iu":
+        return _NO_ROUTE
+    target, index, value = raws
+    conversions: tuple[Conversion, ...] = ()
+    if not _is_array(value):
+        dtype = np.dtype(type(value))
+        conversions, value = (_conversion(2, type(value), dtype),), dtype.type(0)
+    update = lower_update(op, target.dtype, native(value.dtype))
+    if update.program.discards_imaginary:
+        return _NO_ROUTE
+    selection = Selection(target, 0, (index,), index.shape, cells_of(target.shape))
+    return conversions, backend.bind_scatter(update, selection, value)
+
+
+def _call_in_place(op: Op, operands: Sequence[Any]) -> Any:
+    return ufuncs.call_with_options(op, operands, out=(operands[0],))
+
+
+call = _routed(_find_elementwise, ufuncs.call, writes=False)
+call_in_place = _routed(lambda *args: _find_elementwise(*args, True), _call_in_place, writes=True)
+at = _routed(_find_at, lambda op, operands: indexing.at(op, *operands), writes=True)

@@ -1,0 +1,42 @@
+"""The settings of `strict`, `ignore` and `watch`, which are local to a thread or task."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from safearray._status.fault import NO_KINDS, Kind
+
+
+class Controls(NamedTuple):
+    strict: Kind = NO_KINDS
+    ignored: Kind = NO_KINDS
+    # Each is given the history of every operation's own faults.
+    watchers: tuple[Callable[[Any], None], ...] = ()
+    recording: bool = True
+    outer: Controls | None = None  # what leaving the block restores
+
+
+NO_CONTROLS = Controls()
+CONTROLS: ContextVar[Controls] = ContextVar("safearray_controls", default=NO_CONTROLS)
+
+
+def push(**changes: Any) -> None:
+    current = CONTROLS.get()
+    CONTROLS.set(current._replace(outer=current, **changes))
+
+
+def pop() -> None:
+    CONTROLS.set(CONTROLS.get().outer or NO_CONTROLS)
+
+
+@contextlib.contextmanager
+def unrecorded() -> Iterator[None]:
+    """Drop the faults of the block's operations: intermediates, whose result is judged later."""
+    push(recording=False)
+    try:
+        yield
+    finally:
+        pop()
