@@ -74,5 +74,5 @@ def real_if_close(a: Any, tol: Any = 100) -> Any:
         return a
     with unrecorded():
         bound = tol * float(np.finfo(a.dtype).eps) if tol > 1 else tol
-        negligible = np.all(abs(a.imag) < bound)
+        negligible = (abs(a.imag) < bound).all()
     return a.real if peek(negligible) else a
