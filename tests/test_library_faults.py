@@ -125,7 +125,7 @@ def test_the_unused_triangle_does_not_matter(array):
 def test_results_that_are_infinite_for_a_singular_matrix_are_overflows(array):
     singular = array([[1.0, 0], [0, 0]])
     sign, logarithm = linalg.slogdet(singular)
-    assert (float(sign), float(logarithm)) == (0, -INF)
+    assert (host(sign), host(logarithm)) == (0, -INF)
     assert report(logarithm) == [(Kind.OVERFLOW, "slogdet", 1, ())]
     for order in None, 1:
         assert_values(linalg.cond(singular, order), INF)

@@ -52,7 +52,8 @@ def test_each_matrix_of_a_stack_is_judged_alone(device):
 def test_two_vectors_give_a_scalar(device, function):
     x = sa.asarray([1e200, 1.0], device=device)
     result = function(x, x)
-    assert hash(result) == hash(INF)
+    assert_values(result, INF)
+    assert result._scalar
     assert report(result) == [(Kind.OVERFLOW, function.__name__, 1, ())]
 
 

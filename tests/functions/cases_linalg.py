@@ -74,6 +74,7 @@ CASES = [
     close(linalg.lstsq, TALL, floats(5, 2)).expect(waits=True),
     close(linalg.lstsq, FLAT, integers(4), 1e-10).expect(waits=True),
     close(linalg.lstsq, TALL.T, V),
+    close(linalg.lstsq, TALL.T, V, np.array(1e-10)).expect(waits=True),
     refused(LinAlgError, linalg.lstsq, TALL, V),
     close(linalg.cholesky, positive(3, 3)),
     close(linalg.cholesky, np.tril(positive(2, 40, 40))),

@@ -9,12 +9,19 @@ from safearray._cpu.flags import quietly
 from safearray._dispatch.casts import cast
 from safearray._dispatch.devices import CPU
 from safearray._dispatch.operands import unwrap
-from safearray._dispatch.tracked import deliver, wrap
+from safearray._dispatch.tracked import Tracked, deliver, wrap
 from safearray._dispatch.witnesses import Witnesses, examine
 from safearray._ops.dtypes import DType, Raw, native, require_supported
 from safearray._ops.rules import Family
 from safearray._status.history import CLEAN, merge
 from safearray._status.origin import recorded_as
+
+
+def as_float(option: Any) -> float | None:
+    """A scalar keyword on the host. It is an operand too, so its history is not lost."""
+    return (
+        None if option is None else float(option._data if isinstance(option, Tracked) else option)
+    )
 
 
 class Call:

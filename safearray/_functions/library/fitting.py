@@ -7,7 +7,7 @@ import numpy as np
 
 from safearray._dispatch.witnesses import Look
 from safearray._functions.library import cusolver
-from safearray._functions.library.calls import Call
+from safearray._functions.library.calls import Call, as_float
 from safearray._functions.library.matrices import DOUBLE, common_type, in_double
 from safearray._functions.registry import Group, implements
 from safearray._ops.dtypes import Raw, is_inexact
@@ -18,7 +18,7 @@ def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:
     call = Call("interp", x, xp, fp, left, right, period)
-    period = None if period is None else float(period)
+    period = as_float(period)
     x, nodes, values, left, right, _ = call.arrays
     if call.on_cpu:
         result = call.run(np.interp, x, nodes, values, left, right, period)
@@ -56,9 +56,9 @@ def _interpolate_on_gpu(call: Call, period: float | None) -> Raw:
 def polyfit(
     x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: Any = None, cov: Any = False
 ) -> Any:
-    call = Call("polyfit", x, y, w)
-    x, y, w = call.arrays
-    options = int(deg), None if rcond is None else float(rcond), full, w, cov
+    call = Call("polyfit", x, y, w, rcond)
+    x, y, w, _ = call.arrays
+    options = int(deg), as_float(rcond), full, w, cov
     if call.on_cpu:
         fit = call.run(np.polyfit, x, y, *options)
     else:

@@ -11,7 +11,7 @@ from safearray._dispatch import views
 from safearray._dispatch.creation import as_tracked
 from safearray._dispatch.witnesses import Look
 from safearray._functions.library import cusolver
-from safearray._functions.library.calls import Call
+from safearray._functions.library.calls import Call, as_float
 from safearray._functions.library.matrices import (
     MATRIX,
     by_matrix,
@@ -139,7 +139,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     call = Call("lstsq", a, b, rcond)
     a, b, _ = call.arrays
-    rcond = None if rcond is None else float(rcond)
+    rcond = as_float(rcond)
     if call.on_cpu:
         results = call.run(np.linalg.lstsq, a, b, rcond)
     else:
