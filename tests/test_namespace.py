@@ -127,12 +127,12 @@ def test_plain_arguments_are_checked(device, xp):
 
 
 def test_a_plain_target_is_warned_of(device, xp):
-    target = xp.zeros(2)
+    target = xp.ones(2)
     with pytest.warns(sa.NumericsWarning, match="out of bounds"):
         sa.add.at(target, [0, 5], 1)
     with pytest.warns(sa.NumericsWarning, match="divide by zero"):
         assert sa.divide(target, 0.0, out=target) is target
-    assert_values(sa.asarray(target), [np.inf, np.nan])
+    assert_values(sa.asarray(target), [np.inf, np.inf])
 
 
 def test_the_standards_spellings(device):
