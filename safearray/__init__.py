@@ -39,6 +39,7 @@ from safearray._functions.creation.loaded import (
     loadtxt,
 )
 from safearray._functions.creation.ranges import arange
+from safearray._holders import errors
 from safearray._namespace.extras import *
 from safearray._namespace.functions import *
 from safearray._namespace.standard import (
@@ -61,8 +62,8 @@ __array_api_version__ = "2025.12"
 __all__ = [
     # Our own.
     "Errors", "Fault", "Kind", "NumericsError", "NumericsWarning", "SafeArray", "all_finite",
-    "check_numerics", "contains_inf", "contains_nan", "default_device", "ignore", "strict",
-    "watch",
+    "check_numerics", "contains_inf", "contains_nan", "default_device", "errors", "ignore",
+    "strict", "watch",
     # NumPy's and the standard's.
     "False_", "True_", "__array_api_version__", "__array_namespace_info__", "abs", "absolute",
     "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append",
