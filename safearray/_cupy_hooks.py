@@ -1,0 +1,121 @@
+"""CuPy's undocumented hooks, through which its kernels reach arrays that are not its own."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+_SCATTERS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "max": np.maximum,
+    "min": np.minimum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+# The ufuncs behind some of CuPy's functions. They take the leading arguments of NumPy's.
+_INNER_UFUNCS: dict[str, Callable[..., Any]] = {
+    "cupy_angle": np.angle,
+    "cupy_clip": np.clip,
+    "cupy_is_close": np.isclose,
+    "cupy_is_close_complex": np.isclose,
+    "cupy_round": np.round,
+    "cupy_where": np.where,
+}
+_REDUCTIONS: dict[str, Callable[..., Any]] = {
+    f"cupy_{name}{variant}": getattr(np, name)
+    for name in (
+        *("all", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod", "sum"),
+        *("nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanprod", "nansum"),
+    )
+    for variant in ("", "_with_dtype", "_complex_dtype")
+}
+
+
+class CupyHooks:
+    """Turns a call of one of CuPy's kernels into the NumPy call of the same meaning.
+
+    That call goes straight to this object's `__array_ufunc__` or `__array_function__`. NumPy
+    would offer it first to a CuPy array among the operands, which would send it back here.
+    """
+
+    __slots__ = ()
+
+    def _run_cupy_kernel(self, kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Stand in for `kernel(*args, **kwargs)`, where NumPy has no such call."""
+        raise NotImplementedError
+
+    def __cupy_override_elementwise_kernel__(self, kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        function = _numpy_version(kernel)
+        if function is None:
+            return self._run_cupy_kernel(kernel, args, kwargs)
+        inputs, options = args[: kernel.nin], _numpy_options(kernel, args, kwargs)
+        if isinstance(function, np.ufunc):
+            return _call_ufunc(self, function, "__call__", *inputs, **options)
+        if "out" in options:
+            (options["out"],) = options["out"]
+            if function in (np.i0, np.sinc):  # ufuncs in CuPy alone
+                return self._run_cupy_kernel(kernel, args, kwargs)
+        return _call_function(self, function, *inputs, **options)
+
+    def __cupy_override_reduction_kernel__(
+        self, kernel: Any, axis: Any, dtype: Any, out: Any, keepdims: bool
+    ) -> Any:
+        given = {"dtype": dtype, "out": out}
+        options = {name: value for name, value in given.items() if value is not None}
+        options.update(axis=axis, keepdims=keepdims)
+        if kernel.name not in _REDUCTIONS:
+            return self._run_cupy_kernel(kernel, (self,), options)
+        return _call_function(self, _REDUCTIONS[kernel.name], self, **options)
+
+    def _scatter_op(self, indices: Any, values: Any, op: str) -> None:
+        _call_ufunc(self, _SCATTERS[op], "at", self, indices, values)
+
+    def _add_reduceat(self, indices: Any, axis: int, dtype: Any, out: Any) -> Any:
+        options = {} if out is None else {"out": (out,)}
+        return _call_ufunc(
+            self, np.add, "reduceat", self, indices, axis=axis, dtype=dtype, **options
+        )
+
+
+def _numpy_version(kernel: Any) -> Callable[..., Any] | None:
+    cupy, name = sys.modules["cupy"], kernel.name.removeprefix("cupy_")
+    if not isinstance(kernel, cupy.ufunc):
+        return None
+    if getattr(cupy, name, None) is kernel:
+        return getattr(np, name, None)
+    return _INNER_UFUNCS.get(kernel.name)
+
+
+def _numpy_options(ufunc: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The keywords as `__array_ufunc__` takes them, with the outputs in a tuple."""
+    options = {name: value for name, value in kwargs.items() if value is not None}
+    if "_where" in options:
+        options["where"] = options.pop("_where")
+    outs, keyword = tuple(args[ufunc.nin :]), options.pop("out", None)
+    if keyword is not None:
+        if outs:
+            raise ValueError("cannot specify 'out' as both a positional and keyword argument")
+        outs = keyword if isinstance(keyword, tuple) else (keyword,)
+    if len(args) < ufunc.nin or len(outs) > ufunc.nout:
+        raise TypeError(f"{ufunc.name} takes {ufunc.nin} inputs and up to {ufunc.nout} outputs")
+    if any(out is not None for out in outs):
+        options["out"] = outs + (None,) * (ufunc.nout - len(outs))
+    return options
+
+
+def _call_ufunc(x: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+    return _handled(x.__array_ufunc__(ufunc, method, *inputs, **options), ufunc)
+
+
+def _call_function(x: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return _handled(x.__array_function__(function, (type(x),), args, kwargs), function)
+
+
+def _handled(result: Any, function: Callable[..., Any]) -> Any:
+    if result is NotImplemented:
+        name = function.__name__
+        raise TypeError(f"cupy.{name} does not support these operands; call numpy.{name}")
+    return result
