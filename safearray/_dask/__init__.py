@@ -1,0 +1,1 @@
+"""SafeArray as a Dask chunk. Only `protocols` can be imported without Dask."""
