@@ -129,10 +129,12 @@ if _typing.TYPE_CHECKING:
     from numpy import polynomial as polynomial
     from numpy import testing as testing
 
+    from safearray import dask as dask
     from safearray import random as random
 else:
 
     def __getattr__(name):
-        if name not in ("polynomial", "random", "testing"):
+        if name not in ("dask", "polynomial", "random", "testing"):
             raise AttributeError(f"module 'safearray' has no attribute {name!r}")
-        return _importlib.import_module("safearray.random" if name == "random" else f"numpy.{name}")
+        package = "numpy" if name in ("polynomial", "testing") else "safearray"
+        return _importlib.import_module(f"{package}.{name}")

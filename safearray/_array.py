@@ -11,7 +11,9 @@ import numpy as np
 
 from safearray._attributes import Attributes
 from safearray._conversions import Conversions
+from safearray._dask.protocols import DaskProtocols
 from safearray._dispatch import casts, creation, dlpack, export, indexing
+from safearray._dispatch.dask_contact import decline
 from safearray._dispatch.devices import backend_named
 from safearray._dispatch.operands import is_foreign, is_foreign_type
 from safearray._dispatch.protocols import ROUTED_TYPES, apply_ufunc
@@ -27,7 +29,7 @@ from safearray._status.reactions import noticed
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
-class SafeArray(Attributes, Conversions, Methods, Operators):
+class SafeArray(Attributes, Conversions, DaskProtocols, Methods, Operators):
     """A NumPy or CuPy array that remembers the faults in the computation behind it.
 
     Parameters
@@ -95,12 +97,12 @@ class SafeArray(Attributes, Conversions, Methods, Operators):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if ufunc.signature and ufunc in FUNCTIONS:  # matmul and its kin, which have no methods
             foreign = any(map(is_foreign, (*inputs, *options.get("out", ()))))
-            return NotImplemented if foreign else run(ufunc, *inputs, **options)
+            return decline(ufunc, inputs, options) if foreign else run(ufunc, *inputs, **options)
         return apply_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if any(map(is_foreign_type, types)):
-            return NotImplemented
+            return decline(function, args, kwargs)
         if function in TAKE_LIKE:
             return run(function, *args, **kwargs, like=self)
         return run(function, *args, **kwargs)

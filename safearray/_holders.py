@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from safearray._dask.history import computed_histories, is_dask_array
 from safearray._dispatch.tracked import Tracked
 from safearray._status.errors import Errors
 from safearray._status.history import merge_all
@@ -31,13 +32,15 @@ def errors(obj: Any) -> Errors:
     obj : object
         A SafeArray, or whatever holds some, at any depth: tuples, lists, mappings, dataclasses,
         and objects that keep them as attributes, such as named results and fitted models.
-        Plain arrays and numbers have no history, and add nothing.
+        Plain arrays and numbers have no history, and add nothing. A Dask array is computed,
+        and only its history is brought back.
     """
-    found: Errors = noticed(merge_all(x._register.history for x in _arrays_in(obj)).read())
+    arrays = computed_histories(list(_arrays_in(obj)))
+    found: Errors = noticed(merge_all(x._register.history for x in arrays).read())
     return found
 
 
-def _arrays_in(obj: Any) -> Iterator[Tracked]:
+def _arrays_in(obj: Any) -> Iterator[Any]:
     seen: dict[int, Any] = {}  # holds the objects too, or a temporary's id could be reused
     waiting = [obj]
     while waiting:
@@ -45,7 +48,7 @@ def _arrays_in(obj: Any) -> Iterator[Tracked]:
         if type(item) in _SCALARS or id(item) in seen:
             continue
         seen[id(item)] = item
-        if isinstance(item, Tracked):
+        if isinstance(item, Tracked) or is_dask_array(item):
             yield item
         elif not isinstance(item, _CODE):
             waiting.extend(_parts(item))

@@ -1,1 +1,1 @@
-"""SafeArray as a Dask chunk. Only `protocols` can be imported without Dask."""
+"""SafeArray as a Dask chunk. Of these modules, only `registrations` loads Dask."""

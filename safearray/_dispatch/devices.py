@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from safearray._cpu.backend import CpuBackend
 from safearray._cuda.backend import CudaBackend
 from safearray._cuda.runtime import Platform, load_platform
+from safearray._dispatch import dask_contact
 
 Backend = CpuBackend | CudaBackend
 
@@ -34,6 +35,7 @@ class Gpus:
 
     def open(self, index: int | None) -> CudaBackend:
         """The backend of a GPU; with None, of the current one."""
+        dask_contact.register()  # a task may make a GPU array and at once use it as a chunk
         if index is None:
             if not self._backends:
                 self.platform.device_count()  # explains a missing driver

@@ -13,7 +13,7 @@ Chunk = tuple[int, ...]
 INFERENCE = frozenset({"apply_infer_dtype", "compute_meta", "meta_from_array", "partial_reduce"})
 
 
-def is_inferring() -> bool:
+def dask_is_inferring() -> bool:
     frame: FrameType | None = sys._getframe(1) if "dask" in sys.modules else None
     while frame is not None:
         if frame.f_code.co_name in INFERENCE and _module(frame).startswith("dask.array."):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ class Errors:
 
     Of the faults with one file, line, operation, kind and chunk, the earliest is kept. So are
     at most 64 in all; `kinds`, `nan` and `inf` also cover the ones that were dropped.
+    The faults of a Dask computation come chunk by chunk, in index order.
     """
 
     __slots__ = ("_faults", "_inf", "_kinds", "_nan", "_truncated")
@@ -128,9 +130,16 @@ def collect(faults: Iterable[Fault], earlier: Iterable[Errors] = ()) -> Errors:
         earliest.setdefault(
             (fault.filename, fault.lineno, fault.op, fault.kind, fault.chunk), fault
         )
-    merged._faults = tuple(earliest.values())[:LIMIT]
+    merged._faults = tuple(_chunk_by_chunk(earliest.values()))[:LIMIT]
     merged._truncated |= len(earliest) > LIMIT
     return merged
+
+
+def _chunk_by_chunk(faults: Iterable[Fault]) -> Iterator[Fault]:
+    """The order in which chunks ran is chance, and must not decide a report."""
+    for _, run in itertools.groupby(faults, lambda fault: fault.chunk is None):
+        # Fewer axes come later: they are what a reduction leaves.
+        yield from sorted(run, key=lambda fault: (-len(fault.chunk or ()), fault.chunk or ()))
 
 
 class NumericsError(FloatingPointError):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from safearray._status.callsite import Site, find_site, locate
 from safearray._status.controls import CONTROLS, Controls
+from safearray._status.dask_stack import Chunk, running_chunk
 from safearray._status.errstate import ERRSTATE, modes_of
 from safearray._status.fault import Fault, Kind
 
@@ -55,15 +56,16 @@ class _Label(NamedTuple):
 _NO_LABEL = _Label()
 _label: ContextVar[_Label] = ContextVar("safearray_label", default=_NO_LABEL)
 
-Origin = tuple[Site, int, _Label, Controls, object]
+Origin = tuple[Site, int, _Label, Controls, object, Chunk | None]
 
-_frame, _clock = sys._getframe, time.perf_counter_ns
+_frame, _modules, _clock = sys._getframe, sys.modules, time.perf_counter_ns
 _get_label, _get_controls, _get_errstate = _label.get, CONTROLS.get, ERRSTATE.get
 
 
 def capture_origin() -> Origin:
     """Note the running operation. This frame and the three above must be safearray's own."""
-    return find_site(_frame(4)), _clock(), _get_label(), _get_controls(), _get_errstate(None)
+    chunk = running_chunk() if "dask" in _modules else None
+    return find_site(_frame(4)), _clock(), _get_label(), _get_controls(), _get_errstate(None), chunk
 
 
 @contextlib.contextmanager
@@ -88,7 +90,7 @@ def at_one_moment() -> contextlib.AbstractContextManager[None]:
 
 def make_faults(origin: Origin, step: int, check: Check, counts: Iterable[Count]) -> list[Fault]:
     """The faults that `counts` stand for, in the operation's check number `step`."""
-    site, started, label, controls, errstate = origin
+    site, started, label, controls, errstate, chunk = origin
     op = label.op or check.op
     if isinstance(op, Traced):
         op, site, step = op
@@ -107,6 +109,7 @@ def make_faults(origin: Origin, step: int, check: Check, counts: Iterable[Count]
             nan=count.nan,
             inf=count.inf,
             message=label.message,
+            chunk=chunk,
             _time=moment + step * len(Kind) + count.kind.value.bit_length(),
             _noticed=count.kind in unwarned,
         )
