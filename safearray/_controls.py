@@ -32,6 +32,11 @@ def _as_kinds(kinds: Any) -> Kind:
     raise error(f"unknown kind {kinds!r}; the kinds are {', '.join(Kind.__members__)}")
 
 
+def _is_function(argument: Any) -> bool:
+    """Whether a control was used as a bare decorator, with no parentheses."""
+    return callable(argument) and not isinstance(argument, type)
+
+
 class _Setting:
     """A context manager and decorator that makes some kinds strict and others ignored."""
 
@@ -84,7 +89,7 @@ def strict(kinds: Any = None) -> Any:
     kinds : Kind, str or an iterable of them, optional
         By default, every kind.
     """
-    return strict()(kinds) if callable(kinds) else _Setting(strict=_as_kinds(kinds))
+    return strict()(kinds) if _is_function(kinds) else _Setting(strict=_as_kinds(kinds))
 
 
 @overload
@@ -101,7 +106,7 @@ def ignore(kinds: Any = None) -> Any:
     kinds : Kind, str or an iterable of them, optional
         By default, every kind.
     """
-    return ignore()(kinds) if callable(kinds) else _Setting(ignored=_as_kinds(kinds))
+    return ignore()(kinds) if _is_function(kinds) else _Setting(ignored=_as_kinds(kinds))
 
 
 class watch:

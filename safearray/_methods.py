@@ -1,15 +1,18 @@
 """The methods that a SafeArray has in common with an ndarray. Most are NumPy's functions."""
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from safearray._dask.protocols import Shard
 from safearray._dispatch import casts, export, indexing, views
 from safearray._dispatch.operands import is_foreign
 from safearray._dispatch.tracked import Tracked
 from safearray._functions.registry import run
+from safearray._status.dask_stack import is_cutting_shards
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -80,7 +83,9 @@ class Methods(Tracked):
     conj = conjugate
 
     def copy(self, order: str = "C") -> Any:
-        return casts.copy_of(self, order)
+        copy = casts.copy_of(self, order)
+        sent = "distributed" in sys.modules and is_cutting_shards(sys._getframe(1))
+        return Shard(copy) if sent else copy
 
     def fill(self, value: Any) -> None:
         if np.ndim(value):
@@ -110,7 +115,7 @@ class Methods(Tracked):
         indexing.setitem(self, ..., run(np.sort, self, operator.index(axis), *args, **kwargs))
 
     def take(self, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
-        return indexing.take(self, indices, axis, out, mode)
+        return run(np.take, self, indices, axis, out, mode)
 
     def transpose(self, *axes: Any) -> Any:
         return views.transpose(self, axes[0] if len(axes) == 1 else axes or None)

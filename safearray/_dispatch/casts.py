@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from safearray._dispatch.devices import CPU, Backend
-from safearray._dispatch.tracked import Tracked, warn, wrap
+from safearray._dispatch.tracked import Tracked, deliver, warn
 from safearray._ops.dtypes import DType, Raw, is_inexact, limits, native, require_supported
 from safearray._ops.lowering import lower_cast
 from safearray._ops.program import Program
-from safearray._status.history import CLEAN, History, merge
+from safearray._status.history import CLEAN, History
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -61,7 +61,9 @@ def astype(
     result, own = cast(x._backend, data, dtype, order)
     if dtype != native(dtype) and x._backend is CPU:
         result = result.astype(dtype)
-    return wrap(result, x._backend, merge(x._register.history, own), x._scalar)
+    converted = deliver(result, x._backend, x._register.history, own)
+    converted._scalar = x._scalar
+    return converted
 
 
 def is_laid_out(data: Raw, order: str) -> bool:

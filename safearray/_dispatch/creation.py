@@ -8,7 +8,7 @@ import numpy as np
 from safearray._dispatch import devices
 from safearray._dispatch.casts import as_dtype, as_order, astype, cast, is_laid_out
 from safearray._dispatch.devices import CPU, Backend, backend_named, default_backend
-from safearray._dispatch.tracked import Tracked, wrap
+from safearray._dispatch.tracked import Tracked, deliver, wrap
 from safearray._ops.dtypes import DType, require_supported
 from safearray._status.history import CLEAN, merge
 
@@ -90,7 +90,9 @@ def from_literal(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:
             raise TypeError(f"cannot convert Python complex numbers to {dtype}")
         data, history = cast(CPU, data, dtype)
     backend = backend or default_backend()
-    return wrap(backend.from_host(data), backend, history)
+    x = deliver(backend.from_host(data), backend, CLEAN, history)
+    x._scalar = False
+    return x
 
 
 def _leaf_types(obj: Any) -> set[type]:

@@ -10,6 +10,7 @@ from safearray._dispatch.creation import asarray
 from safearray._dispatch.indexing import getitem, setitem
 from safearray._dispatch.operands import is_scalar
 from safearray._dispatch.views import reshape
+from safearray._status.reactions import as_one_operation
 
 
 class Flat:
@@ -39,6 +40,9 @@ class Flat:
         return copy_of(selected) if selected._register is self.base._register else selected
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        as_one_operation(self._assign, key, value)
+
+    def _assign(self, key: Any, value: Any) -> None:
         base = self.base
         if _is_position(key):
             return setitem(base, self._coordinates(key), value)

@@ -27,7 +27,7 @@ from safearray._ops.selection import Selection
 from safearray._ops.table import OPS, Op
 from safearray._status.fault import Kind
 from safearray._status.history import CLEAN, History, merge
-from safearray._status.reactions import is_strict_about, react
+from safearray._status.reactions import as_one_operation, is_strict_about, react
 
 
 def getitem(x: Tracked, key: Any, op: str = "getitem") -> Any:
@@ -43,6 +43,13 @@ def getitem(x: Tracked, key: Any, op: str = "getitem") -> Any:
 
 
 def setitem(x: Tracked, key: Any, value: Any) -> None:
+    if isinstance(value, SEQUENCES):  # whose conversion is a step that can fault
+        as_one_operation(_assign, x, key, value)
+    else:
+        _assign(x, key, value)
+
+
+def _assign(x: Tracked, key: Any, value: Any) -> None:
     as_target(x)
     parsed, backend, dtype = parse(x, key), x._backend, native(x._data.dtype)
     if isinstance(value, SEQUENCES):
@@ -75,7 +82,7 @@ def setitem(x: Tracked, key: Any, value: Any) -> None:
 def scatter(backend: Backend, update: Update, selection: Selection, values: list[Raw]) -> History:
     """Under `strict`, a bad index raises before anything is written, as in NumPy."""
     if is_strict_about(Kind.OUT_OF_BOUNDS) and selection.indices:
-        react(backend.check_bounds(selection, update.name))
+        react(backend.check_bounds(selection, update.name), at_once=True)
     return backend.scatter(update, selection, values)
 
 

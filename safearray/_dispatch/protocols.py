@@ -7,12 +7,14 @@ import numpy as np
 
 from safearray._dispatch import reductions, routes
 from safearray._dispatch.creation import SEQUENCES, adopt, from_literal
+from safearray._dispatch.dask_contact import decline
 from safearray._dispatch.foreign import foreign_op, run_foreign
 from safearray._dispatch.indexing import at
 from safearray._dispatch.operands import is_foreign, unwrap
 from safearray._dispatch.ufuncs import call, call_with_options
 from safearray._ops.table import OPS
 from safearray._status.origin import recorded_as
+from safearray._status.reactions import as_one_operation
 
 # The class of arrays joins these once it is defined.
 ROUTED_TYPES: set[type] = set(routes.SCALAR_TYPES)
@@ -35,14 +37,14 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, An
     operands = inputs[::2] if method in ("at", "reduceat") else inputs
     for x in (*operands, *options["out"]) if "out" in options else operands:
         if is_foreign(x):
-            return NotImplemented
+            return decline(getattr(ufunc, method), inputs, options)
     if method == "__call__" and op is not None:
         return call_with_options(op, inputs, **options) if options else call(op, inputs)
     if method == "outer":
         with recorded_as(f"{ufunc.__name__}.outer"):
             return apply_ufunc(ufunc, "__call__", _crossed(inputs), options)
     if op is not None:
-        return _METHODS[method](op, *inputs, **options)
+        return as_one_operation(_METHODS[method], op, *inputs, **options)
     if method == "__call__" and ufunc.signature is None:
         return call_with_options(foreign_op(ufunc), inputs, engine=run_foreign, **options)
     raise TypeError(

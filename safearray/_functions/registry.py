@@ -4,6 +4,10 @@ import enum
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from safearray._status.reactions import as_one_operation
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -39,6 +43,9 @@ UNSUPPORTED = {
     "numpy.lib.recfunctions": "structured records",
 }
 
+# These run the user's own code, in which `strict` raises from each operation.
+_CALL_BACK = {np.apply_along_axis, np.apply_over_axes, np.fromfunction, np.pad, np.piecewise}
+
 
 def why_unsupported(function: Callable[..., Any]) -> str | None:
     module = function.__module__
@@ -63,4 +70,7 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         name = f"{function.__module__}.{function.__name__}"
         reason = why_unsupported(function) or "x.unwrap() gives the array without its history"
         raise TypeError(f"safearray does not support {name}: {reason}")
-    return FUNCTIONS[function].implementation(*args, **kwargs)
+    implementation = FUNCTIONS[function].implementation
+    if function in _CALL_BACK:
+        return implementation(*args, **kwargs)
+    return as_one_operation(implementation, *args, **kwargs)

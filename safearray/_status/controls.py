@@ -16,6 +16,8 @@ class Controls(NamedTuple):
     # Each is given the history of every operation's own faults.
     watchers: tuple[Callable[[Any], None], ...] = ()
     recording: bool = True
+    # Inside a function of several steps: the histories that `strict` will judge at its end.
+    held: list[Any] | None = None
     outer: Controls | None = None  # what leaving the block restores
 
 

@@ -1,6 +1,7 @@
 """Reads NumPy's floating-point error settings, cheaply enough to do so on every call."""
 
 import functools
+import operator
 from contextvars import Context, ContextVar
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from safearray._status.fault import NO_KINDS, Kind
 
 _CATEGORIES = {"divide": Kind.DIVIDE_BY_ZERO, "over": Kind.OVERFLOW, "invalid": Kind.INVALID}
+_pick_modes = operator.itemgetter(*_CATEGORIES)
 
 
 def _find_variable() -> ContextVar[Any]:
@@ -23,26 +25,36 @@ ERRSTATE = _find_variable()
 
 
 class Modes(NamedTuple):
-    """What `np.errstate` asks for."""
+    """What `np.errstate` asks for. The kinds that are left out warn, which is the default."""
 
-    of: dict[Kind, str]
+    raised: Kind
+    handled: dict[Kind, str]  # "call", "print" or "log"
+    unwarned: Kind
+    waits: bool  # whether some kind needs a response from the operation itself
     handler: Any
 
-    def kinds(self, *modes: str) -> Kind:
-        return Kind(sum(kind.value for kind, mode in self.of.items() if mode in modes))
 
-    @property
-    def unwarned(self) -> Kind:
-        return self.kinds("ignore", "call", "print", "log") if self.of else NO_KINDS
+_DEFAULT = Modes(NO_KINDS, {}, NO_KINDS, False, None)
 
 
 @functools.lru_cache(64)
 def modes_of(state: object) -> Modes:
-    """The modes in a value of `ERRSTATE`, leaving out the default, "warn"."""
+    """The modes in a value of `ERRSTATE`."""
     if state is None:
-        return Modes({}, None)
+        return _DEFAULT
     context = Context()
     context.run(ERRSTATE.set, state)
-    modes: Any = context.run(np.geterr)
-    of = {kind: modes[name] for name, kind in _CATEGORIES.items() if modes[name] != "warn"}
-    return Modes(of, context.run(np.geterrcall))
+    modes = _modes_named(*_pick_modes(context.run(np.geterr)))
+    return modes._replace(handler=context.run(np.geterrcall)) if modes.handled else modes
+
+
+@functools.cache
+def _modes_named(*names: str) -> Modes:
+    """Cached apart, because every `with np.errstate` makes a new value."""
+    of = dict(zip(_CATEGORIES.values(), names, strict=True))
+    raised, ignored = (
+        Kind(sum(kind.value for kind in of if of[kind] == mode)) for mode in ("raise", "ignore")
+    )
+    handled = {kind: mode for kind, mode in of.items() if mode in ("call", "print", "log")}
+    unwarned = functools.reduce(Kind.__or__, handled, ignored)
+    return Modes(raised, handled, unwarned, bool(raised or handled), None)

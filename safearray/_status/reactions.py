@@ -1,15 +1,19 @@
 """What a fault sets off besides entering a register: watches, exceptions and warnings."""
 
+import functools
 import sys
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
-from safearray._status.controls import CONTROLS
+from safearray._status.controls import CONTROLS, pop, push
+from safearray._status.dask_stack import dask_is_inferring
 from safearray._status.errors import Errors, NumericsWarning, collect
 from safearray._status.errstate import ERRSTATE, Modes, modes_of
-from safearray._status.fault import Fault, Kind
-from safearray._status.history import History
+from safearray._status.fault import NO_KINDS, Fault, Kind
+from safearray._status.history import History, merge_all
+
+T = TypeVar("T")
 
 # The words and the flag that NumPy gives to an error handler.
 _AS_IN_NUMPY = {
@@ -17,27 +21,56 @@ _AS_IN_NUMPY = {
     Kind.OVERFLOW: ("overflow", 2),
     Kind.INVALID: ("invalid value", 8),
 }
-# Dask finds a function's dtype by running it on zeros, under one of these.
-DASK_INFERENCE = frozenset({"apply_infer_dtype", "compute_meta"})
 
 _MOST_REMEMBERED_WARNINGS = 1000
 _shown: dict[Any, Any] = {}
 
 
-def react(own: History) -> None:
+def react(own: History, at_once: bool = False) -> None:
     """Apply the controls in force to the faults that an operation has just made."""
     controls, state = CONTROLS.get(), ERRSTATE.get(None)
-    explicit = controls.strict
-    modes = None if state is None else modes_of(state)
-    waits = explicit or (modes and modes.kinds("raise", "call", "print", "log"))
-    if not (waits or controls.watchers) or ("dask" in sys.modules and dask_is_inferring()):
+    waits = controls.strict is not NO_KINDS or (state is not None and modes_of(state).waits)
+    if not (waits or controls.watchers) or dask_is_inferring():
         return
     for watcher in controls.watchers:
         watcher(own)
-    if waits and (errors := own.read()):
-        raising = explicit | modes.kinds("raise") if modes else explicit
-        if modes:
-            _call_handlers(modes, (fault for fault in errors if fault.kind not in raising))
+    if waits:
+        if controls.held is None or at_once:
+            _enforce(own)
+        else:
+            controls.held.append(own)
+
+
+def as_one_operation(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Run a function of several steps to its end before raising, so that its output is written."""
+    controls, state = CONTROLS.get(), ERRSTATE.get(None)
+    waits = controls.strict is not NO_KINDS or (state is not None and modes_of(state).waits)
+    if not waits or controls.held is not None:
+        return function(*args, **kwargs)
+    push(held=[])
+    try:
+        result = function(*args, **kwargs)
+        _enforce_held()
+        return result
+    finally:
+        pop()
+
+
+def _enforce_held() -> None:
+    if held := CONTROLS.get().held:
+        own = merge_all(held)
+        held.clear()
+        _enforce(own)
+
+
+def _enforce(own: History) -> None:
+    """Wait for the faults, and raise or call NumPy's handler as the settings ask."""
+    controls, modes = CONTROLS.get(), modes_of(ERRSTATE.get(None))
+    raising = controls.strict | modes.raised
+    if functools.reduce(Kind.__or__, modes.handled, raising) in controls.ignored:
+        return
+    if errors := own.read():
+        _call_handlers(modes, [fault for fault in errors if fault.kind not in raising])
         collect(noticed([fault for fault in errors if fault.kind in raising])).raise_if_any()
 
 
@@ -46,23 +79,12 @@ def is_strict_about(kind: Kind) -> bool:
     return kind in controls.strict and controls.recording
 
 
-def dask_is_inferring() -> bool:
-    frame: Any = sys._getframe()
-    while frame is not None:
-        if frame.f_code.co_name in DASK_INFERENCE:
-            return str(frame.f_globals.get("__name__")).startswith("dask.")
-        frame = frame.f_back
-    return False
-
-
 def _call_handlers(modes: Modes, faults: Iterable[Fault]) -> None:
-    handled = [
-        f for f in faults if f.kind in modes.kinds("call", "print", "log") and not f._handled
-    ]
+    handled = [fault for fault in faults if fault.kind in modes.handled and not fault._handled]
     flags = sum({_AS_IN_NUMPY[fault.kind][1] for fault in handled})
     for fault in handled:
         object.__setattr__(fault, "_handled", True)  # once, however many results share it
-        words, mode = _AS_IN_NUMPY[fault.kind][0], modes.of[fault.kind]
+        words, mode = _AS_IN_NUMPY[fault.kind][0], modes.handled[fault.kind]
         line = f"Warning: {words} encountered in {fault.op}\n"
         if mode == "print":
             sys.stderr.write(line)
@@ -83,8 +105,9 @@ def noticed(faults: Any) -> Any:
 
 def warn_of(errors: Errors, destination: str) -> None:
     """Warn of each fault that nobody has noticed, at the line where it arose."""
+    _enforce_held()  # an exception outranks a warning
     unnoticed = [fault for fault in errors if not fault._noticed]
-    if not unnoticed or ("dask" in sys.modules and dask_is_inferring()):
+    if not unnoticed or dask_is_inferring():
         return
     if len(_shown) > _MOST_REMEMBERED_WARNINGS:
         _shown.clear()

@@ -41,6 +41,14 @@ def on_host(obj: Any) -> Any:
     return type(obj)(map(on_host, obj)) if type(obj) in (list, tuple) else obj
 
 
+def peek(obj: Any) -> Any:
+    """As `on_host` with no warning, for an argument whose history the result inherits."""
+    if is_array(obj):
+        x = adopt(obj)
+        return x._backend.to_host(x._data)
+    return type(obj)(map(peek, obj)) if type(obj) in (list, tuple) else obj
+
+
 def history_in(*objects: Any) -> History:
     """The joint history of the SafeArrays among some arguments."""
     history = CLEAN

@@ -16,7 +16,7 @@ from safearray._functions.arrangement.arguments import (
     inheriting,
     is_array,
     moved,
-    on_host,
+    peek,
 )
 from safearray._functions.arrangement.shapes import broadcast_arrays, diagonal, ravel
 from safearray._functions.registry import Group, implements, run
@@ -40,7 +40,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if is_array(shift) and as_tracked(shift)._backend is not CPU:
         steps = casts.astype(as_tracked(shift), np.intp, copy=False)
         return moved(lambda xp, data, by: xp.roll(data, by, axis), x, steps)
-    return inheriting(moved(lambda xp, data: xp.roll(data, on_host(shift), axis), x), shift)
+    return inheriting(moved(lambda xp, data: xp.roll(data, peek(shift), axis), x), shift)
 
 
 def _half_turn(x: Any, axes: Any, sign: int) -> Any:
@@ -61,7 +61,7 @@ def ifftshift(x: Any, axes: Any = None) -> Any:
 
 @implements(Group.MOVEMENT, np.tile)
 def tile(A: Any, reps: Any) -> Any:
-    counts = np.broadcast_shapes(on_host(reps))
+    counts = np.broadcast_shapes(peek(reps))
     return inheriting(moved(lambda xp, data: xp.tile(data, counts), A), reps)
 
 
@@ -73,7 +73,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     axis = normalize_axis_index(axis or 0, x.ndim)
     if is_array(repeats) and as_tracked(repeats)._backend is not CPU:
         return moved(lambda xp, data, counts: xp.repeat(data, counts, axis), x, repeats)
-    counts = on_host(repeats)
+    counts = peek(repeats)
     if x._backend is CPU or type(counts) is int:
         return inheriting(moved(lambda xp, data: xp.repeat(data, counts, axis), x), repeats)
     # CuPy would upload the counts, and then wait for their sum.
@@ -82,7 +82,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 
 @implements(Group.MOVEMENT, np.resize)
 def resize(a: Any, new_shape: Any) -> Any:
-    flat, shape = ravel(a), np.broadcast_shapes(on_host(new_shape))
+    flat, shape = ravel(a), np.broadcast_shapes(peek(new_shape))
     size = math.prod(shape)
     if not flat.size or not size:
         result = moved(lambda xp, data: xp.zeros(shape, data.dtype), flat)

@@ -8,7 +8,7 @@ import numpy as np
 from safearray._dispatch.creation import as_tracked
 from safearray._dispatch.indexing import setitem
 from safearray._dispatch.operands import is_scalar
-from safearray._functions.arrangement.arguments import allocated, beside_host, inheriting, on_host
+from safearray._functions.arrangement.arguments import allocated, beside_host, inheriting, peek
 from safearray._functions.arrangement.joins import concatenate
 from safearray._functions.arrangement.shapes import broadcast_to, moveaxis
 from safearray._functions.registry import Group, implements, run
@@ -51,7 +51,7 @@ def _mirrored(skipped: int) -> Border:
 
 def _statistic(function: Callable[..., Any]) -> Border:
     def border(x: Any, width: int, length: Any) -> Any:
-        count = len(x) if length is None else min(round(float(length)), len(x))
+        count = len(x) if length is None else min(round(float(peek(length))), len(x))
         if count < 0:
             raise ValueError("stat_length can't contain negative values")
         value = run(function, x[len(x) - count :], 0, keepdims=True)
@@ -124,7 +124,7 @@ def _widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
         for axis, width in pad_width.items():
             listed[axis] = np.broadcast_to(width, 2)
         pad_width = listed
-    widths = np.asarray(on_host(pad_width))
+    widths = np.asarray(peek(pad_width))
     if widths.dtype.kind != "i":
         raise TypeError("`pad_width` must be of integral type.")
     if (widths < 0).any():

@@ -13,7 +13,7 @@ from safearray._functions.arrangement.arguments import (
     colocated,
     inheriting,
     moved,
-    on_host,
+    peek,
     scalar_if_0d,
 )
 from safearray._functions.arrangement.selection import take_along_axis
@@ -92,7 +92,7 @@ def sort_complex(a: Any) -> Any:
 
 
 def _partitioned(name: str, x: Any, kth: Any, axis: int, kind: Any, order: Any) -> Any:
-    ranks = np.asarray(on_host(kth))
+    ranks = np.asarray(peek(kth))
     if x._backend is CPU:
         function = getattr(np, name)
         result = moved(lambda _, data: function(data, ranks, axis, kind, order), _comparable(x))

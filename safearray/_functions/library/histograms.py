@@ -60,7 +60,7 @@ def _check_sums(call: Call, totals: Raw, weights: Raw | None, add_up: Callable[[
 
     def bins(_: Look) -> list[Raw]:
         nan = call.run(add_up, np.where(np.isnan(weights), np.nan, 0))
-        return [nan, np.where(add_up(np.isinf(weights).astype(float)) > 0, np.inf, 0)]
+        return [nan, np.where(call.run(add_up, np.isinf(weights).astype(float)) > 0, np.inf, 0)]
 
     call.check(totals, bins, Family.SUM)
 
