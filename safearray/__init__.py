@@ -8,11 +8,12 @@ This module is also an array API namespace, and has NumPy's names.
 import importlib as _importlib
 import typing as _typing
 
-from safearray import fft, linalg
+from safearray import fft, linalg, special
 from safearray._array import SafeArray
 from safearray._checks import all_finite, check_numerics, contains_inf, contains_nan
 from safearray._controls import ignore, strict, watch
 from safearray._creation import asanyarray, asarray
+from safearray._cupy_kernels import call_kernel
 from safearray._dispatch.devices import default_device
 from safearray._functions.creation.converted import (
     array,
@@ -63,7 +64,7 @@ __all__ = [
     # Our own.
     "Errors", "Fault", "Kind", "NumericsError", "NumericsWarning", "SafeArray", "all_finite",
     "check_numerics", "contains_inf", "contains_nan", "default_device", "errors", "ignore",
-    "strict", "watch",
+    "strict", "watch", "call_kernel", "special",
     # NumPy's and the standard's.
     "False_", "True_", "__array_api_version__", "__array_namespace_info__", "abs", "absolute",
     "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append",

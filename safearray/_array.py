@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import GenericAlias, ModuleType
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 
 from safearray._attributes import Attributes
 from safearray._conversions import Conversions
+from safearray._cupy_hooks import CupyHooks
+from safearray._cupy_kernels import call_kernel
 from safearray._dask.protocols import DaskProtocols
 from safearray._dispatch import casts, creation, dlpack, export, indexing
 from safearray._dispatch.dask_contact import decline
@@ -29,7 +31,7 @@ from safearray._status.reactions import noticed
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
-class SafeArray(Attributes, Conversions, DaskProtocols, Methods, Operators):
+class SafeArray(Attributes, Conversions, CupyHooks, DaskProtocols, Methods, Operators):
     """A NumPy or CuPy array that remembers the faults in the computation behind it.
 
     Parameters
@@ -125,6 +127,15 @@ class SafeArray(Attributes, Conversions, DaskProtocols, Methods, Operators):
 
     def __dlpack_device__(self) -> Any:
         return self._data.__dlpack_device__()
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        with self._backend.current():  # it names the current stream
+            interface: dict[str, Any] = self._data.__cuda_array_interface__
+        return interface
+
+    def _run_cupy_kernel(self, kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        return call_kernel(kernel, *args, **kwargs)
 
     def __class_getitem__(cls, parameters: Any) -> GenericAlias:
         return GenericAlias(cls, parameters)

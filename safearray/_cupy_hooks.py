@@ -1,6 +1,5 @@
 """CuPy's undocumented hooks, through which its kernels reach arrays that are not its own."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,13 +14,16 @@ _SCATTERS: dict[str, np.ufunc] = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
-# The ufuncs behind some of CuPy's functions. They take the leading arguments of NumPy's.
-_INNER_UFUNCS: dict[str, Callable[..., Any]] = {
+# CuPy's ufuncs that are functions in NumPy. They take the leading arguments of those.
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cupy_angle": np.angle,
     "cupy_clip": np.clip,
+    "cupy_fix": np.trunc,
+    "cupy_i0": np.i0,
     "cupy_is_close": np.isclose,
     "cupy_is_close_complex": np.isclose,
     "cupy_round": np.round,
+    "cupy_sinc": np.sinc,
     "cupy_where": np.where,
 }
 _REDUCTIONS: dict[str, Callable[..., Any]] = {
@@ -56,7 +58,7 @@ class CupyHooks:
             return _call_ufunc(self, function, "__call__", *inputs, **options)
         if "out" in options:
             (options["out"],) = options["out"]
-            if function in (np.i0, np.sinc):  # ufuncs in CuPy alone
+            if function in (np.i0, np.sinc):  # which take no out in NumPy
                 return self._run_cupy_kernel(kernel, args, kwargs)
         return _call_function(self, function, *inputs, **options)
 
@@ -80,13 +82,31 @@ class CupyHooks:
         )
 
 
+def is_reduction(kernel: Any) -> bool:
+    return hasattr(kernel, "identity")
+
+
+def raw_positions(kernel: Any) -> set[int]:
+    """Which of a kernel's parameters, counting inputs and then outputs, it indexes by itself."""
+    if _is_ufunc(kernel):
+        return set()
+    return {i for i, each in enumerate((*kernel.in_params, *kernel.out_params)) if each.raw}
+
+
+def may_keep_outputs(kernel: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether a kernel can read the outputs that it is given, or leave parts of them alone."""
+    return "_where" in kwargs if _is_ufunc(kernel) else not is_reduction(kernel)
+
+
+def _is_ufunc(kernel: Any) -> bool:
+    return not hasattr(kernel, "in_params")
+
+
 def _numpy_version(kernel: Any) -> Callable[..., Any] | None:
-    cupy, name = sys.modules["cupy"], kernel.name.removeprefix("cupy_")
-    if not isinstance(kernel, cupy.ufunc):
+    if not _is_ufunc(kernel) or not kernel.name.startswith("cupy_"):
         return None
-    if getattr(cupy, name, None) is kernel:
-        return getattr(np, name, None)
-    return _INNER_UFUNCS.get(kernel.name)
+    namesake = getattr(np, kernel.name.removeprefix("cupy_"), None)
+    return namesake if isinstance(namesake, np.ufunc) else _FUNCTIONS.get(kernel.name)
 
 
 def _numpy_options(ufunc: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:

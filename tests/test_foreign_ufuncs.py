@@ -1,14 +1,21 @@
 """Ufuncs that are not NumPy's, such as scipy.special's."""
 
+import inspect
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from scipy import special
+import scipy.special
 
 import safearray as sa
 from safearray import Kind
 from tests.assertions import assert_clean, assert_values, report
 from tests.cuda.support import on_cuda
 
+# The bare ufuncs, as they are without SCIPY_ARRAY_API.
+special = SimpleNamespace(
+    **{name: inspect.unwrap(getattr(scipy.special, name)) for name in scipy.special.__all__}
+)
 nan, inf = np.nan, np.inf
 CLOSE = {"ulps": 64, "floor": 1}  # on a GPU the function is CuPy's
 

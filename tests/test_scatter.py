@@ -242,9 +242,10 @@ def test_an_index_that_aliases_the_target_is_read_first(device, ufunc):
 
 def test_a_plain_target_is_checked_and_warns(device, xp):
     target = xp.asarray(np.zeros(3))
-    np.add.at(target, [0, 0], sa.asarray([1.0, 2.0], device=device))
+    at = np.add.at if device == "cpu" else sa.add.at  # NumPy's would hand the call to CuPy
+    at(target, [0, 0], sa.asarray([1.0, 2.0], device=device))
     with pytest.warns(sa.NumericsWarning, match=r"add\.at"):
-        np.add.at(target, [1, 3], sa.asarray([4.0, 8.0], device=device))
+        at(target, [1, 3], sa.asarray([4.0, 8.0], device=device))
     with pytest.warns(sa.NumericsWarning, match=r"add\.at"):
-        np.add.at(target, sa.asarray([2, -4], device=device), 5.0)
+        at(target, sa.asarray([2, -4], device=device), 5.0)
     assert_clean(sa.asarray(target), [3, 4, 5])

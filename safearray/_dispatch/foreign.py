@@ -1,6 +1,7 @@
 """Ufuncs that are not NumPy's: their own library computes, and each result is judged by value."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from safearray._cpu.flags import quietly
 from safearray._dispatch import devices
 from safearray._dispatch.casts import cast, is_laid_out
+from safearray._dispatch.cupy_special import special_on_gpu
 from safearray._dispatch.devices import CPU, Backend
 from safearray._dispatch.witnesses import judge
 from safearray._ops.dtypes import DType, Raw
@@ -83,7 +85,7 @@ def _on_gpu(
     order: str,
 ) -> list[Raw]:
     """CuPy's ufuncs take no mask, so this computes every element and then blanks some."""
-    function, xp = _cupy_version(ufunc), backend.xp
+    function, xp = _cupy_version(backend.xp, ufunc), backend.xp
     with backend.current():
         computed = function(
             *(x if devices.is_device_array(x) else xp.full((), x[()]) for x in args)
@@ -103,15 +105,14 @@ def _on_gpu(
     return results
 
 
-def _cupy_version(ufunc: np.ufunc) -> Any:
+def _cupy_version(xp: Any, ufunc: np.ufunc) -> Any:
     name = ufunc.__name__
-    if getattr(sys.modules.get("scipy.special"), name, None) is ufunc and (
-        function := devices.gpus.platform.special_function(name)
-    ):
-        return function
-    raise NotImplementedError(
-        f'CuPy has no version of the ufunc {name}; move the operands with to_device("cpu")'
-    )
+    namesake: Any = getattr(sys.modules.get("scipy.special"), name, None)
+    if inspect.unwrap(namesake) is not ufunc:  # SCIPY_ARRAY_API puts a dispatcher around some
+        raise NotImplementedError(
+            f'CuPy has no version of the ufunc {name}; move the operands with to_device("cpu")'
+        )
+    return special_on_gpu(xp, name)
 
 
 def _write(backend: Backend, source: Raw, target: Raw, where: Raw | None) -> History:

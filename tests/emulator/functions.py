@@ -56,7 +56,7 @@ def _forward(name, function, signature=None):
 class ufunc:
     def __init__(self, function):
         self._function = function
-        self.name = self.__name__ = function.__name__
+        self.name = self.__name__ = f"cupy_{function.__name__}"
         self.nin, self.nout = function.nin, function.nout
         for method in ("accumulate", "at", "outer", "reduce", "reduceat"):
             setattr(self, method, _forward(method, getattr(function, method)))
@@ -64,6 +64,8 @@ class ufunc:
     def __call__(self, *args, **kwargs):
         for operand in args:
             if hasattr(operand, "__cupy_override_elementwise_kernel__"):
+                if self._function.signature:
+                    raise TypeError(f"Argument has incorrect type (got {type(operand).__name__})")
                 return operand.__cupy_override_elementwise_kernel__(self, *args, **kwargs)
         if unknown := kwargs.keys() - {"out", "dtype", "casting", "axes", "axis"}:
             raise TypeError(f"Wrong arguments {unknown}")
@@ -95,8 +97,8 @@ class _Namespace(ModuleType):
         real = getattr(self._real, name) if self._real else None
         if isinstance(value, ModuleType):
             value = _Namespace(f"{self.__name__}.{name}", value)
-        elif isinstance(value, np.ufunc):
-            value = ufunc(value)
+        elif callable(value) and isinstance(inspect.unwrap(value), np.ufunc):
+            value = ufunc(inspect.unwrap(value))
         elif callable(value) and not isinstance(value, type) and value is not real:
             value = _forward(name, value, _signature(real))
         setattr(self, name, value)
