@@ -21,7 +21,7 @@ from .benchmarks._libraries import CHECKED, PEERS, cupy, has_gpu, libraries, rel
 from .benchmarks._verify import find_mistake
 
 CONTESTANTS = (CHECKED, *PEERS)
-COLUMNS = ("Area", "Case", *CONTESTANTS, "Ratio", "Target", "Result")
+COLUMNS = ("Area", "Case", *CONTESTANTS, "Others", "Ratio", "Target", "Result")
 
 
 @dataclass
@@ -40,13 +40,16 @@ class Row:
             f"{self.costs[name]:.1f} {self.unit}" if name in self.costs else ""
             for name in CONTESTANTS
         ]
-        return [self.area, self.case, *costs, self.ratio, self.target, self.result]
+        rivals = [name for name in self.costs if name not in CONTESTANTS]
+        others = ", ".join(f"{name} {self.costs[name]:.1f} {self.unit}" for name in rivals)
+        return [self.area, self.case, *costs, others, self.ratio, self.target, self.result]
 
 
 def all_suites() -> list[Suite]:
     for module in pkgutil.iter_modules(benchmarks.__path__):
         importlib.import_module(f"{benchmarks.__name__}.{module.name}")
-    return [suite() for suite in Suite.__subclasses__()]
+    # Once Dask is loaded, each GPU call looks for its chunk, so those cases go last.
+    return sorted((suite() for suite in Suite.__subclasses__()), key=lambda s: s.area == "dask")
 
 
 def select(suites: list[Suite], filters: list[str]) -> list[tuple[Suite, Case]]:
@@ -97,8 +100,9 @@ def run_case(suite: Suite, case: Case) -> Row:
     row = Row(suite.area, case.name, suite.meter.unit, ", ".join(map(str, case.targets)))
     try:
         inputs = case.make_inputs(suite.device)
-        mistake = find_mistake(case, suite.device, inputs)
-        row.costs = suite.meter.measure(case.bind(suite.device, inputs))
+        with suite.surroundings():
+            mistake = find_mistake(case, suite.device, inputs)
+            row.costs = suite.meter.measure(case.bind_with_rivals(suite.device, inputs))
         row.ratio, row.result = judge(case, row.costs)
         if mistake:
             row.result, row.problem = "WRONG", mistake
@@ -143,7 +147,7 @@ def main() -> int:
     runnable = [(suite, case) for suite, case in selected if suite.can_run()]
     rows = report(runnable, arguments.json)
     tally = Counter(row.result for row in rows)
-    tally["skipped for want of a GPU"] = len(selected) - len(runnable)
+    tally["skipped for want of a GPU or of Dask"] = len(selected) - len(runnable)
     print("\n" + ", ".join(f"{count} {result}" for result, count in tally.items() if count))
     return 1 if any(row.problem for row in rows) else 0
 

@@ -10,7 +10,8 @@ import typing as _typing
 
 from safearray import fft, linalg, special
 from safearray._array import SafeArray
-from safearray._checks import all_finite, check_numerics, contains_inf, contains_nan
+from safearray._checks import all_finite, check_numerics, contains_inf, contains_nan, summarize
+from safearray._config import show_config
 from safearray._controls import ignore, strict, watch
 from safearray._creation import asanyarray, asarray
 from safearray._cupy_kernels import call_kernel
@@ -40,6 +41,7 @@ from safearray._functions.creation.loaded import (
     loadtxt,
 )
 from safearray._functions.creation.ranges import arange
+from safearray._fuse.function import fuse
 from safearray._holders import errors
 from safearray._namespace.extras import *
 from safearray._namespace.functions import *
@@ -54,6 +56,7 @@ from safearray._namespace.standard import (
 )
 from safearray._namespace.ufuncs import *
 from safearray._namespace.unchanged import *
+from safearray._ops.summary import Summary
 from safearray._status.errors import Errors, NumericsError, NumericsWarning
 from safearray._status.fault import Fault, Kind
 
@@ -62,9 +65,9 @@ __array_api_version__ = "2025.12"
 # fmt: off
 __all__ = [
     # Our own.
-    "Errors", "Fault", "Kind", "NumericsError", "NumericsWarning", "SafeArray", "all_finite",
-    "check_numerics", "contains_inf", "contains_nan", "default_device", "errors", "ignore",
-    "strict", "watch", "call_kernel", "special",
+    "Errors", "Fault", "Kind", "NumericsError", "NumericsWarning", "SafeArray", "Summary",
+    "all_finite", "call_kernel", "check_numerics", "contains_inf", "contains_nan", "default_device",
+    "errors", "fuse", "ignore", "show_config", "special", "strict", "summarize", "watch",
     # NumPy's and the standard's.
     "False_", "True_", "__array_api_version__", "__array_namespace_info__", "abs", "absolute",
     "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append",

@@ -7,6 +7,7 @@ import numpy as np
 from safearray._array import SafeArray
 from safearray._dispatch import scans
 from safearray._dispatch.creation import as_tracked
+from safearray._ops.summary import Summary
 
 
 def check_numerics(x: Any, message: str = "") -> SafeArray:
@@ -44,6 +45,17 @@ def contains_inf(x: Any) -> SafeArray:
 def all_finite(x: Any) -> SafeArray:
     """Whether `x` holds no NaN and no Inf, as a 0-d boolean on its device."""
     return _test(x, np.isfinite, everywhere=True)
+
+
+def summarize(x: Any) -> Summary:
+    """Count the NaN, +Inf, -Inf and zeros that `x` holds now, and find its finite range.
+
+    One pass. On a GPU this waits, since the answer is Python numbers. The register of `x` is
+    neither read nor changed.
+    """
+    array = as_tracked(x)
+    summary: Summary = array._backend.summarize(array._data)
+    return summary
 
 
 def _test(x: Any, test: np.ufunc, everywhere: bool) -> SafeArray:

@@ -19,9 +19,11 @@ Kinds = Kind | str | Iterable[Kind | str] | None
 _MOST_UNMERGED = 512
 
 
+def _chosen(kinds: Any) -> Kind:
+    return ~NO_KINDS if kinds is None else _as_kinds(kinds)
+
+
 def _as_kinds(kinds: Any) -> Kind:
-    if kinds is None:
-        return ~NO_KINDS
     if isinstance(kinds, Kind):
         return kinds
     if isinstance(kinds, str) and kinds.upper() in Kind.__members__:
@@ -89,7 +91,7 @@ def strict(kinds: Any = None) -> Any:
     kinds : Kind, str or an iterable of them, optional
         By default, every kind.
     """
-    return strict()(kinds) if _is_function(kinds) else _Setting(strict=_as_kinds(kinds))
+    return strict()(kinds) if _is_function(kinds) else _Setting(strict=_chosen(kinds))
 
 
 @overload
@@ -106,7 +108,7 @@ def ignore(kinds: Any = None) -> Any:
     kinds : Kind, str or an iterable of them, optional
         By default, every kind.
     """
-    return ignore()(kinds) if _is_function(kinds) else _Setting(ignored=_as_kinds(kinds))
+    return ignore()(kinds) if _is_function(kinds) else _Setting(ignored=_chosen(kinds))
 
 
 class watch:

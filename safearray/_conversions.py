@@ -40,6 +40,10 @@ class Conversions(Tracked):
         host = export.to_host(self)
         return np.array(host, order=order, copy=True if host is self._data else None)
 
+    def to_numpy(self) -> Any:
+        """As ``np.asarray(x)``. Without it, matplotlib would take rows for data sets."""
+        return export.to_numpy(self, None, None)
+
     def is_integer(self) -> bool:
         return float(self).is_integer()
 

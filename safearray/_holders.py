@@ -17,7 +17,12 @@ from safearray._status.reactions import noticed
 
 # What the classes of other libraries hold, by module and class name. A library that nobody has
 # imported has no instances, so none is imported here. The first match wins.
-LIBRARY_HOLDERS: dict[tuple[str, str], Callable[[Any], Iterable[Any]]] = {}
+LIBRARY_HOLDERS: dict[tuple[str, str], Callable[[Any], Iterable[Any]]] = {
+    ("xarray", "DataArray"): lambda array: [array.variable, array.coords.variables],
+    ("xarray", "Dataset"): lambda dataset: dataset.variables.values(),
+    ("xarray", "DataTree"): lambda tree: [node.dataset for node in tree.subtree],
+    ("xarray", "Variable"): lambda variable: [variable._data],  # .data would load a lazy file
+}
 
 _SCALARS = frozenset({bool, int, float, complex, str, bytes, type(None)})
 # From these, attributes lead to the whole program.
@@ -36,6 +41,8 @@ def errors(obj: Any) -> Errors:
         and only its history is brought back.
     """
     arrays = computed_histories(list(_arrays_in(obj)))
+    if isinstance(obj, Iterator):
+        raise TypeError("looking into an iterator would use it up; pass a list of its items")
     found: Errors = noticed(merge_all(x._register.history for x in arrays).read())
     return found
 

@@ -1,5 +1,6 @@
 """The methods that a SafeArray has in common with an ndarray. Most are NumPy's functions."""
 
+import functools
 import operator
 import sys
 from collections.abc import Callable
@@ -29,13 +30,26 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
+def _position_method(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `_method`, and takes the ``dtype=None`` that CuPy's function passes."""
+    plain = _method(function)
+
+    @functools.wraps(plain)
+    def method(self: Tracked, /, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
+        if dtype is not None:
+            raise TypeError(f"{function.__name__} takes no dtype; convert its result with astype")
+        return plain(self, *args, **kwargs)
+
+    return method
+
+
 class Methods(Tracked):
     __slots__ = ()
 
     all = _method(np.all)
     any = _method(np.any)
-    argmax = _method(np.argmax)
-    argmin = _method(np.argmin)
+    argmax = _position_method(np.argmax)
+    argmin = _position_method(np.argmin)
     argpartition = _method(np.argpartition)
     argsort = _method(np.argsort)
     choose = _method(np.choose)

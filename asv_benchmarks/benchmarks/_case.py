@@ -1,6 +1,7 @@
 """A case is defined once, and measured both by asv and by `asv_benchmarks.compare`."""
 
 import abc
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -30,6 +31,9 @@ class Case:
         What safearray must achieve.
     spellings
         The operation for peers that write it differently, or None to leave one out.
+    rivals
+        Further contestants. Each takes the plain inputs and gives the call to time, or None if
+        its library is not installed.
     in_place
         Whether the result is the first input.
     faulty
@@ -44,6 +48,7 @@ class Case:
     targets: Sequence[Target]
     _: KW_ONLY
     spellings: Mapping[str, Operation | None] = field(default_factory=dict)
+    rivals: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     in_place: bool = False
     faulty: bool = False
     rtol: float | None = None
@@ -58,6 +63,11 @@ class Case:
                 bound = functools.partial(operation, library.namespace, *map(library.wrap, inputs))
                 calls[name] = Call(bound, allocates_result=not self.in_place)
         return calls
+
+    def bind_with_rivals(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
+        rivals = {name: prepare(*inputs) for name, prepare in self.rivals.items()}
+        present = {name: Call(call, not self.in_place) for name, call in rivals.items() if call}
+        return self.bind(device, inputs) | present
 
 
 class Suite(abc.ABC):
@@ -86,12 +96,17 @@ class Suite(abc.ABC):
     def can_run(self) -> bool:
         return self.device == "cpu" or has_gpu()
 
+    def surroundings(self) -> contextlib.AbstractContextManager[None]:
+        """What must be running while a case is measured."""
+        return contextlib.nullcontext()
+
     def setup(self, name: str) -> None:
         if not self.can_run():
-            raise NotImplementedError("needs a GPU")  # how a benchmark tells asv to skip it
+            raise NotImplementedError("needs a GPU, or Dask")  # which tells asv to skip it
 
     def track_cost(self, name: str) -> float:
         # Not a `time_` method: asv's timer knows neither CUDA events nor device memory.
         case = self.cases[self.params.index(name)]
         calls = case.bind(self.device, case.make_inputs(self.device))
-        return self.meter.measure({CHECKED: calls[CHECKED]})[CHECKED]
+        with self.surroundings():
+            return self.meter.measure({CHECKED: calls[CHECKED]})[CHECKED]

@@ -3,6 +3,7 @@
 import math
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -94,3 +95,15 @@ class PoolPeak:
 
     def measure(self, contestants: dict[str, Call]) -> dict[str, float]:
         return {name: self.extra_bytes(call) / 2**20 for name, call in contestants.items()}
+
+
+class HostPeak(PoolPeak):
+    """Host memory beyond the result."""
+
+    def extra_bytes(self, call: Call) -> int:
+        tracemalloc.start()
+        try:
+            result = call.function()
+            return int(tracemalloc.get_traced_memory()[1] - result.nbytes * call.allocates_result)
+        finally:
+            tracemalloc.stop()

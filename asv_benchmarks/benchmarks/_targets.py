@@ -66,4 +66,32 @@ class ExtraMemory:
         return f"<= result +{self.limit:g} MiB"
 
 
-Target = Ratio | Overhead | ReadBandwidth | ExtraMemory
+@dataclass(frozen=True)
+class PeakMemory:
+    """At most `limit` MiB in all."""
+
+    limit: float
+    peers = (NUMPY,)
+
+    def judge(self, costs: Costs) -> tuple[str, bool]:
+        return f"{costs[CHECKED] / costs[NUMPY]:.3f} x {NUMPY}", costs[CHECKED] <= self.limit
+
+    def __str__(self) -> str:
+        return f"<= {self.limit:g} MiB"
+
+
+@dataclass(frozen=True)
+class Under:
+    """Less than `limit` milliseconds."""
+
+    limit: float
+    peers = ()
+
+    def judge(self, costs: Costs) -> tuple[str, bool]:
+        return f"{costs[CHECKED]:.0f} ms", costs[CHECKED] < self.limit
+
+    def __str__(self) -> str:
+        return f"< {self.limit:g} ms"
+
+
+Target = Under | Ratio | Overhead | ReadBandwidth | ExtraMemory | PeakMemory

@@ -15,6 +15,7 @@ from safearray._cpu.elementwise import elementwise
 from safearray._cpu.gather import gather
 from safearray._cpu.reduce import reduce
 from safearray._cpu.scatter import scatter
+from safearray._cpu.summary import summarize
 from safearray._ops.dtypes import Raw
 
 
@@ -34,6 +35,7 @@ class CpuBackend:
     check_bounds = staticmethod(check_bounds)
     gather = staticmethod(gather)
     scatter = staticmethod(scatter)
+    summarize = staticmethod(summarize)
 
     def current(self) -> AbstractContextManager[object]:
         return contextlib.nullcontext()
@@ -49,6 +51,9 @@ class CpuBackend:
         if result.size:
             return bool(np.may_share_memory(result, source))
         return result is source or result.base is not None
+
+    def overlaps(self, a: Raw, b: Raw) -> bool:
+        return bool(np.may_share_memory(a, b, max_work=1000))
 
     def is_same_view(self, a: Raw, b: Raw) -> bool:
         same_layout = (a.dtype, a.shape, a.strides) == (b.dtype, b.shape, b.strides)

@@ -1,13 +1,13 @@
 """Checked elementwise programs. One NumPy call where that is provably clean, else by blocks."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from safearray._cpu.blocks import BLOCK, Block, blocks, memory_order, piece
-from safearray._cpu.evaluate import Shortcut, evaluate, find_shortcut
+from safearray._cpu.evaluate import Shortcut, block_size, evaluate_block, find_shortcut
 from safearray._cpu.flags import quietly
 from safearray._cpu.tally import Tally, first_in_block
 from safearray._ops.dtypes import Raw, Shape
@@ -43,14 +43,14 @@ def elementwise(
 
 def _allocate(program: Program, inputs: Sequence[Raw], order: Any) -> Sequence[Raw]:
     """Outputs laid out as NumPy would lay them out."""
-    dtypes = program.output_dtypes
+    dtypes, arrays = program.output_dtypes, [x for x in inputs if x.ndim] or inputs[:1]
     iterator = np.nditer(
-        [*inputs, *[None] * len(dtypes)],
+        [*arrays, *[None] * len(dtypes)],
         flags=["zerosize_ok"],
-        op_dtypes=[*[None] * len(inputs), *dtypes],
+        op_dtypes=[*[None] * len(arrays), *dtypes],
         order=order,
     )
-    return iterator.operands[len(inputs) :]
+    return iterator.operands[len(arrays) :]
 
 
 def _write(
@@ -67,7 +67,7 @@ def _write(
         if shortcut.attempt(inputs, options)[1]:
             return CLEAN
         shortcut = None
-    if outs[0].size > BLOCK or len(outs) > 1:
+    if outs[0].size > block_size(program) or len(outs) > 1:
         inputs = [_safe_to_read(x, outs) for x in inputs]
     if where is not None and _overlaps(where, outs):
         where = where.copy()
@@ -96,25 +96,48 @@ def run_blocks(
     where: Raw | None,
 ) -> History:
     """Fill `outs` block by block, trying `shortcut` on each block before judging it."""
-    lead = outs[0] if outs else inputs[0]
-    shape = lead.shape
-    if shortcut and lead.size <= BLOCK:
+    shape = outs[0].shape if outs else np.broadcast_shapes(*(x.shape for x in inputs))
+    if shortcut and outs[0].size <= BLOCK:
         if _try_block(shortcut, inputs, outs):
             return CLEAN
         shortcut = None
-    inputs = [_stretched(x, shape) for x in inputs]
     considered = np.broadcast_to(True if where is None else where, shape)
     tally = Tally()
-    for block in blocks(shape, memory_order(lead)):
-        args = [piece(x, block) for x in inputs]
+    for block, args in cut_up(program, inputs, shape, outs):
         targets = [piece(out, block) for out in outs]
-        if not (shortcut and _try_block(shortcut, args, targets)):
-            mask = piece(considered, block)
-            quietly(_judge_block, program, args, targets, mask, where is None, tally, shape, block)
+        if shortcut and _try_block(shortcut, args, targets):
+            continue
+        mask = piece(considered, block)
+        results = run_block(program, args, tally, mask, shape, block)
+        if len(targets) > 1:  # a result may be an operand that another result overwrites
+            results = [x.copy() if _overlaps(x, targets) else x for x in results]
+        for target, result in zip(targets, results, strict=True):
+            np.copyto(target, result, where=where is None or mask)
     return tally.history([Check(name, shape) for name in program.checks])
 
 
-def _stretched(array: Raw, shape: Shape) -> Raw:
+def cut_up(
+    program: Program, inputs: Sequence[Raw], shape: Shape, outs: Sequence[Raw] = ()
+) -> Iterator[tuple[Block, list[Raw]]]:
+    """The blocks of `shape`, in the memory order of the arrays, with the inputs' pieces."""
+    lead = next((x for x in (*outs, *inputs) if x.shape == shape), None)
+    order = range(len(shape)) if lead is None else memory_order(lead)
+    inputs = [stretched(x, shape) for x in inputs]
+    for block in blocks(shape, order, block_size(program)):
+        yield block, [piece(x, block) for x in inputs]
+
+
+def run_block(
+    program: Program, args: Sequence[Raw], tally: Tally, mask: Raw, shape: Shape, block: Block
+) -> list[Raw]:
+    """The outputs for a block of `shape`. Faults are tallied where the block's mask is true."""
+    results, findings = evaluate_block(program, args)
+    if findings:
+        quietly(tally.add_findings, findings, mask, functools.partial(first_in_block, shape, block))
+    return results
+
+
+def stretched(array: Raw, shape: Shape) -> Raw:
     return array if array.shape in ((), shape) else np.broadcast_to(array, shape)
 
 
@@ -124,19 +147,3 @@ def _try_block(shortcut: Shortcut, args: Sequence[Raw], targets: Sequence[Raw]) 
         for target, result in zip(targets, results if len(targets) > 1 else [results], strict=True):
             target[...] = result
     return clean
-
-
-def _judge_block(
-    program: Program,
-    args: Sequence[Raw],
-    targets: Sequence[Raw],
-    mask: Raw,
-    unmasked: bool,
-    tally: Tally,
-    shape: Shape,
-    block: Block,
-) -> None:
-    results, findings = evaluate(program, args)
-    tally.add_findings(findings, mask, functools.partial(first_in_block, shape, block))
-    for target, result in zip(targets, results, strict=True):
-        np.copyto(target, result, where=unmasked or mask)

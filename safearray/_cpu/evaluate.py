@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from safearray._cpu.blocks import BLOCK
 from safearray._cpu.flags import FLAGGED, WATCHING, quietly
 from safearray._cpu.tally import Finding
 from safearray._cpu.verdicts import is_clean, judge, mend
 from safearray._ops.dtypes import Raw
-from safearray._ops.program import Program, Step
+from safearray._ops.program import ALWAYS, NEVER, Program, Step
 from safearray._ops.rules import Family, Rule
 from safearray._ops.table import CAST, WHERE
 
@@ -19,16 +20,63 @@ from safearray._ops.table import CAST, WHERE
 def evaluate(program: Program, inputs: Sequence[Raw]) -> tuple[list[Raw], list[Finding]]:
     """The outputs and the findings of every step. Call it with NumPy's warnings off."""
     values = list(inputs)
-    findings = []
+    found = []
     for step in program.steps:
         args = [values[arg] for arg in step.args]
         for result in _compute(program, step, args):
             if step.rule and not is_clean(step.rule, result, args):
                 verdict = judge(step.rule, result, args)
                 result = mend(step.rule, result, args, verdict)
-                findings.append(Finding(step.check, verdict, result))
+                found.append((program.guard_of(step), Finding(step.check, verdict, result)))
             values.append(result)
+    findings = [
+        finding if guard == ALWAYS else _guarded(finding, values[guard])
+        for guard, finding in found
+        if guard != NEVER
+    ]
     return [values[output] for output in program.outputs], findings
+
+
+def _guarded(finding: Finding, guard: Raw) -> Finding:
+    return finding._replace(verdict={kind: mask & guard for kind, mask in finding.verdict.items()})
+
+
+def evaluate_block(program: Program, inputs: Sequence[Raw]) -> tuple[list[Raw], list[Finding]]:
+    """As `evaluate`, but first hoping that NumPy's flags will show the block to be clean."""
+    context = WATCHING.copy()
+    outputs = context.run(_evaluate_if_clean, program, inputs)
+    if outputs is None or FLAGGED in context:
+        return quietly(evaluate, program, inputs)
+    return outputs, []
+
+
+def _evaluate_if_clean(program: Program, inputs: Sequence[Raw]) -> list[Raw] | None:
+    values: list[Raw] = list(inputs)
+    for step, rule, spent in _schedule(program):
+        args = [values[arg] for arg in step.args]
+        results = _compute(program, step, args)
+        if rule and not all(is_clean(rule, result, args) for result in results):
+            return None
+        values += results
+        for value in spent:  # so that the next step reuses memory that is still in the cache
+            values[value] = None
+    return [values[output] for output in program.outputs]
+
+
+@functools.lru_cache(1024)
+def _schedule(program: Program) -> list[tuple[Step, Rule | None, list[int]]]:
+    """Each step, its rule unless flags cover it, and the values that no later step reads."""
+    needed, schedule = set(program.outputs), []
+    for step in reversed(program.steps):
+        spent = [value for value in (*step.args, *step.results) if value not in needed]
+        needed.update(step.args)
+        schedule.append((step, None if trusts_flags(program, step) else step.rule, spent))
+    return schedule[::-1]
+
+
+def block_size(program: Program) -> int:
+    """Judging a block keeps all of its intermediates, so a long program takes smaller ones."""
+    return max(1024, BLOCK // (1 + len(program.steps) // 8))
 
 
 def _compute(program: Program, step: Step, args: Sequence[Raw]) -> Sequence[Raw]:
@@ -75,10 +123,10 @@ class Shortcut(NamedTuple):
         return results, all(quietly(is_clean, rule, result, inputs) for result in each)
 
 
-@functools.cache
+@functools.lru_cache(4096)
 def find_shortcut(program: Program) -> Shortcut | None:
     """None unless the program is a lone cast, or a ufunc after casts that cannot fault."""
-    if not program.outputs:
+    if not program.outputs or program.guards is not None:
         return None
     if not program.steps or (len(program.steps) == 1 and program.steps[0].op is CAST):
         rule = program.steps[0].rule if program.steps else None

@@ -4,21 +4,23 @@ import contextlib
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from safearray._cpu.blocks import blocks, memory_order, piece
-from safearray._cpu.bounds import key_of, numpy_checks_bounds, out_of_bounds, report, without
-from safearray._cpu.evaluate import evaluate, trusts_flags
+from safearray._cpu.bounds import key_of, numpy_checks_bounds, out_of_bounds, without
+from safearray._cpu.elementwise import run_block, stretched
+from safearray._cpu.evaluate import block_size, evaluate, trusts_flags
 from safearray._cpu.flags import FLAGGED, WATCHING, quietly
 from safearray._cpu.replay import replay
-from safearray._cpu.tally import Tally
+from safearray._cpu.tally import Tally, first_in_block
 from safearray._ops.dtypes import Raw, is_inexact, limits
 from safearray._ops.lowering import Update
 from safearray._ops.selection import Selection
+from safearray._status.fault import Kind
 from safearray._status.history import CLEAN, History, merge
-from safearray._status.origin import Check
+from safearray._status.origin import Check, Count
 
 
 def scatter(update: Update, selection: Selection, values: Sequence[Raw]) -> History:
@@ -27,15 +29,59 @@ def scatter(update: Update, selection: Selection, values: Sequence[Raw]) -> Hist
             np.copyto(selection.view, values[0], where=selection.mask)
             return CLEAN
         selection, values = _mask_as_indices(selection, values)
+    tally, of_source = Tally(), CLEAN
+    if update.source is None:
+        _scatter_within_bounds(update, selection, values, tally)
+    else:
+        of_source = _scatter_from_source(update, selection, values, tally)
+    checks = [Check(name, selection.cells.shape) for name in update.program.checks]
+    return merge(of_source, tally.history([*checks, Check(update.name, selection.index_shape)]))
+
+
+def _scatter_from_source(
+    update: Update, selection: Selection, inputs: Sequence[Raw], tally: Tally
+) -> History:
+    """Compute and apply the updates for a few entries of the index at a time, in their order."""
+    source, view, shape = update.source, selection.view, selection.shape
+    assert source is not None and selection.axis == 0
+    index_shape, rank = selection.index_shape, len(selection.index_shape)
+    inputs, indices = (
+        [stretched(x.copy() if np.may_share_memory(x, view) else x, to) for x in arrays]
+        for arrays, to in ((inputs, shape), (selection.indices, index_shape))
+    )
+    row = tuple(slice(0, extent) for extent in shape[rank:])
+    entries = max(1, block_size(source) // max(1, math.prod(shape[rank:])))
+    found, everywhere = Tally(), np.broadcast_to(True, shape)
+    for block in blocks(index_shape, range(rank), entries):
+        mask = piece(everywhere, block + row)
+        args = [piece(x, block + row) for x in inputs]
+        values = run_block(source, args, found, mask, shape, block + row)
+        part = tuple(piece(index, block) for index in indices)
+        first = functools.partial(first_in_block, index_shape, block)
+        some = selection._replace(indices=part, index_shape=mask.shape[:rank])
+        _scatter_within_bounds(update, some, values, tally, first)
+    return found.history([Check(name, shape) for name in source.checks])
+
+
+def _scatter_within_bounds(
+    update: Update,
+    selection: Selection,
+    values: Sequence[Raw],
+    tally: Tally,
+    first: Callable[[Raw], int] = lambda bad: int(bad.argmax()),
+) -> None:
+    """Bad indices are tallied in the check that follows the program's."""
     if numpy_checks_bounds(selection):
         with contextlib.suppress(IndexError):
-            return _apply(update, selection, values)
+            return _apply(update, selection, values, tally)
     bad = out_of_bounds(selection)
-    if bad.any():
+    if count := int(np.count_nonzero(bad)):
+        skipped = Count(Kind.OUT_OF_BOUNDS, count, first(bad), False, False)
+        tally.add(len(update.program.checks), skipped)
         good = (*[slice(None)] * selection.axis, ~bad)
         values = [np.broadcast_to(value, selection.shape)[good] for value in values]
         selection = without(selection, bad)
-    return merge(_apply(update, selection, values), report(bad, update.name))
+    return _apply(update, selection, values, tally)
 
 
 def _mask_as_indices(selection: Selection, values: Sequence[Raw]) -> tuple[Selection, list[Raw]]:
@@ -46,16 +92,14 @@ def _mask_as_indices(selection: Selection, values: Sequence[Raw]) -> tuple[Selec
     return Selection(selection.view, 0, indices, indices[0].shape, selection.cells), values
 
 
-def _apply(update: Update, selection: Selection, values: Sequence[Raw]) -> History:
+def _apply(update: Update, selection: Selection, values: Sequence[Raw], tally: Tally) -> None:
     """Make the updates, or raise IndexError with nothing written."""
     if 0 in selection.shape:
-        return CLEAN
-    tally = Tally()
+        return
     if update.op is None:
         quietly(_assign, update, selection, values[0], tally)
     elif not _try_numpy(update, selection, values):
         quietly(_replay, update, selection, values, tally)
-    return tally.history([Check(name, selection.cells.shape) for name in update.program.checks])
 
 
 def _assign(update: Update, selection: Selection, value: Raw, tally: Tally) -> None:

@@ -19,6 +19,7 @@ from safearray._cuda.plan_indexed import plan_gather, plan_scatter
 from safearray._cuda.plan_lines import plan_lines
 from safearray._cuda.plan_map import plan_map
 from safearray._cuda.plan_reduce import plan_reduce
+from safearray._cuda.plan_summary import plan_summary, read_summary
 from safearray._cuda.runtime import Runtime
 from safearray._ops.chain import Chain
 from safearray._ops.dtypes import BOOL, Raw, Runner, Shape, native
@@ -26,6 +27,7 @@ from safearray._ops.lowering import Update, lower_cast
 from safearray._ops.program import Program
 from safearray._ops.reduction import Parameters, Reduction
 from safearray._ops.selection import Cells, Selection
+from safearray._ops.summary import Summary
 from safearray._status.history import CLEAN, History
 from safearray._status.origin import Name
 
@@ -48,6 +50,7 @@ class CudaBackend:
         self._gather = remember(self._prepare_gather)
         self._scatter = remember(self._prepare_scatter)
         self._reduce = remember(self._prepare_reduce)
+        self._summary = remember(self._prepare_summary)
         self._lines = remember(self._prepare_lines)
 
     def from_host(self, array: Raw) -> Raw:
@@ -61,6 +64,9 @@ class CudaBackend:
     def is_view(self, result: Raw, source: Raw) -> bool:
         """Whether `result`, which some function made from `source`, is a view and not a copy."""
         return bool(result.data.mem.ptr == source.data.mem.ptr)
+
+    def overlaps(self, a: Raw, b: Raw) -> bool:
+        return self._is_array(b) and overlaps(a, b)
 
     def is_same_view(self, a: Raw, b: Raw) -> bool:
         return same_view(a, b) and a.dtype == b.dtype
@@ -136,6 +142,10 @@ class CudaBackend:
         results, history = ready(inputs, [as_bytes(scalar) for scalar in parameters])
         return results[0], history
 
+    def summarize(self, data: Raw) -> Summary:
+        (words, _), _ = self._summary(self.form(data))([data], [b""] * len(Parameters._fields))
+        return read_summary(self.to_host(words), data.dtype, data.size)
+
     def accumulate(
         self, reduction: Reduction, data: Raw, axis: int, parameters: Parameters
     ) -> tuple[Raw, History]:
@@ -199,13 +209,17 @@ class CudaBackend:
     ) -> Ready:
         view, *reads = _sources(described)
         indices, values = tuple(reads[:count]), reads[count:]
-        mask = values.pop() if len(values) == update.program.inputs else None
+        masked = update.source is None and len(values) == update.program.inputs
+        mask = values.pop() if masked else None
         selection = Selection(view, axis, indices, shape, cells, mask)
         return self._launcher.prepare(plan_scatter(update, selection, values, self._processors))
 
     def _prepare_reduce(self, reduction: Reduction, axes: Shape, *described: Any) -> Ready:
         plan = plan_reduce(reduction, _sources(described), axes, self._processors)
         return self._launcher.prepare(plan)
+
+    def _prepare_summary(self, form: Any) -> Ready:
+        return self._launcher.prepare(plan_summary(Layout(*form), self._processors))
 
     def _prepare_lines(
         self, work: Reduction | Chain, axis: int | None, segmented: bool, *described: Any

@@ -18,7 +18,7 @@ from safearray._status.fault import Fault, Kind
 from safearray._status.origin import Check, Count, Origin, make_faults
 
 SLOTS = 256  # in a page, unless one operation needs more
-ARGUMENT_BYTES = 4096  # the most that every GPU takes
+ARGUMENT_BYTES = 32760  # what a kernel may take since CUDA 12.1
 _OPEN_PAGES_PER_THREAD = 16
 
 # As `Slot` in status.cuh.

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from safearray._cuda.codegen import Binding, Kernel
 from safearray._cuda.geometry import Layout, Space, Strides
 from safearray._ops.dtypes import DType, Shape
+from safearray._ops.program import Program
 from safearray._status.origin import Check
 
 # A device array's layout, or the dtype of a host scalar that is passed by value.
 Source = Layout | DType
 
 VECTOR_BYTES = 16
+_MOST_UNROLLED_STEPS = 256
 
 
 class Launch(NamedTuple):
@@ -65,6 +67,14 @@ def vector_width(sources: Sequence[Source]) -> int:
     return VECTOR_BYTES // max(
         (s.dtype.itemsize for s in sources if isinstance(s, Layout)), default=8
     )
+
+
+def fit_to_program(program: Program, packs: int, width: int) -> tuple[int, int]:
+    """Fewer elements a thread for a long program, each of which is another copy to compile."""
+    elements = max(1, _MOST_UNROLLED_STEPS // max(1, len(program.steps)))
+    while packs * width > elements:
+        packs, width = (packs // 2, width) if packs > 1 else (1, width // 2)
+    return packs, width
 
 
 def walk_constants(

@@ -76,19 +76,21 @@ def plan_scatter(
 ) -> Plan:
     checks = [Check(name, selection.cells.shape) for name in update.program.checks]
     checks.append(Check(update.name, selection.index_shape))
-    operands = [(value, "v1") for value in values]
+    source = update.source
+    checks += [Check(name, selection.shape) for name in source.checks] if source else []
+    operands = [(value, f"source{i}" if source else "v1") for i, value in enumerate(values)]
     if selection.mask is not None:
         operands.append((selection.mask, "mask"))
     size, bins = math.prod(selection.shape), _bins(selection)
     policy = _policy(update, binned=bins > 0)
     if policy.startswith("Binning"):
-        launch = _launch(selection, update.program, operands, BINNING, policy, bins)
+        launch = _launch(selection, update.program, operands, BINNING, policy, source, bins)
         most = min(processors * BINNING_BLOCKS_PER_PROCESSOR, size // (bins * _UPDATES_PER_BIN))
         launch = launch._replace(blocks=min(launch.blocks, most))
     else:
         has_rows = selection.indexed.stop < len(selection.view.shape) or not selection.indices
         tiling = ROWS if has_rows and not policy.startswith("Swapping") else ELEMENTS
-        launch = _launch(selection, update.program, operands, tiling, policy)
+        launch = _launch(selection, update.program, operands, tiling, policy, source)
     return Plan((launch,), tuple(checks))
 
 
@@ -124,6 +126,7 @@ def _launch(
     operands: Sequence[tuple[Source, str]],
     tiling: Tiling,
     policy: str,
+    source: Program | None = None,
     bins: int = 0,
 ) -> Launch:
     """A gather if there is no policy. `operands` broadcast against the selection's shape."""
@@ -132,7 +135,7 @@ def _launch(
     strides = [
         _spliced(selection, view.strides, still),
         *(_along_entries(selection, strides_of(i, index_shape)) for i in selection.indices),
-        *(strides_of(source, shape) for source, _ in operands),
+        *(strides_of(operand, shape) for operand, _ in operands),
     ]
     axes = memory_order(len(shape), strides)
     space = Space(shape, tuple(strides)).permuted(axes).coalesced()
@@ -140,12 +143,14 @@ def _launch(
     _, offset, cell_strides = selection.cells
     walked = axes if program.checks else ()
     cells = locator(shape, _spliced(selection, cell_strides, still), walked, offset)
+    updates = locator(shape, dense_strides(shape), axes if source and source.checks else ())
+    locators = {"ENTRY_NDIM": entries, "CELL_NDIM": cells, "UPDATE_NDIM": updates}
 
-    sources = [view, *selection.indices, *(source for source, _ in operands)]
+    sources = [view, *selection.indices, *(operand for operand, _ in operands)]
     indices = [f"index{i}" for i in range(len(selection.indices))]
     fields = ["cell", *indices, *(field for _, field in operands)]
     bindings = (Binding(0, "cell", "ADDRESS"), *bind(space, sources, fields)[1:])
-    constants = ("INDICES", len(indices)), ("ENTRY_NDIM", entries.ndim), ("CELL_NDIM", cells.ndim)
+    constants = ("INDICES", len(indices)), *((name, each.ndim) for name, each in locators.items())
     kernel = Kernel(
         loop="scatter" if policy else "gather",
         args="IndexedArgs",
@@ -154,13 +159,15 @@ def _launch(
         inputs=bindings if policy else bindings[:-1],
         outputs=() if policy else bindings[-1:],
         mask="true" if selection.mask is None else "mask",
-        members=_members(selection, indices),
+        members=_members(selection, indices) + _source_members(source),
         policy=policy,
+        source=source,
     )
     indexed = selection.indexed
     each_axis = zip(view.shape[indexed], view.strides[indexed], cell_strides[indexed], strict=True)
     indexed_axes = b"".join(words(*axis) for axis in each_axis) or words(0, 0, 0)
-    geometry = space.pack() + entries.packed + cells.packed + words(bins) + indexed_axes
+    geometry = space.pack() + b"".join(each.packed for each in locators.values())
+    geometry += words(bins) + indexed_axes
     blocks = tiling.blocks(math.prod(shape))
     return Launch(kernel, blocks, tiling.threads, by_value(sources), geometry)
 
@@ -182,4 +189,20 @@ def _members(selection: Selection, names: Sequence[str]) -> tuple[str, ...]:
         "bool mask;",
         *(f"{c_type(dtype)} {name};" for dtype, name in zip(dtypes, names, strict=True)),
         f"template <class F> void each_index(F visit) const {{ {visits} }}",
+    )
+
+
+def _source_members(source: Program | None) -> tuple[str, ...]:
+    """Fields for the source's inputs, and what `prepare_pack` in scatter.cuh calls."""
+    if source is None:
+        return "bool prepare() { return false; }", "void report_source(Slot*, uint64) const {}"
+    inputs = range(source.inputs)
+    given = f"{{{', '.join(f'source{i}' for i in inputs)}}}"
+    return (
+        *(f"{c_type(source.dtypes[i])} source{i};" for i in inputs),
+        f"bool prepare() {{ Source s; s.take({given}, nullptr); "
+        "bool suspect = compute_and_screen(s); "
+        "v1 = s.result(); return suspect; }",
+        "void report_source(Slot* slots, uint64 position) const { "
+        f"report_element<Source>(slots, {given}, nullptr, position); }}",
     )

@@ -34,7 +34,7 @@ from safearray._cuda.plan import (
 from safearray._ops.chain import Chain
 from safearray._ops.dtypes import DType, Shape, is_inexact
 from safearray._ops.reduction import Reduction
-from safearray._status.origin import Check
+from safearray._status.origin import Check, Name
 
 THREADS = 256
 ITEMS = 8  # the consecutive elements that a thread accumulates at a time
@@ -79,7 +79,7 @@ class _Lines(NamedTuple):
         data = (*by_value(self.sources), *[False] * bool(self.indices), False, False, True, True)
         return Launch(kernel, self.blocks(lanes) * splits, THREADS, data, geometry)
 
-    def plan(self, launches: Sequence[Launch], checks: Sequence[str], scratch: int = 0) -> Plan:
+    def plan(self, launches: Sequence[Launch], checks: Sequence[Name], scratch: int = 0) -> Plan:
         shape = self.result.shape
         results = (
             allocation(self.result.dtype, shape, self.result_order),

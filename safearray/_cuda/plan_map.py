@@ -21,6 +21,7 @@ from safearray._cuda.plan import (
     allocation,
     bind,
     by_value,
+    fit_to_program,
     strides_of,
     vector_width,
     walk_constants,
@@ -68,7 +69,7 @@ def _launch(
     space = whole.permuted(axes).coalesced()
     tiled = tiled_axes is not None and len(space.shape) > 1
     width, packs = vector_width(sources), PACKS if program.outputs and not tiled else MANY_PACKS
-    packs = min(packs, 16 // width)
+    packs, width = fit_to_program(program, min(packs, 16 // width), width)
     positions = locator(shape, dense_strides(shape), axes if program.checks else ())
 
     masked = len(sources) > program.inputs + len(program.outputs)

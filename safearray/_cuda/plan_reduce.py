@@ -26,6 +26,7 @@ from safearray._cuda.plan import (
     allocation,
     bind,
     by_value,
+    fit_to_program,
     strides_of,
     vector_width,
     walk_constants,
@@ -96,6 +97,8 @@ def plan_reduce(
     space = Space(shape, (*strides, *unstrided)).permuted(walk).coalesced()
     sizes = [math.prod(shape[axis] for axis in group) for group in (outer, reduced, columns)]
     split = _choose_split(sizes[0], sizes[1], sizes[2], vector_width(sources))
+    packs, width = fit_to_program(reduction.program, split.packs, split.width)
+    split = split._replace(packs=packs, width=width)
     inputs = locator(shape, dense_strides(shape), walk if reduction.program.checks else ())
     results = locator(result_shape, dense_strides(result_shape), result_order)
     constants = (

@@ -69,6 +69,18 @@ class Platform:
                 "or use device='cpu'"
             ) from error
 
+    def describe(self) -> list[tuple[str, str]]:
+        """The versions of CUDA, and each GPU."""
+        runtime, count = self._cupy.cuda.runtime, self.device_count()
+        versions = {"driver": runtime.driverGetVersion(), "runtime": runtime.runtimeGetVersion()}
+        facts = [(f"CUDA {part}", f"{v // 1000}.{v % 1000 // 10}") for part, v in versions.items()]
+        for index in range(count):
+            gpu = runtime.getDeviceProperties(index)
+            capability = f"compute capability {gpu['major']}.{gpu['minor']}"
+            memory = f"{gpu['totalGlobalMem'] / 2**30:.0f} GiB"
+            facts.append((f"cuda:{index}", f"{gpu['name'].decode()}, {capability}, {memory}"))
+        return facts
+
     def special_function(self, name: str) -> Any:
         """CuPy's version of a function of `scipy.special`, or None."""
         return getattr(self._cupyx.scipy.special, name, None)

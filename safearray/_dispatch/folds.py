@@ -84,7 +84,7 @@ def run_reduction(
 ) -> tuple[Raw, History]:
     """Reduce the raw inputs of `reduction.program`. `initial` is a scalar on the host."""
     shape = inputs[0].shape if len(inputs) == 1 else np.broadcast_shapes(*map(shape_of, inputs))
-    axes = _axes_for(reduction.reducer, axis, len(shape))
+    axes = axes_for(reduction.reducer, axis, len(shape))
     if 0 in shape and not all(shape[each] for each in axes):
         _require_result_for_nothing(reduction, initial)
     parameters, converted = default_parameters(reduction.op, reduction.accumulator), CLEAN
@@ -130,7 +130,7 @@ def _dtype_for(out: Any, recipe: Recipe, source: DType) -> DType | None:
     return target if widens else None
 
 
-def _axes_for(reducer: Reducer, axis: Any, ndim: int) -> Shape:
+def axes_for(reducer: Reducer, axis: Any, ndim: int) -> Shape:
     if reducer in POSITIONS:
         return as_axes(None if axis is None else _as_integer(axis), ndim)
     if not ndim and reducer not in _FOLDS and axis is not None and axis != ():

@@ -9,6 +9,7 @@ from safearray._ops.dtypes import BOOL, DType, native, require_supported
 from safearray._ops.program import Builder, Program
 from safearray._ops.rules import Family, Rule
 from safearray._ops.table import CAST, JUDGED, WHERE, Op
+from safearray._status.origin import Name
 
 # An operand's dtype, or `int`, `float` or `complex` for a Python scalar, which adapts to the rest.
 OperandType = DType | type
@@ -94,12 +95,28 @@ def lower_judgement(family: Family, name: str, result: DType, *witnesses: DType)
     return builder.finish([])
 
 
+@functools.cache
+def lower_overwrite(new: DType, *others: DType) -> Program:
+    """The first input, broadcast against the others."""
+    builder = Builder([new, *others])
+    return builder.finish(builder.step(JUDGED, range(1 + len(others)), [new], None, ""))
+
+
+@functools.cache
+def lower_part(part: Any, dtype: DType) -> Program:
+    """`np.real` or `np.imag` of complex numbers."""
+    builder = Builder([dtype])
+    return builder.finish(builder.step(Op(part), [0], [np.finfo(dtype).dtype], None, ""))
+
+
 class Update(NamedTuple):
     """What a scatter does to a cell. The program's inputs are the cell, then any operand."""
 
-    name: str
+    name: Name
     op: Op | None  # None assigns
     program: Program
+    # If given, the scatter's values are this program's inputs, and the operand is its output.
+    source: Program | None = None
 
 
 @functools.cache

@@ -9,6 +9,9 @@ import numpy as np
 from safearray._ops.dtypes import DType, kind_of, native
 from safearray._ops.rules import Rule, cast_rule
 from safearray._ops.table import CAST, REAL_PART, Op
+from safearray._status.origin import Name
+
+ALWAYS, NEVER = -1, -2
 
 
 class Step(NamedTuple):
@@ -30,10 +33,16 @@ class Program:
     dtypes: tuple[DType, ...]  # of every value
     steps: tuple[Step, ...]
     outputs: tuple[int, ...]
-    checks: tuple[str, ...]  # the name under which each check records
+    checks: tuple[Name, ...]  # the name under which each check records
     discards_imaginary: bool
     # For a GPU: the last input is a 0-d float32 array, and if that is 0 the kernel does nothing.
     gated: bool = False
+    # Traced programs have one for each check: the boolean value without which an element's faults
+    # do not count, or ALWAYS or NEVER.
+    guards: tuple[int, ...] | None = None
+
+    def guard_of(self, step: Step) -> int:
+        return ALWAYS if self.guards is None else self.guards[step.check]
 
     @property
     def output_dtypes(self) -> list[DType]:
@@ -47,13 +56,13 @@ class Builder:
         self._inputs = len(inputs)
         self._dtypes = [native(dtype) for dtype in inputs]
         self._steps: list[Step] = []
-        self._checks: list[str] = []
+        self._checks: list[Name] = []
 
     def dtype(self, value: int) -> DType:
         return self._dtypes[value]
 
     def step(
-        self, op: Op, args: Sequence[int], results: Sequence[DType], rule: Rule | None, name: str
+        self, op: Op, args: Sequence[int], results: Sequence[DType], rule: Rule | None, name: Name
     ) -> tuple[int, ...]:
         """Append a step that records as `name`. Neighbours with one name share a check."""
         if rule and self._checks[-1:] != [name]:
@@ -79,6 +88,16 @@ class Builder:
         operands, results = loop[: len(args)], loop[len(args) :]
         args = [self.cast(arg, dtype, cast_name) for arg, dtype in zip(args, operands, strict=True)]
         return self.step(op, args, results, op.rule(operands), name)
+
+    def inline(self, program: Program, args: Sequence[int]) -> tuple[int, ...]:
+        """Append another program, run on `args`, and return its outputs."""
+        values = dict(enumerate(args))
+        for step in program.steps:
+            dtypes = [program.dtypes[result] for result in step.results]
+            name = program.checks[step.check] if step.rule else ""
+            results = self.step(step.op, [values[a] for a in step.args], dtypes, step.rule, name)
+            values.update(zip(step.results, results, strict=True))
+        return tuple(values[output] for output in program.outputs)
 
     def finish(self, outputs: Sequence[int]) -> Program:
         return Program(

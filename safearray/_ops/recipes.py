@@ -175,7 +175,7 @@ def default_parameters(op: Op | None, accumulator: DType) -> Parameters:
     if op is None:
         return Parameters(accumulator.type(0), accumulator.type(0))
     if op.function.identity is None:
-        neutral = accumulator.type(_worst(op.function, accumulator))
+        neutral = worst_value(op.function, accumulator)
         return Parameters(neutral, neutral)
     identity = np.asarray(op.function.identity).astype(accumulator)[()]
     # Adding 0.0 would change -0.0.
@@ -183,9 +183,9 @@ def default_parameters(op: Op | None, accumulator: DType) -> Parameters:
     return Parameters(-identity if is_float_sum else identity, identity)
 
 
-def _worst(ufunc: np.ufunc, dtype: DType) -> complex:
+def worst_value(ufunc: np.ufunc, dtype: DType) -> Any:
     """The value that a minimum or a maximum never prefers."""
     if not is_inexact(dtype):
-        return limits(dtype)[ufunc in (np.minimum, np.fmin)]
+        return dtype.type(limits(dtype)[ufunc in (np.minimum, np.fmin)])
     worst = math.inf if ufunc is np.minimum else -math.inf if ufunc is np.maximum else math.nan
-    return complex(worst, worst) if dtype.kind == "c" else worst
+    return dtype.type(complex(worst, worst) if dtype.kind == "c" else worst)

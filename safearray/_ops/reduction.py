@@ -9,6 +9,7 @@ import numpy as np
 from safearray._ops.dtypes import BOOL, DType, is_inexact
 from safearray._ops.program import Builder, Program
 from safearray._ops.table import OPS, WITNESS, Op
+from safearray._status.origin import Name
 
 
 class Reducer(enum.Enum):
@@ -28,7 +29,7 @@ class Reduction(NamedTuple):
     The program's own faults count whatever the conditions say.
     """
 
-    name: str
+    name: Name
     reducer: Reducer
     op: Op | None  # what FOLD, EXTREME and MEAN combine with
     program: Program

@@ -23,6 +23,15 @@ def _rank(filename: str) -> int:
     return _LIBRARY if installed or filename.startswith(_STANDARD_LIBRARY) else _USER
 
 
+def is_library_file(filename: str) -> bool:
+    return _rank(filename) != _USER
+
+
+def is_our_file(filename: str) -> bool:
+    """Whether it belongs to safearray or to the array libraries under it."""
+    return _rank(filename) == _INTERNAL
+
+
 def find_site(start: FrameType) -> Site:
     """The nearest caller outside installed libraries, or else outside the array libraries."""
     frame: FrameType | None = start

@@ -56,9 +56,9 @@ class History:
 
     def of_checks(self, checks: int) -> History:
         """Of one operation's own history, the part from a bitmask of its checks."""
-        pending = self.state[1]
+        errors, pending = self.state
         picked = {page: checks * (slots & -slots) & slots for page, slots in pending.items()}
-        return History(NO_ERRORS, picked) if any(picked.values()) else CLEAN
+        return History(errors, picked) if errors or any(picked.values()) else CLEAN
 
 
 class Itemised(History):

@@ -204,10 +204,14 @@ def _launch_kernel(handle, blocks, gy, gz, threads, by, bz, shared, stream, argu
         raise CUDADriverError(f"{function.name}: {failure.decode()}")
 
 
+_PROPERTIES = {"name": b"Emulated", "major": 9, "minor": 0, "totalGlobalMem": 2**30}
 driver = SimpleNamespace(launchKernel=_launch_kernel, CUDADriverError=CUDADriverError)
 runtime = SimpleNamespace(
     CUDARuntimeError=CUDARuntimeError,
     deviceSynchronize=monitor.wait,
+    driverGetVersion=lambda: 13000,
+    runtimeGetVersion=lambda: 12090,
+    getDeviceProperties=lambda _: _PROPERTIES,
     getDevice=lambda: _thread.device,
     getDeviceCount=lambda: _DEVICES,
     setDevice=_set_device,

@@ -9,6 +9,7 @@ template <class K> struct IndexedArgs {
   Walk<K> walk;
   Locator<K::ENTRY_NDIM> entries;  // positions in the index arrays' broadcast shape
   Locator<K::CELL_NDIM> cells;     // positions in the target, before the indices are added
+  Locator<K::UPDATE_NDIM> updates;  // positions in the selection, for the checks of a source
   uint64 bins;
   IndexedAxis axes[K::INDICES ? K::INDICES : 1];
 };

@@ -32,6 +32,9 @@ inline void atomic_add4(float* cells, float a, float b, float c, float d) {
 #endif
 }
 
+// The lanes that are here now with the same key. For code in which a warp has diverged.
+inline unsigned lanes_here_with(unsigned long long key) { return __match_any_sync(__activemask(), key); }
+
 // Addresses that were computed as integers would otherwise get slower, generic instructions.
 template <class T> T* in_global_memory(T* address) {
   return (T*)__cvta_global_to_generic((size_t)address);

@@ -31,13 +31,13 @@ template <class K> void map(const MapArgs<K>& args) {
   }
   K elements[K::PACKS][K::WIDTH];
   K::Inputs::load(args.walk, spans, elements);
-  Tallies<K::CHECKS> tallies;
+  Tallies<K::CHECKS> tallies{args.walk.slots, args.walk.data};
 #pragma unroll
   for (int p = 0; p < K::PACKS; ++p) {
-    bool suspect = compute_pack(elements[p]);
+    uint32 suspect = compute_pack(elements[p]);
     uint32 live = live_elements(spans[p], elements[p]);
     K::Outputs::store(args.walk, spans[p].start, live, elements[p]);
-    if (suspect) tally_pack(tallies, args.locator, spans[p].start, live, elements[p]);
+    if (suspect) tally_pack(tallies, args.locator, spans[p].start, live & suspect, elements[p]);
   }
-  tallies.flush(args.walk.slots);
+  tallies.flush();
 }

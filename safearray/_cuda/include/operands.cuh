@@ -18,8 +18,6 @@ enum Access {
   ADDRESS,  // not read: the field gets the element's address
 };
 
-union Datum { char* address; uint64 bits[2]; };
-
 template <class K> struct Walk {
   Slot* slots;
   Datum data[K::OPERANDS];
@@ -53,7 +51,7 @@ template <int ID, class K, class T, T K::*FIELD, Access ACCESS> struct Operand {
   }
 
   static T read(const Walk<K>& walk, char* from) {
-    if constexpr (ACCESS == VALUE) return bit_cast<T>(walk.data[ID].bits);
+    if constexpr (ACCESS == VALUE) return scalar_in<T>(walk.data[ID]);
     else if constexpr (ACCESS == ADDRESS) return T(from);
     else return *(const T*)from;
   }
@@ -143,15 +141,18 @@ template <class K> uint32 live_elements(Span span, const K (&elements)[K::WIDTH]
   return enabled & ((1u << span.count) - 1);
 }
 
-// Runs the program on a pack, and says whether any element may have faulted.
-template <class K> bool compute_pack(K (&elements)[K::WIDTH]) {
+// Runs the program on a pack, and returns a bitmask with every element that may have faulted.
+template <class K> uint32 compute_pack(K (&elements)[K::WIDTH]) {
   bool suspect = false;
+  uint32 each = 0;
 #pragma unroll
   for (int i = 0; i < K::WIDTH; ++i) {
-    elements[i].compute();
-    suspect |= is_suspect(elements[i]);
+    bool this_one = compute_and_screen(elements[i]);
+    suspect |= this_one;
+    each |= uint32(this_one) << i;
   }
-  return suspect;
+  // Telling the elements apart pays only where each would be run again.
+  return K::CHECKS > MOST_TALLIES ? each : suspect ? ~0u : 0;
 }
 
 template <class K, int NDIM>

@@ -5,6 +5,7 @@
 namespace ops {
 
 template <class T> T real(Complex<T> z) { return z.re; }
+template <class T> T imag(Complex<T> z) { return z.im; }
 
 template <class T> T add(T a, T b) {
   if constexpr (is_complex<T>) return {a.re + b.re, a.im + b.im};

@@ -29,7 +29,7 @@ template <class Reducer, class K> struct Reduction {
   State totals[OUTPUTS];
   Tallies<K::CHECKS> tallies;
 
-  explicit Reduction(const ReduceArgs<K>& args) : args(args), lanes(args.lanes) {
+  explicit Reduction(const ReduceArgs<K>& args) : args(args), lanes(args.lanes), tallies{args.walk.slots, args.walk.data} {
     const Datum* data = args.walk.data + K::OPERANDS - 3;
     parameters = {data[0], data[1], bit_cast<double>(data[2].bits)};
     int units = K::THREADS / lanes, thread = threadIdx.x;
@@ -70,9 +70,9 @@ template <class Reducer, class K> struct Reduction {
     uint32 live[OUTPUTS] = {};
 #pragma unroll
     for (int p = 0; p < K::PACKS; ++p) {
-      bool suspect = compute_pack(elements[p]);
+      uint32 suspect = compute_pack(elements[p]);
       uint32 in_pack = live_elements(spans[p], elements[p]);
-      if (suspect) tally_pack(tallies, args.inputs, spans[p].start, (1u << spans[p].count) - 1, elements[p]);
+      if (suspect) tally_pack(tallies, args.inputs, spans[p].start, suspect & (1u << spans[p].count) - 1, elements[p]);
 #pragma unroll
       for (int i = 0; i < K::WIDTH; ++i) values[i % OUTPUTS][p * DEPTH + i % DEPTH] = elements[p][i].result();
 #pragma unroll
@@ -129,7 +129,7 @@ template <class Reducer, class K> struct Reduction {
       else if (Verdict verdict = Reducer::finish(parameters, totals[o], results[output_index(o)]))
         tally.add(verdict, args.results.position(output_index(o)));
     }
-    tallies.flush(args.walk.slots);
+    tallies.flush();
     tally.flush(args.walk.slots + K::CHECKS);
   }
 };

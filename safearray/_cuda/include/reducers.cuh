@@ -98,6 +98,10 @@ template <class K, class T> struct Mean {
   }
 };
 
+// For a weight, which need not be exact. An exact division would outweigh the rest of a merge.
+inline float roughly_divide(float a, float b) { return __fdividef(a, b); }
+inline double roughly_divide(double a, double b) { return a / b; }
+
 // One pass: two passes over each few values in registers, merged by Chan's formula.
 template <class K, class T, bool TAKES_ROOT, bool CENTRED, bool NEEDS_FREEDOM> struct Variance {
   using Real = typename RealOf<T>::Type;
@@ -122,7 +126,7 @@ template <class K, class T, bool TAKES_ROOT, bool CENTRED, bool NEEDS_FREEDOM> s
   static State merge(State a, State b) {
     if (a.count == 0) return b;
     if (b.count == 0) return a;
-    Real count = a.count + b.count, share = b.count / count;
+    Real count = a.count + b.count, share = roughly_divide(b.count, count);
     T gap = ops::subtract(b.mean, a.mean);
     T mean = ops::add(a.mean, each_part(gap, [&](Real part) { return part * share; }));
     return {mean, a.squares + b.squares + squared(gap) * (a.count * share), count, a.seen | b.seen};

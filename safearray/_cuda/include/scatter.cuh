@@ -146,7 +146,7 @@ template <class K, bool SUBTRACTS> struct Binning : Swapping<K> {
   }
 };
 
-// The slot for bad indices follows those of the program's checks.
+// The slots are those of the program's checks, then one for bad indices, then the source's.
 template <class K> struct ScatterTallies {
   Tally bounds;
   Tallies<K::CHECKS> program;
@@ -156,6 +156,7 @@ template <class Policy, class K>
 void scatter_carefully(const IndexedArgs<K>& args, uint64 index, bool pending, ScatterTallies<K>& tallies) {
   K element{};
   K::Inputs::load_one(args.walk, pending ? index : 0, element);
+  element.prepare();
   uint64 position = args.cells.position(index);
   if (!follow_indices(args, element, position) && pending) {
     tally_out_of_bounds(args, index, false, tallies.bounds);
@@ -165,9 +166,17 @@ void scatter_carefully(const IndexedArgs<K>& args, uint64 index, bool pending, S
   if (pending) tallies.program.add(element, position);
 }
 
+// Computes the updates, where they come from a program. K's `prepare` says if it may have faulted.
+template <class K> void prepare_pack(const IndexedArgs<K>& args, uint64 start, uint32 live, K (&elements)[K::WIDTH]) {
+#pragma unroll
+  for (int i = 0; i < K::WIDTH; ++i)
+    if (elements[i].prepare() && (live >> i & 1))
+      elements[i].report_source(args.walk.slots + K::CHECKS + 1, args.updates.position(start + i));
+}
+
 template <class Policy, class K> void scatter(const IndexedArgs<K>& args) {
   Policy policy(args);
-  ScatterTallies<K> tallies;
+  ScatterTallies<K> tallies{{}, {args.walk.slots, args.walk.data}};
   for (uint64 tile = blockIdx.x; tile * (K::THREADS * K::PACKS * K::WIDTH) < args.walk.size; tile += gridDim.x) {
     Span spans[K::PACKS];
 #pragma unroll
@@ -178,6 +187,7 @@ template <class Policy, class K> void scatter(const IndexedArgs<K>& args) {
 #pragma unroll
     for (int p = 0; p < K::PACKS; ++p) {
       uint32 live = live_elements(spans[p], elements[p]);
+      prepare_pack(args, spans[p].start, live, elements[p]);
       uint32 bad = each_remaining(elements[p], live, [&](K& element) { return follow_indices(args, element); });
       remaining |= (bad | policy.apply(elements[p], live & ~bad)) << p * K::WIDTH;
     }
@@ -188,6 +198,6 @@ template <class Policy, class K> void scatter(const IndexedArgs<K>& args) {
     }
   }
   policy.finish();
-  tallies.program.flush(args.walk.slots);
+  tallies.program.flush();
   tallies.bounds.flush(args.walk.slots + K::CHECKS);
 }

@@ -77,10 +77,15 @@ struct Tally {
   }
 };
 
-// A program's `judge` is called with one of these two, and hands it each checked step.
+// A program's `run` computes its steps and `judge` does not. Both hand each checked step to a judge,
+// and `run` also tells it when it has seen all the steps of a check.
+struct Blind {
+  template <class... Anything> void operator()(Anything...) {}
+  void finish(int) {}
+};
 
 // The clean path: one cheap test per step.
-struct Screen {
+struct Screen : Blind {
   bool suspect = false;
   template <class Rule, class... Values> void operator()(int, Rule, Values... values) {
     suspect |= Rule::suspect(values...);
@@ -95,14 +100,66 @@ template <int CHECKS> struct Verdicts {
   }
 };
 
+// Computes the element, and says whether it may have faulted.
+template <class Element> bool compute_and_screen(Element& element) {
+  Screen screen;
+  element.run(screen);
+  return screen.suspect;
+}
+
 template <class Element> bool is_suspect(const Element& element) {
   Screen screen;
   element.judge(screen);
   return screen.suspect;
 }
 
+// Adds one verdict to a slot. Lanes that arrive together share an atomic.
+inline __noinline__ void report(Slot* slots, int check, Verdict verdict, uint64 position) {
+  if (!verdict) return;
+  Slot* slot = slots + check;
+#pragma unroll 1
+  for (int kind = 0; kind < KINDS; ++kind)
+    if (verdict & fault(Kind(kind))) {
+      uint32 peers = lanes_here_with(uint64(slot->count + kind));
+      if (threadIdx.x % 32 == __ffs(peers) - 1) atomicAdd(slot->count + kind, uint64(__popc(peers)));
+      raise_to(slot->earliest + kind, ~position);
+    }
+  if (verdict & ~*(volatile uint64*)&slot->verdicts) atomicOr(&slot->verdicts, uint64(verdict));
+}
+
+// Out of line, and called with no branch, so that a long program stays quick to compile.
+template <class Rule, class... Values> __noinline__ Verdict verdict_of(Values... values) {
+  return Rule::suspect(values...) ? Rule::verdict(values...) : 0;
+}
+
+struct Reporter {
+  Slot* slots;
+  uint64 position;
+  Verdict verdict = 0;
+  template <class Rule, class... Values> void operator()(int, Rule, Values... values) {
+    verdict |= verdict_of<Rule>(values...);
+  }
+  void finish(int check) {
+    report(slots, check, verdict, position);
+    verdict = 0;
+  }
+};
+
+// Runs a long program again on one element. Out of line, it costs the clean path no registers.
+template <class Element>
+__noinline__ void report_element(Slot* slots, typename Element::Given given, const Datum* data, uint64 position) {
+  Element element;
+  element.take(given, data);
+  element.run(Reporter{slots, position});
+}
+
+// Tallies live in registers, so a program with more checks than this reports each fault at once.
+constexpr int MOST_TALLIES = 2;
+
 // A tally for each of a program's checks.
-template <int CHECKS> struct Tallies {
+template <int CHECKS, bool TALLIES = (CHECKS <= MOST_TALLIES)> struct Tallies {
+  Slot* slots;
+  const Datum* data;
   Tally of[CHECKS ? CHECKS : 1];
 
   template <class Element> void add(const Element& element, uint64 position) {
@@ -112,8 +169,17 @@ template <int CHECKS> struct Tallies {
     for (int check = 0; check < CHECKS; ++check) of[check].add(verdicts.of[check], position);
   }
 
-  void flush(Slot* slots) const {
+  void flush() const {
 #pragma unroll
     for (int check = 0; check < CHECKS; ++check) of[check].flush(slots + check);
   }
+};
+
+template <int CHECKS> struct Tallies<CHECKS, false> {
+  Slot* slots;
+  const Datum* data;
+  template <class Element> void add(const Element& element, uint64 position) {
+    report_element<Element>(slots, element.given(), data, position);
+  }
+  void flush() const {}
 };

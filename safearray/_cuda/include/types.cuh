@@ -109,3 +109,7 @@ template <class To, class From> To cast(From x) {
 
 // The results of a ufunc that has two.
 template <class A, class B = A> struct Pair { A first; B second; };
+
+// An operand among a kernel's arguments: an array's address, or a scalar's bytes.
+union Datum { char* address; uint64 bits[2]; };
+template <class T> T scalar_in(const Datum& datum) { return bit_cast<T>(datum.bits); }

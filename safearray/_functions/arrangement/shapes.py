@@ -162,9 +162,20 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
 
 @implements(Group.VIEW, np.broadcast_arrays)
 def broadcast_arrays(*args: Any, subok: bool = False) -> Any:
-    arrays = colocated(*args)
+    others = {i: np.asarray(x) for i, x in enumerate(args) if _is_not_numeric(x)}
+    numeric = iter(colocated(*(x for i, x in enumerate(args) if i not in others)))
+    arrays = [others[i] if i in others else next(numeric) for i in range(len(args))]
     shape = np.broadcast_shapes(*(x.shape for x in arrays))
-    return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in arrays)
+    return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
+
+
+def _is_not_numeric(x: Any) -> bool:
+    """Plotting code broadcasts labels and options along with the data. Those stay NumPy's."""
+    if isinstance(x, list | tuple):
+        return any(map(_is_not_numeric, x))
+    if isinstance(x, np.ndarray):
+        return x.dtype.kind in "OSTUMm"
+    return x is None or isinstance(x, str)
 
 
 @implements(Group.VIEW, _numpy_sliding_window_view)

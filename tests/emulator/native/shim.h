@@ -44,6 +44,9 @@ template <class T> T __shfl_down_sync(unsigned mask, T value, unsigned lanes) {
 #define __any_sync(mask, vote) int(__ballot_sync(mask, vote) != 0)
 #define __all_sync(mask, vote) int(__ballot_sync(mask, !(vote)) == 0)
 #define __match_any_sync(mask, value) unsigned(emulator_collective(Collective::MATCH, mask, value, 0))
+// Each lane on its own, as a GPU may also run them.
+#define lanes_here_with(key) (1u << threadIdx.x % 32)
+inline float __fdividef(float a, float b) { return a / b; }
 inline void __syncwarp(unsigned mask = ~0u) { emulator_collective(Collective::BALLOT, mask, 0, 0); }
 
 // Atomics, for the types that CUDA has them for. Fibers switch only when they ask to.
@@ -117,6 +120,6 @@ template <class Argument> Argument emulator_argument_of(void (*)(Argument));
 #define EMULATOR_ENTRY(kernel)                                                        \
   extern "C" [[gnu::externally_visible]] void kernel##_thread(const void* argument) { \
     using Argument = decltype(emulator_argument_of(kernel));                          \
-    static_assert(sizeof(Argument) <= 4096, "more than the driver takes");            \
+    static_assert(sizeof(Argument) <= 32764, "more than the driver takes");            \
     kernel(*(const Argument*)argument);                                               \
   }

@@ -1,0 +1,1 @@
+"""`fuse`: traces a function into a graph, cuts that into programs, and runs them."""

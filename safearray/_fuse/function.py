@@ -1,0 +1,211 @@
+"""The decorator, and its cache of traces."""
+
+import functools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+import safearray._fuse.operations  # noqa: F401
+from safearray._dispatch.creation import adopt, from_literal
+from safearray._dispatch.devices import CPU, Backend
+from safearray._dispatch.operands import unwrap
+from safearray._fuse.arguments import Arguments, is_array, is_number, rebuilt
+from safearray._fuse.execution import Executable
+from safearray._fuse.graph import Value
+from safearray._fuse.scalars import Scalar
+from safearray._fuse.surroundings import Surroundings
+from safearray._fuse.trace import ACTIVE, Trace, refusal
+from safearray._fuse.tracer import Tracer, cast, value_of
+
+_MOST_KEYS = 256
+_MOST_VARIANTS = 8
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """What stands for a returned tracer or scalar: its list, and its number there."""
+
+    kind: int
+    number: int
+
+
+_RESULT, _ARGUMENT, _SCALAR = range(3)
+
+
+class _Variant(NamedTuple):
+    executable: Executable
+    surroundings: Surroundings
+    returned: Any
+    shapes: Any  # of the arrays, if the trace holds for those alone
+
+
+class Fused:
+    """A function that `fuse` has wrapped."""
+
+    def __init__(self, function: Callable[..., Any], kernel_name: str | None) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.__wrapped__ = function
+        self.name = kernel_name or getattr(function, "__name__", type(function).__name__)
+        self._by_pattern: dict[Any, list[_Variant]] = {}
+        self._by_key: dict[Any, list[_Variant]] = {}  # the same lists, found with less work
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if ACTIVE.get() is not None:  # called from another fused function
+            return self.__wrapped__(*args, **kwargs)
+        arguments = Arguments(args, kwargs)
+        variants = self._by_key.get(tuple(arguments.key))
+        if variants is None:
+            variants = self._find_variants(arguments)
+        for variant in variants:
+            if variant.shapes is not None and variant.shapes != _shapes(arguments):
+                continue
+            if variant.surroundings.are_unchanged():
+                bound = variant.executable.bind(arguments.scalars)
+                if bound is not None:
+                    return _run(variant, bound, arguments)
+        variant = _trace(self.__wrapped__, args, kwargs, arguments)
+        if not variant.surroundings.volatile:
+            variants[:] = [variant, *variants[: _MOST_VARIANTS - 1]]
+        return _run(variant, variant.executable.bind(arguments.scalars), arguments)
+
+    def _find_variants(self, arguments: Arguments) -> list[_Variant]:
+        if len(self._by_pattern) >= _MOST_KEYS:
+            self.clear_cache()
+        if len(self._by_key) >= _MOST_KEYS:
+            self._by_key.clear()
+        variants = self._by_pattern.setdefault(arguments.pattern(), [])
+        self._by_key[tuple(arguments.key)] = variants
+        return variants
+
+    def clear_cache(self) -> None:
+        """Forget every trace, so that the next call runs the function again."""
+        self._by_pattern.clear()
+        self._by_key.clear()
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        """By name where that finds it, as a function is pickled."""
+        found: Any = sys.modules.get(self.__module__)
+        for name in getattr(self, "__qualname__", "").split("."):
+            found = getattr(found, name, None)
+        if found is self and self.__module__ != "__main__":
+            return self.__qualname__  # type: ignore[attr-defined]
+        return functools.partial(fuse, kernel_name=self.name), (self.__wrapped__,)
+
+    def __repr__(self) -> str:
+        return f"<fused function {self.name!r}>"
+
+
+def _shapes(arguments: Arguments) -> list[Any]:
+    return [x._data.shape for x in arguments.arrays]
+
+
+def _trace(function: Callable[..., Any], args: Any, kwargs: Any, arguments: Arguments) -> _Variant:
+    trace = Trace(len(arguments.arrays))
+    token = ACTIVE.set(trace)
+    try:
+        tracers = [
+            Tracer(trace.add_array(x._data.dtype, x._data.shape, number), number, x._scalar)
+            for number, x in enumerate(arguments.arrays)
+        ]
+        args, kwargs = _with_stand_ins((args, kwargs), trace, arguments, tracers)
+        results: dict[Value, int] = {}
+        returned = function(*args, **kwargs)
+        returned = rebuilt(returned, lambda x: _returned(x, results))
+    finally:
+        ACTIVE.reset(token)
+    updated = {number: tracers[number]._value for number in trace.first_write}
+    return _Variant(
+        Executable(trace, list(results), updated),
+        Surroundings(function, arguments.objects),
+        returned,
+        _shapes(arguments) if trace.reads_shapes else None,
+    )
+
+
+def _with_stand_ins(passed: Any, trace: Trace, arguments: Arguments, tracers: list[Tracer]) -> Any:
+    def stand_in(x: Any) -> Any:
+        if is_number(x):
+            return trace.tape.take(x)
+        if not is_array(x):
+            return x
+        return next(t for given, t in zip(arguments.given, tracers, strict=True) if given is x)
+
+    return rebuilt(passed, stand_in, is_array)
+
+
+def _returned(x: Any, results: dict[Value, int]) -> Any:
+    if type(x) is Scalar:
+        return _Slot(_SCALAR, x._slot)
+    if type(x) is not Tracer:
+        if is_array(x) and not is_number(x):
+            return _returned(Tracer(cast(value_of(x), adopt(x).dtype)), results)
+        if x is None or is_number(x) or isinstance(x, bool | str | np.generic | np.dtype):
+            return x
+        raise refusal(
+            f"it returns a {type(x).__name__}", "return arrays, in tuples, lists or dicts"
+        )
+    if x._number is not None and not x._views:
+        return _Slot(_ARGUMENT, x._number)
+    value = cast(value_of(x), x.dtype) if x._views else value_of(x)
+    return _Slot(_RESULT, results.setdefault(value, len(results)))
+
+
+def _run(variant: _Variant, bound: Any, arguments: Arguments) -> Any:
+    executable, arrays, given = variant.executable, arguments.arrays, arguments.given
+    if executable.captured:
+        given, arrays = given + executable.captured, arrays + list(map(adopt, executable.captured))
+    for x in given:
+        if type(x) in (list, tuple, range):
+            arrays = _with_lists_placed(given, arrays)
+            break
+    backend, raws, _ = unwrap(arrays)
+    results = executable.run(bound, backend, arrays, raws, given)
+    returned = variant.returned
+    if type(returned) is _Slot and returned.kind == _RESULT:
+        return results[0]
+    found = results, arrays, bound[2]
+    return rebuilt(returned, lambda x: found[x.kind][x.number] if type(x) is _Slot else x)
+
+
+def _with_lists_placed(given: list[Any], arrays: list[Any]) -> list[Any]:
+    """Lists go where the arrays are."""
+    is_list = [type(x) in (list, tuple, range) for x in given]
+    others = [x._backend for x, listed in zip(arrays, is_list, strict=True) if not listed]
+    backend: Backend | None = next((b for b in others if b is not CPU), CPU) if others else None
+    pairs = zip(given, arrays, is_list, strict=True)
+    return [from_literal(x, None, backend) if listed else array for x, array, listed in pairs]
+
+
+@overload
+def fuse(function: Callable[..., Any], /, *, kernel_name: str | None = None) -> Fused: ...
+@overload
+def fuse(*, kernel_name: str | None = None) -> Callable[[Callable[..., Any]], Fused]: ...
+def fuse(function: Callable[..., Any] | None = None, /, *, kernel_name: str | None = None) -> Any:
+    """Run a function of arrays as one checked kernel, or on the CPU in cache-sized blocks.
+
+    The function is traced on its first call with each combination of dtypes and ranks. Values and
+    faults are those of the eager run, except that a fault in a branch that `where` does not
+    select is not recorded.
+
+    Parameters
+    ----------
+    function : callable
+        Written with operators and elementwise functions of NumPy, CuPy or safearray, reductions,
+        updates in place and `ufunc.at`. It may take plain arrays, and it gives SafeArrays.
+    kernel_name : str, optional
+        The result's `name`, by default the function's. It never reaches a kernel's source.
+    """
+    if kernel_name is not None and not isinstance(kernel_name, str):
+        raise TypeError(f"kernel_name must be a str, got {type(kernel_name).__name__}")
+    if function is None:
+        return functools.partial(fuse, kernel_name=kernel_name)
+    if not callable(function):
+        raise TypeError(f"fuse takes a function, got {function!r}; pass a name as kernel_name=")
+    return Fused(function, kernel_name)

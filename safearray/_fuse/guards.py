@@ -1,0 +1,110 @@
+"""Where each step's faults count: wherever its result is used, which `where` can limit."""
+
+import numpy as np
+
+from safearray._fuse.graph import Mapped, Node, Reduced, Value, walk
+from safearray._ops.dtypes import BOOL, Shape
+from safearray._ops.lowering import lower_call
+from safearray._ops.recipes import RECIPES
+from safearray._ops.table import OPS
+
+# A condition, and the truth that it must have.
+Literal = tuple[Value, bool]
+# Where all of some literals hold. With none, everywhere.
+Region = frozenset[Literal]
+
+_EVERYWHERE: Region = frozenset()
+
+
+def find_guards(results: list[Value]) -> dict[Node, Value]:
+    """The boolean that limits each step that can fault, unless it is used everywhere."""
+    return _Finder().find(results)
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self._values: dict[Region, Value] = {}
+        self._ages: dict[Value, int] = {}  # keeps the generated source the same in every run
+
+    def find(self, results: list[Value]) -> dict[Node, Value]:
+        nodes = list(walk(results))
+        risky: set[Node] = set()
+        for node in nodes:
+            if isinstance(node, Mapped) and (
+                node.program.checks or any(arg.node in risky for arg in node.args)
+            ):
+                risky.add(node)
+        uses: dict[Node, list[Region]] = {value.node: [_EVERYWHERE] for value in results}
+        guards = {}
+        for node in reversed(nodes):
+            region = self._union(uses[node], node.shape) if node in risky else _EVERYWHERE
+            if region and isinstance(node, Mapped) and node.program.checks:
+                guards[node] = self._value(region)
+            regions = [region] * len(node.args)
+            if isinstance(node, Mapped) and node.selects:
+                self._ages.setdefault(node.args[0], len(self._ages))
+                regions[1:] = [region | {(node.args[0], truth)} for truth in (True, False)]
+            for arg, its_region in zip(node.args, regions, strict=True):
+                uses.setdefault(arg.node, []).append(its_region)
+        return guards
+
+    def _union(self, regions: list[Region], shape: Shape) -> Region:
+        regions = _simplified(regions)
+        if len(regions) == 1 and all(_fits(value.shape, shape) for value, _ in regions[0]):
+            return regions[0]
+        union, *rest = (_anywhere(self._value(region), shape) for region in regions)
+        for value in rest:
+            union = _logic(np.logical_or, union, value)
+        self._ages.setdefault(union, len(self._ages))
+        return frozenset({(union, True)})
+
+    def _value(self, region: Region) -> Value:
+        # Regions grow by their youngest literal, so nested ones share the work for the others.
+        literals, value = sorted(region, key=lambda each: (self._ages[each[0]], each[1])), None
+        for count, (condition, truth) in enumerate(literals, 1):
+            prefix = frozenset(literals[:count])
+            if prefix not in self._values:
+                term = condition if truth else _logic(np.logical_not, condition)
+                self._values[prefix] = _logic(np.logical_and, value, term) if value else term
+            value = self._values[prefix]
+        assert value is not None
+        return value
+
+
+def _simplified(regions: list[Region]) -> list[Region]:
+    """Without regions that lie in others, and with the two sides of a condition joined."""
+    kept: list[Region] = []
+    while regions:
+        region, *regions = regions
+        halves = [other for other in kept if _are_halves(region, other)]
+        if halves:
+            regions.append(region & halves[0])
+        elif not any(other <= region for other in kept):
+            kept = [*(other for other in kept if not region <= other), region]
+    return kept
+
+
+def _are_halves(a: Region, b: Region) -> bool:
+    return len(a - b) == len(b - a) == 1 and len({value for value, _ in a ^ b}) == 1
+
+
+def _fits(shape: Shape, into: Shape) -> bool:
+    return np.broadcast_shapes(shape, into) == into
+
+
+def _anywhere(guard: Value, shape: Shape) -> Value:
+    """For a step that is smaller than its guard: whether any of an element's copies is used."""
+    if _fits(guard.shape, shape):
+        return guard
+    extra = max(0, len(guard.shape) - len(shape))
+    aligned = ((1,) * extra + shape)[-len(guard.shape) :]
+    axes = tuple(axis for axis, extent in enumerate(aligned) if extent == 1)
+    reduced = tuple(1 if axis in axes else n for axis, n in enumerate(guard.shape))[extra:]
+    options = {"axis": axes, "keepdims": True}
+    return Reduced(reduced, (guard,), recipe=RECIPES["any"], options=options).giving(BOOL)[0]
+
+
+def _logic(ufunc: np.ufunc, *args: Value) -> Value:
+    program = lower_call(OPS[ufunc], (BOOL,) * len(args)).program
+    shape = np.broadcast_shapes(*(arg.shape for arg in args))
+    return Mapped(shape, args, program=program).giving(BOOL)[0]

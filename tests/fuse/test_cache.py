@@ -1,0 +1,152 @@
+"""When a function is traced again, and that its result is never stale."""
+
+import functools
+import math
+import pickle
+import types
+
+import numpy as np
+import pytest
+
+import safearray as sa
+from safearray import Kind
+from safearray._cuda import launcher
+from tests.assertions import assert_clean, report
+
+RATE = 2.0
+
+
+def counted(function):
+    """The fused function, and a list that grows with each trace."""
+    traces = []
+    note = traces.append
+
+    def traced(*args, **kwargs):
+        note(None)
+        return function(*args, **kwargs)
+
+    return sa.fuse(traced), traces
+
+
+def test_sizes_and_scalar_values_reuse_the_trace(device):
+    fused, traces = counted(lambda a, b, rate: a * (1 - rate) / b + np.sqrt(rate))
+    for size, rate in [(3, 0.0), (700, 0.25), (5, 4.0)]:
+        a = sa.asarray(np.ones(size), device=device)
+        assert_clean(fused(a, a + 1, rate=rate), np.full(size, (1 - rate) / 2 + rate**0.5))
+    assert len(traces) == 1
+    fused(a.astype("float32"), a, rate=1.0)
+    assert len(traces) == 2
+
+
+def test_new_sizes_and_values_compile_nothing(emulator, monkeypatch):
+    sources, render, offset = [], launcher.render, 0.0
+    monkeypatch.setattr(launcher, "render", lambda k: sources.append(render(k)) or sources[-1])
+    fused = sa.fuse(lambda a, s: a / math.sqrt(s) + offset, kernel_name='"); evil(); //')
+    for size, offset in [(3, 1.5), (1000, 2.5)]:
+        assert_clean(fused(sa.ones(size, device="cuda"), offset**2), [1 / offset + offset] * size)
+    assert len(sources) == 2
+    assert len(set(sources)) == 1
+    assert "evil" not in sources[0]
+    assert "lambda" not in sources[0]
+
+
+def test_a_trace_that_depends_on_a_scalar_serves_only_its_values(device):
+    def function(x, n, flag=False):
+        for _ in range(n):
+            x = x * 2 if n > 2 or flag else x + 1
+        return x**n if isinstance(n, int) else None
+
+    fused, x = sa.fuse(function), np.array([1.0, 3.0])
+    for n, flag in [(1, False), (2, False), (3, False), (1, True), (2, False), (0, False)]:
+        assert_clean(fused(sa.asarray(x, device=device), n, flag), function(x, n, flag), ulps=4)
+
+
+def test_a_trace_that_reads_a_shape_serves_only_that_shape(device):
+    fused = sa.fuse(lambda x: x.sum() / len(x))
+    for size in (2, 4):
+        assert_clean(fused(sa.full(size, 3.0, device=device)), 3)
+
+
+def test_sizes_that_happened_to_be_equal(device):
+    fused = sa.fuse(lambda a, b: (1 / a, 1 / b))
+    for sizes in [(3, 3), (3, 4), (1, 4)]:
+        results = fused(*(sa.zeros(size, device=device) for size in sizes))
+        assert [report(x) for x in results] == [
+            [(Kind.DIVIDE_BY_ZERO, "divide", size, (0,))] for size in sizes
+        ]
+
+
+def test_a_changed_global_or_closure_variable(monkeypatch):
+    offset = 1
+
+    def helper(x):
+        return x * RATE
+
+    fused, x = sa.fuse(lambda x: helper(x) + offset), sa.asarray([1.0])
+    assert_clean(fused(x), [3])
+    offset = 2
+    assert_clean(fused(x), [4])
+    monkeypatch.setitem(globals(), "RATE", 5.0)
+    assert_clean(fused(x), [7])
+
+
+class Config:
+    def __init__(self):
+        self.rate, self.inner, self.table = 1.0, types.SimpleNamespace(rate=1.0), {"rate": [1.0]}
+
+    @property
+    def doubled(self):
+        return self.rate * 2.0
+
+    def apply(self, x):
+        return x * self.rate
+
+
+def set_all(config, rate):
+    config.rate = config.inner.rate = config.table["rate"][0] = rate
+
+
+READS = {
+    "attribute": lambda config, x: x * config.rate,
+    "nested": lambda config, x: x * config.inner.rate,
+    "item": lambda config, x: x * config.table["rate"][0],
+    "property": lambda config, x: x * config.doubled / 2,
+    "method": lambda config, x: config.apply(x),
+    "getattr": lambda config, x: x * getattr(config, "rate"),  # noqa: B009
+}
+
+
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+@pytest.mark.parametrize("reach", ["closure", "argument", "partial"])
+def test_a_changed_attribute(read, reach):
+    config, x = Config(), sa.asarray([1.0])
+    fused, traces = counted(
+        {
+            "closure": lambda x: read(config, x),
+            "argument": read,
+            "partial": functools.partial(read, config),
+        }[reach]
+    )
+    for rate in (1.0, 1.0, 3.0, 3.0):
+        set_all(config, rate)
+        assert_clean(fused(config, x) if reach == "argument" else fused(x), [rate])
+    assert len(traces) == 2
+
+
+@pytest.mark.parametrize("plain", [True, False])
+def test_an_array_in_the_closure_is_read_at_every_call(device, xp, plain):
+    weights = xp.asarray(np.ones(2)) if plain else sa.ones(2, device=device)
+    fused, x = sa.fuse(lambda x: x * weights + 2 * weights), sa.ones(2, device=device)
+    assert_clean(fused(x), [3, 3])
+    weights[1] = 2
+    assert_clean(fused(x), [3, 6])
+
+
+@sa.fuse
+def halve(x):
+    return x / 2
+
+
+def test_a_fused_function_pickles_as_a_function_does():
+    assert pickle.loads(pickle.dumps(halve)) is halve
+    assert_clean(pickle.loads(pickle.dumps(sa.fuse(np.sqrt)))(sa.asarray([4.0])), [2])
