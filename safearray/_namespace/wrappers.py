@@ -8,6 +8,7 @@ import numpy as np
 
 from safearray._dispatch import hosted
 from safearray._dispatch.creation import PYTHON_SCALARS, SEQUENCES, asarray
+from safearray._dispatch.devices import is_device_array
 from safearray._dispatch.indexing import at
 from safearray._dispatch.operands import is_foreign, is_foreign_type, is_scalar
 from safearray._dispatch.tracked import Tracked
@@ -99,6 +100,8 @@ def _call(method: Function, inputs: int, args: tuple[Any, ...], kwargs: dict[str
     for x in args[:inputs]:
         if isinstance(x, Tracked):
             return method(*args, **kwargs)
+        if is_device_array(x):  # NumPy would hand the call to CuPy
+            break
     others = [*args, *kwargs.values()]
     if not args or holds_foreign(others):
         return method(*args, **kwargs)
