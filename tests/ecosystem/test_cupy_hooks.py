@@ -141,6 +141,15 @@ def test_cupy_takes_matmul_outer_and_at_when_its_array_is_first(device, xp):
     assert host(sa.asarray(plain)).tolist() == [np.inf, np.inf]
 
 
+@on_cuda
+def test_cupy_offers_no_call_to_an_output_alone(device, xp):
+    plain, out = xp.asarray(np.zeros(1)), sa.zeros(1, device=device)
+    np.divide(plain, plain, out=out)
+    assert_clean(out, [np.nan])
+    sa.divide(plain, plain, out=out)
+    assert report(out) == [(Kind.INVALID, "divide", 1, (0,))]
+
+
 def test_what_we_read_of_a_users_kernel():
     elementwise = cupy.ElementwiseKernel("T a, raw T b", "raw T c", "c[i] = a + b[i]", "mine")
     reduction = cupy.ReductionKernel("T a", "T b", "a", "a + b", "b = a", "0")

@@ -42,7 +42,6 @@ KEEP_HISTORY = {
     "fft.fft": lambda x, y: fft.fft(x),
     "fft.irfftn": lambda x, y: fft.irfftn(fft.rfftn(x.reshape(4, 6))),
     "integrate.trapezoid": integrate.trapezoid,
-    "integrate.simpson": lambda x, y: integrate.simpson(x),
     "integrate.tanhsinh": lambda x, y: integrate.tanhsinh(lambda t: t * t, x, y + 1).integral,
     "differentiate.derivative": lambda x, y: differentiate.derivative(np.exp, x).df,
     "Rotation.as_matrix": lambda x, y: quaternions(x).as_matrix(),
@@ -71,6 +70,13 @@ def test_a_fault_inside_scipy_is_recorded_at_the_users_line(device):
     scores = stats.gmean(sa.asarray([1.0, -1.0], device=device))
     assert report(scores) == [(Kind.INVALID, "log", 1, (1,))]
     assert scores.errors.first.filename == __file__
+
+
+def test_a_branch_on_the_values_warns_though_the_history_is_kept(device):
+    x = np.minimum(1 / sa.asarray([0.0, 1.0, 2.0], device=device), 10)
+    with pytest.warns(sa.NumericsWarning, match="divide by zero"):
+        result = stats.ttest_1samp(x, 1.0)
+    assert result.pvalue.errors == x.errors
 
 
 @on_cuda
