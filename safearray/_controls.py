@@ -1,6 +1,5 @@
 """`strict`, `ignore` and `watch`."""
 
-import collections
 import functools
 import inspect
 import threading
@@ -8,15 +7,15 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar, overload
 
 from safearray._status import controls
-from safearray._status.errors import Errors
+from safearray._status.errors import NO_ERRORS, Errors
 from safearray._status.fault import NO_KINDS, Kind
-from safearray._status.history import CLEAN, History, merge, merge_all
+from safearray._status.history import CLEAN, History, Page, merge
 from safearray._status.reactions import noticed
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kinds = Kind | str | Iterable[Kind | str] | None
 
-_MOST_UNMERGED = 512
+_MOST_RECENT_PAGES = 4
 
 
 def _chosen(kinds: Any) -> Kind:
@@ -119,8 +118,7 @@ class watch:
 
     def __init__(self) -> None:
         self._history = CLEAN
-        # Merging in batches keeps the cost per operation down to an append.
-        self._recent: collections.deque[History] = collections.deque()
+        self._recent: dict[Page, int] = {}  # pending slots that are not yet in the history
         self._lock = threading.RLock()
         self._open = 0
 
@@ -142,13 +140,17 @@ class watch:
             self._open -= 1
 
     def _add(self, own: History) -> None:
+        """On every operation's path, so it takes no lock for slots that are pending."""
         if self._open:  # a task that began in the block may outlive it
-            self._recent.append(own)
-            if len(self._recent) > _MOST_UNMERGED:
-                self._merged()
+            (errors, pages), recent = own.state, self._recent
+            for page in pages:
+                # One thread fills a page. If `_merged` comes between, it only gets slots twice.
+                recent[page] = recent.get(page, 0) | pages[page]
+            if errors is not NO_ERRORS or len(recent) > _MOST_RECENT_PAGES:
+                self._merged(errors)
 
-    def _merged(self) -> History:
+    def _merged(self, errors: Errors = NO_ERRORS) -> History:
         with self._lock:
-            recent = [self._recent.popleft() for _ in range(len(self._recent))]
-            self._history = merge(self._history, merge_all(recent))
+            pages = dict(self._recent.popitem() for _ in range(len(self._recent)))
+            self._history = merge(self._history, History(errors, pages))
             return self._history

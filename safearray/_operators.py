@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from safearray._dispatch.operands import is_foreign
-from safearray._dispatch.routes import call, call_in_place
+from safearray._dispatch.routes import call, call_in_place, operator_of
 from safearray._dispatch.tracked import Tracked
 from safearray._dispatch.ufuncs import call_with_options
 from safearray._ops.powers import operator_shortcut
@@ -37,7 +37,7 @@ def _forward(ufunc: np.ufunc) -> Binary:
             return _defer(ufunc, self, other)
         return call(op, (self, other))
 
-    return operator
+    return operator_of(op, operator)
 
 
 def _reflected(ufunc: np.ufunc) -> Binary:

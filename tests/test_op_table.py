@@ -13,7 +13,7 @@ from safearray._ops.table import CLIP, OPS, WHERE
 from tests import accuracy, reference
 from tests.cuda.support import require
 from tests.loops import BATCHES, SUPPORTED, name_of, program_of, sample
-from tests.samples import BOOL, DTYPES
+from tests.samples import BOOL, DTYPES, special_grid
 
 
 def test_every_numeric_elementwise_ufunc_has_a_row():
@@ -110,3 +110,12 @@ def test_nvrtc_compiles_every_loop(dtype):
     constants = dict(launch.kernel.constants, PACKS=1, WIDTH=1)  # so each op is compiled once
     source = render(launch.kernel._replace(constants=tuple(constants.items())))
     assert compiler.compile_cubin(source, "90").startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("op", [op for op in OPS.values() if op.spreads], ids=lambda op: op.name)
+def test_non_finite_operands_spread_where_the_table_says(op):
+    operands = special_grid(*["float32"] * op.function.nin)
+    with np.errstate(all="ignore"):
+        result = op.function(*operands)
+    for position in op.spreads:
+        assert not np.isfinite(result[~np.isfinite(operands[position])]).any()

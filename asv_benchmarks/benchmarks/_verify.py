@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ._case import Case
-from ._libraries import CHECKED, backend, libraries
+from ._libraries import CHECKED, PEERS, backend, libraries
 
 ROUNDINGS = 8
 
@@ -31,7 +31,7 @@ def find_mistake(case: Case, device: str, inputs: Sequence[Any]) -> str | None:
     result = run_once(case, device, inputs, CHECKED)
     if bool(result.errors) != case.faulty:
         return "the fault was missed" if case.faulty else f"unexpected fault: {result.errors}"
-    peers = [name for name in case.bind(device, inputs) if name != CHECKED]
+    peers = [name for name in case.bind(device, inputs) if name in PEERS]
     for name in peers:
         theirs = libraries(device)[name].unwrap(run_once(case, device, inputs, name))
         if agree(backend(device), result.unwrap(), theirs, case.rtol):

@@ -9,8 +9,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from safearray._cuda.geometry import Layout
 from safearray._cuda.launcher import Launcher, Ready, as_bytes
 from safearray._cuda.overlap import clobbers, overlaps, same_view

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from safearray._ops.dtypes import DType
 from safearray._ops.program import ALWAYS, NEVER, Program, Step
+from safearray._ops.propagation import steps_shown_later
 from safearray._ops.rules import Family, Rule
 from safearray._ops.table import CAST
 
@@ -109,13 +110,16 @@ def _steps_and_checks(program: Program) -> Iterator[str]:
     for step in program.steps:
         if step.rule and program.guard_of(step) != NEVER:
             steps_of.setdefault(step.check, []).append(step)
+    shown_later = steps_shown_later(program)
     due: dict[int, list[int]] = {}
     for check, steps in steps_of.items():
         due.setdefault(max(steps[-1].results[-1], program.guard_of(steps[-1])), []).append(check)
     for step in program.steps:
         yield _statement(program, step)
         for check in (check for result in step.results for check in due.get(result, ())):
-            yield from (line for each in steps_of[check] for line in _checks(program, each))
+            for each in steps_of[check]:
+                prefix = "if (check.THOROUGH) " * (each in shown_later)
+                yield from (prefix + line for line in _checks(program, each))
             yield f"check.finish({check});"
 
 

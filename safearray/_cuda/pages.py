@@ -17,7 +17,8 @@ from safearray._ops.dtypes import Raw
 from safearray._status.fault import Fault, Kind
 from safearray._status.origin import Check, Count, Origin, make_faults
 
-SLOTS = 256  # in a page, unless one operation needs more
+SLOTS = 512  # in a page, unless its first operation takes many
+_MOST_SLOTS = 4096
 ARGUMENT_BYTES = 32760  # what a kernel may take since CUDA 12.1
 _OPEN_PAGES_PER_THREAD = 16
 
@@ -126,7 +127,7 @@ class Pages:
 
     def turn(self, desk: Desk, stream: Any, needed: int) -> Page:
         """Give the thread a fresh page for `stream`, and move the older ones along."""
-        fresh = Page(self._runtime, stream, max(SLOTS, 4 * needed))
+        fresh = Page(self._runtime, stream, max(needed, min(SLOTS * max(1, needed), _MOST_SLOTS)))
         closed = [desk.pages.pop(stream.ptr)] if stream.ptr in desk.pages else []
         desk.pages[stream.ptr] = fresh
         if len(desk.pages) > _OPEN_PAGES_PER_THREAD:

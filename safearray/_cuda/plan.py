@@ -13,7 +13,7 @@ from safearray._status.origin import Check
 Source = Layout | DType
 
 VECTOR_BYTES = 16
-_MOST_UNROLLED_STEPS = 256
+_MOST_UNROLLED_STEPS = 512
 
 
 class Launch(NamedTuple):

@@ -27,7 +27,7 @@ from safearray._ops.selection import Selection
 from safearray._ops.table import OPS, Op
 from safearray._status.fault import Kind
 from safearray._status.history import CLEAN, History, merge
-from safearray._status.reactions import as_one_operation, is_strict_about, react
+from safearray._status.reactions import as_one_operation, may_be_strict_about, react
 
 
 def getitem(x: Tracked, key: Any, op: str = "getitem") -> Any:
@@ -81,7 +81,7 @@ def _assign(x: Tracked, key: Any, value: Any) -> None:
 
 def scatter(backend: Backend, update: Update, selection: Selection, values: list[Raw]) -> History:
     """Under `strict`, a bad index raises before anything is written, as in NumPy."""
-    if is_strict_about(Kind.OUT_OF_BOUNDS) and selection.indices:
+    if may_be_strict_about(Kind.OUT_OF_BOUNDS) and selection.indices:
         react(backend.check_bounds(selection, update.name), at_once=True)
     return backend.scatter(update, selection, values)
 

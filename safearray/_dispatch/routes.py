@@ -4,6 +4,7 @@ A route serves operands of given forms: SafeArrays on one device, and real scala
 route cannot do, it leaves untouched for the general function, which defines the behaviour.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -49,7 +50,8 @@ def _routed(find: Callable[[Op, Backend, list[Any]], Route], general: Call, writ
 
     def call(op: Op, operands: Sequence[Any]) -> Any:
         backend: Any = None
-        inherited, key, raws = CLEAN, [op], []
+        key: list[Any] = [op]
+        inherited, raws = CLEAN, []
         for x in operands:
             if isinstance(x, Tracked):
                 if x._backend is not backend:
@@ -64,7 +66,7 @@ def _routed(find: Callable[[Op, Backend, list[Any]], Route], general: Call, writ
                     inherited = history if inherited is CLEAN else merge(inherited, history)
             elif type(x) in SCALAR_TYPES and (backend or not writes):
                 raws.append(x)
-                key.append(type(x))  # type: ignore[arg-type]
+                key.append(type(x))
             else:
                 return general(op, operands)
         try:
@@ -134,10 +136,37 @@ def _find_at(op: Op, backend: Backend, raws: list[Any]) -> Route:
     return conversions, backend.bind_scatter(update, selection, value)
 
 
+def operator_of(op: Op, general: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """`general`, with a route of its own for the commonest call of all: two SafeArrays."""
+    runners: dict[tuple[Any, ...], Runner | None] = {}
+
+    def operator(a: Tracked, b: Any) -> Any:
+        backend = a._backend
+        if type(b) is not type(a) or b._backend is not backend:
+            return general(a, b)
+        raws, form = [a._data, b._data], backend.form
+        key = backend, form(a._data), form(b._data)
+        if (run := runners.get(key)) is None:
+            result = general(a, b)
+            if len(runners) >= _MOST_ROUTES:
+                runners.clear()
+            if key not in runners:
+                runners[key] = _find_elementwise(op, backend, raws)[1]
+            return result
+        inherited, other = a._register.history, b._register.history
+        if other is not CLEAN:
+            inherited = merge(inherited, other)
+        (result,), own = run(raws)
+        return deliver(result, backend, inherited, own)
+
+    return operator
+
+
 def _call_in_place(op: Op, operands: Sequence[Any]) -> Any:
     return ufuncs.call_with_options(op, operands, out=(operands[0],))
 
 
 call = _routed(_find_elementwise, ufuncs.call, writes=False)
-call_in_place = _routed(lambda *args: _find_elementwise(*args, True), _call_in_place, writes=True)
+_find_in_place = functools.partial(_find_elementwise, in_place=True)
+call_in_place = _routed(_find_in_place, _call_in_place, writes=True)
 at = _routed(_find_at, lambda op, operands: indexing.at(op, *operands), writes=True)

@@ -51,8 +51,8 @@ def view_of(base: Tracked, data: Raw) -> Any:
 def deliver(data: Raw, backend: Backend, inherited: History, own: History) -> Any:
     """An operation's new result, which is a scalar if it has no axes."""
     if own is not CLEAN:
-        if _get_controls() is not NO_CONTROLS or _get_errstate(None) is not None:
-            if not _get_controls().recording:
+        if (controls := _get_controls()) is not NO_CONTROLS or _get_errstate(None) is not None:
+            if not controls.recording:
                 return wrap(data, backend, inherited, not data.ndim)
             react(own)
         inherited = own if inherited is CLEAN else merge(inherited, own)

@@ -118,6 +118,40 @@ class Executable:
             for sink in self._results
         ]
 
+    def repeater(self, backend: Backend, raws: list[Raw], values: dict[Value, Raw]) -> Any:
+        """If this is one map of all the arrays to one result, a quick way to run it again.
+
+        That takes arrays of the same forms, and the scalars. It gives the results and their own
+        history, or None if the call needs `run`.
+        """
+        if len(self._stages) != 1 or len(self._results) != 1 or self._updated:
+            return None
+        stage, numbers = self._stages[0], {use.value: use.number for use in self._arrays}
+        is_plain = not (stage.node or self.captured or any(use.views for use in self._arrays))
+        if not is_plain or len(self._results[0].arrays) != len(raws):
+            return None
+        places = [(i, numbers[v]) for i, v in enumerate(stage.inputs) if v in numbers]
+        others = [(i, v) for i, v in enumerate(stage.inputs) if v not in numbers]
+        inputs = [raws[numbers[v]] if v in numbers else values[v] for v in stage.inputs]
+        run = backend.bind_elementwise(stage.work, inputs, False)
+        assert run is not None
+        template = [values.get(v) if v not in numbers else None for v in stage.inputs]
+        varies = bool(self._scalars)
+
+        def repeat(raws: list[Raw], scalars: list[Any]) -> Any:
+            inputs = template.copy()
+            if scalars or varies:
+                bound = self.bind(scalars)
+                if bound is None or any(history is not CLEAN for history in bound[1]):
+                    return None
+                for position, value in others:
+                    inputs[position] = bound[0][value]
+            for position, number in places:
+                inputs[position] = raws[number]
+            return run(inputs)
+
+        return repeat
+
     def _safe_to_read(self, backend: Backend, arrays: Sequence[Any], raws: list[Raw]) -> list[Raw]:
         to_copy = set(self._to_copy)
         for number in self._updated:

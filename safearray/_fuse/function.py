@@ -1,6 +1,7 @@
 """The decorator, and its cache of traces."""
 
 import functools
+import operator
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ import safearray._fuse.operations  # noqa: F401
 from safearray._dispatch.creation import adopt, from_literal
 from safearray._dispatch.devices import CPU, Backend
 from safearray._dispatch.operands import unwrap
+from safearray._dispatch.routes import SCALAR_TYPES
+from safearray._dispatch.tracked import Tracked, deliver
 from safearray._fuse.arguments import Arguments, is_array, is_number, rebuilt
 from safearray._fuse.execution import Executable
 from safearray._fuse.graph import Value
@@ -20,9 +23,13 @@ from safearray._fuse.scalars import Scalar
 from safearray._fuse.surroundings import Surroundings
 from safearray._fuse.trace import ACTIVE, Trace, refusal
 from safearray._fuse.tracer import Tracer, cast, value_of
+from safearray._status.history import CLEAN, merge
+from safearray._status.reactions import as_one_operation, insistently
+from safearray._status.settings import current_settings, must_wait
 
 _MOST_KEYS = 256
 _MOST_VARIANTS = 8
+_form = operator.attrgetter("dtype", "shape", "strides")
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,8 @@ class _Variant(NamedTuple):
     surroundings: Surroundings
     returned: Any
     shapes: Any  # of the arrays, if the trace holds for those alone
+    settings: Any  # the caller's, if the function builds its own on them
+    waits: bool  # for its own settings
 
 
 class Fused:
@@ -52,8 +61,32 @@ class Fused:
         self.name = kernel_name or getattr(function, "__name__", type(function).__name__)
         self._by_pattern: dict[Any, list[_Variant]] = {}
         self._by_key: dict[Any, list[_Variant]] = {}  # the same lists, found with less work
+        self._repeaters: dict[Any, Any] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        # The hot path, for SafeArrays and real scalars in forms that have been seen before.
+        backend: Any = None
+        key: list[Any] = [*kwargs]
+        raws, scalars, inherited = [], [], CLEAN
+        for x in (*args, *kwargs.values()) if kwargs else args:
+            if isinstance(x, Tracked):
+                backend = x._backend
+                key += backend, _form(x._data)
+                raws.append(x._data)
+                if (history := x._register.history) is not CLEAN:
+                    inherited = merge(inherited, history)
+            elif type(x) in SCALAR_TYPES:
+                key.append(type(x))
+                scalars.append(x)
+            else:
+                return self._call(args, kwargs, None)
+        if known := self._repeaters.get(route := tuple(key)):
+            repeat, are_unchanged = known
+            if are_unchanged() and (outcome := repeat(raws, scalars)):
+                return deliver(outcome[0][0], backend, inherited, outcome[1])
+        return self._call(args, kwargs, route)
+
+    def _call(self, args: Any, kwargs: Any, route: Any) -> Any:
         if ACTIVE.get() is not None:  # called from another fused function
             return self.__wrapped__(*args, **kwargs)
         arguments = Arguments(args, kwargs)
@@ -61,16 +94,30 @@ class Fused:
         if variants is None:
             variants = self._find_variants(arguments)
         for variant in variants:
-            if variant.shapes is not None and variant.shapes != _shapes(arguments):
-                continue
-            if variant.surroundings.are_unchanged():
-                bound = variant.executable.bind(arguments.scalars)
-                if bound is not None:
-                    return _run(variant, bound, arguments)
-        variant = _trace(self.__wrapped__, args, kwargs, arguments)
-        if not variant.surroundings.volatile:
-            variants[:] = [variant, *variants[: _MOST_VARIANTS - 1]]
-        return _run(variant, variant.executable.bind(arguments.scalars), arguments)
+            if _serves(variant, arguments) and (
+                bound := variant.executable.bind(arguments.scalars)
+            ):
+                break
+        else:
+            variant = _trace(self.__wrapped__, args, kwargs, arguments)
+            bound = variant.executable.bind(arguments.scalars)
+            if not variant.surroundings.volatile:
+                variants[:] = [variant, *variants[: _MOST_VARIANTS - 1]]
+        result = _run(variant, bound, arguments)
+        if route is not None and len(arguments.arrays + arguments.scalars) == len(args) + len(
+            kwargs
+        ):
+            self._remember(route, variant, bound, arguments.arrays)
+        return result
+
+    def _remember(self, route: Any, variant: _Variant, bound: Any, arrays: list[Any]) -> None:
+        is_simple = variant.settings is None and not variant.surroundings.volatile
+        if is_simple and variant.returned == _Slot(_RESULT, 0) and all(x.ndim for x in arrays):
+            backend, raws, _ = unwrap(arrays)
+            if arrays and (repeat := variant.executable.repeater(backend, raws, bound[0])):
+                if len(self._repeaters) >= _MOST_KEYS:
+                    self._repeaters.clear()
+                self._repeaters[route] = repeat, variant.surroundings.are_unchanged
 
     def _find_variants(self, arguments: Arguments) -> list[_Variant]:
         if len(self._by_pattern) >= _MOST_KEYS:
@@ -84,6 +131,7 @@ class Fused:
     def clear_cache(self) -> None:
         """Forget every trace, so that the next call runs the function again."""
         self._by_pattern.clear()
+        self._repeaters.clear()
         self._by_key.clear()
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -100,6 +148,14 @@ class Fused:
 
     def __repr__(self) -> str:
         return f"<fused function {self.name!r}>"
+
+
+def _serves(variant: _Variant, arguments: Arguments) -> bool:
+    if variant.shapes is not None and variant.shapes != _shapes(arguments):
+        return False
+    if variant.settings is not None and variant.settings != current_settings().meaning:
+        return False
+    return variant.surroundings.are_unchanged()
 
 
 def _shapes(arguments: Arguments) -> list[Any]:
@@ -126,6 +182,8 @@ def _trace(function: Callable[..., Any], args: Any, kwargs: Any, arguments: Argu
         Surroundings(function, arguments.objects),
         returned,
         _shapes(arguments) if trace.reads_shapes else None,
+        current_settings().meaning if trace.own_settings else None,
+        any(must_wait(*settings) for settings in trace.own_settings),
     )
 
 
@@ -166,7 +224,8 @@ def _run(variant: _Variant, bound: Any, arguments: Arguments) -> Any:
             arrays = _with_lists_placed(given, arrays)
             break
     backend, raws, _ = unwrap(arrays)
-    results = executable.run(bound, backend, arrays, raws, given)
+    run = insistently if variant.waits else as_one_operation
+    results = run(executable.run, bound, backend, arrays, raws, given)
     returned = variant.returned
     if type(returned) is _Slot and returned.kind == _RESULT:
         return results[0]

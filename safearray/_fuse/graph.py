@@ -12,6 +12,7 @@ from safearray._ops.recipes import Recipe
 from safearray._ops.table import Op
 from safearray._status.callsite import Site
 from safearray._status.origin import Name, Traced
+from safearray._status.settings import Settings
 
 
 class Place(NamedTuple):
@@ -20,11 +21,14 @@ class Place(NamedTuple):
     site: Site
     order: int
     function: str = ""  # the public name that a composed function records under
+    settings: Settings | None = None  # inside a `with` block of the function's own
 
     def name(self, op: Name) -> Traced:
         """An operand's cast comes before the operation."""
         assert isinstance(op, str)
-        return Traced(self.function or op, self.site, 2 * self.order + (op != "cast"))
+        return Traced(
+            self.function or op, self.site, 2 * self.order + (op != "cast"), self.settings
+        )
 
 
 @dataclass(eq=False)

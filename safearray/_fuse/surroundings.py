@@ -64,15 +64,17 @@ class Surroundings:
         elif isinstance(obj, MethodType):
             yield from (obj.__func__, obj.__self__)
         elif isinstance(obj, functools.partial):
-            yield from (obj.func, obj.args, obj.keywords)
+            yield from (obj.func, obj.args, *obj.keywords.values())
         elif isinstance(obj, ModuleType):
             if not is_library_file(getattr(obj, "__file__", None) or "<frozen "):
                 yield from self._watch_attributes(obj)
         else:
             if isinstance(obj, dict):
                 yield from self._watch_items(lambda: (*obj, *obj.values()))
-            elif isinstance(obj, list | tuple | set):
+            elif isinstance(obj, list | set):
                 yield from self._watch_items(lambda: obj)
+            elif isinstance(obj, tuple):
+                yield from obj
             yield from self._watch_attributes(obj)
             yield from (getattr(obj, "__wrapped__", None), vars(type(obj)).get("__call__"))
 
@@ -86,7 +88,7 @@ class Surroundings:
             yield self._note(functools.partial(function.__globals__.get, name, _MISSING))
         for cell in function.__closure__ or ():
             yield self._note(functools.partial(_contents, cell))
-        yield from (function.__defaults__, function.__kwdefaults__)
+        yield from (function.__defaults__, *(function.__kwdefaults__ or {}).values())
         if vars(function):
             yield from self._watch_attributes(function)
 

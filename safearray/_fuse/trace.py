@@ -14,7 +14,10 @@ from safearray._ops.dtypes import DType, Shape, native
 from safearray._ops.program import Program
 from safearray._ops.table import Op
 from safearray._status.callsite import find_site, locate
+from safearray._status.controls import CONTROLS
+from safearray._status.errstate import ERRSTATE
 from safearray._status.history import CLEAN
+from safearray._status.settings import Settings, current_settings
 
 MOST_STEPS = 1000
 
@@ -69,13 +72,25 @@ class Trace:
         self.first_write: dict[int, int] = {}
         self.steps = 0
         self.function = ""  # the composed function that is being traced
+        self.own_settings: set[Settings] = set()  # of the function's own `with` blocks
+        self._controls, self._errstate = CONTROLS.get(), ERRSTATE.get(None)
 
     def next_place(self) -> Place:
         self.steps += 1
         if self.steps > MOST_STEPS:
             problem = f"a fused function may have at most {MOST_STEPS} steps"
             raise refusal(problem, "split it into several", ValueError)
-        return Place(find_site(sys._getframe()), self.steps, self.function)
+        return Place(find_site(sys._getframe()), self.steps, self.function, self._settings())
+
+    def _settings(self) -> Settings | None:
+        """None where a step follows the caller's, whatever those are at each call."""
+        controls, settings = CONTROLS.get(), current_settings()
+        if controls is self._controls and settings.errstate is self._errstate:
+            return None
+        if controls.watchers != self._controls.watchers:
+            raise refusal("it opens a watch", "put the watch around the call")
+        self.own_settings.add(settings)
+        return settings
 
     def add_array(
         self, dtype: DType, shape: Shape, number: int, views: tuple[Any, ...] = ()

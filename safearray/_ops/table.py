@@ -29,6 +29,8 @@ class Op:
     reads_bits: bool = False
     # The ufunc that the user called, where this one computes a special case of it.
     stands_for: str = ""
+    # The real operands in which a NaN or an Inf always gives a non-finite result.
+    spreads: tuple[int, ...] = ()
 
     @property
     def name(self) -> str:
@@ -59,18 +61,18 @@ CLIP = Op(importlib.import_module("numpy._core.umath").clip)
 
 _ROWS = (
     # Arithmetic.
-    Op(np.add, creates=True, flags="f"),
-    Op(np.subtract, creates=True, flags="f"),
-    Op(np.multiply, creates=True, flags="f"),
-    Op(np.square, creates=True, flags="f"),
-    Op(np.negative),
-    Op(np.positive),
+    Op(np.add, creates=True, flags="f", spreads=(0, 1)),
+    Op(np.subtract, creates=True, flags="f", spreads=(0, 1)),
+    Op(np.multiply, creates=True, flags="f", spreads=(0, 1)),
+    Op(np.square, creates=True, flags="f", spreads=(0,)),
+    Op(np.negative, spreads=(0,)),
+    Op(np.positive, spreads=(0,)),
     Op(np.conjugate),
-    Op(np.absolute, creates=True, safe_on_reals=True),
-    Op(np.fabs),
+    Op(np.absolute, creates=True, safe_on_reals=True, spreads=(0,)),
+    Op(np.fabs, spreads=(0,)),
     Op(np.sign, reads_bits=True),
     Op(np.heaviside),
-    Op(np.divide, creates=True, pole=_ZERO_DIVISOR, flags="f"),
+    Op(np.divide, creates=True, pole=_ZERO_DIVISOR, flags="f", spreads=(0,)),
     Op(np.floor_divide, creates=True, pole=_ZERO_DIVISOR, integer=Family.QUOTIENT, flags="iu"),
     Op(np.divmod, creates=True, pole=_ZERO_DIVISOR, integer=Family.QUOTIENT, flags="iu"),
     Op(np.remainder, creates=True, integer=Family.DIVISOR, flags="fiu"),
@@ -79,13 +81,13 @@ _ROWS = (
     # Powers, exponentials and logarithms.
     Op(np.power, creates=True, pole=_ZERO, integer=Family.EXPONENT, flags="f"),
     Op(np.float_power, creates=True, pole=_ZERO, flags="f"),
-    Op(np.sqrt, creates=True, flags="f"),
+    Op(np.sqrt, creates=True, flags="f", spreads=(0,)),
     Op(np.cbrt),
     Op(np.hypot, creates=True, flags="f"),
     Op(np.exp, creates=True, flags="f"),
     Op(np.exp2, creates=True, flags="f"),
     Op(np.expm1, creates=True, flags="f"),
-    Op(np.log, creates=True, pole=_ZERO, flags="f"),
+    Op(np.log, creates=True, pole=_ZERO, flags="f", spreads=(0,)),
     Op(np.log2, creates=True, pole=_ZERO, flags="f"),
     Op(np.log10, creates=True, pole=_ZERO, flags="f"),
     Op(np.log1p, creates=True, pole=Pole(operand=0, at=(-1,)), flags="f"),
@@ -96,8 +98,8 @@ _ROWS = (
     Op(np.rad2deg, creates=True, flags="f"),
     Op(np.radians),
     Op(np.deg2rad),
-    Op(np.sin, creates=True, flags="f"),
-    Op(np.cos, creates=True, flags="f"),
+    Op(np.sin, creates=True, flags="f", spreads=(0,)),
+    Op(np.cos, creates=True, flags="f", spreads=(0,)),
     Op(np.tan, creates=True, flags="f"),
     Op(np.arcsin, creates=True, flags="f"),
     Op(np.arccos, creates=True, flags="f"),
@@ -155,7 +157,7 @@ _ROWS = (
 OPS: dict[Callable[..., Any], Op] = {op.function: op for op in _ROWS}
 
 # Steps that are not ufuncs.
-CAST = Op(np.astype)
+CAST = Op(np.astype, spreads=(0,))
 REAL_PART = Op(np.real)
 WHERE = Op(np.where, reads_bits=True)
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
 
 from safearray._status.fault import NO_KINDS, Kind
 
 
-class Controls(NamedTuple):
+@dataclasses.dataclass(frozen=True, slots=True)
+class Controls:
     strict: Kind = NO_KINDS
     ignored: Kind = NO_KINDS
     # Each is given the history of every operation's own faults.
@@ -18,6 +20,8 @@ class Controls(NamedTuple):
     recording: bool = True
     # Inside a function of several steps: the histories that `strict` will judge at its end.
     held: list[Any] | None = None
+    # Operations wait whatever `strict` says, for a fused function with settings of its own.
+    insistent: bool = False
     outer: Controls | None = None  # what leaving the block restores
 
 
@@ -27,7 +31,7 @@ CONTROLS: ContextVar[Controls] = ContextVar("safearray_controls", default=NO_CON
 
 def push(**changes: Any) -> None:
     current = CONTROLS.get()
-    CONTROLS.set(current._replace(outer=current, **changes))
+    CONTROLS.set(dataclasses.replace(current, outer=current, **changes))
 
 
 def pop() -> None:

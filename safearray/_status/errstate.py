@@ -30,11 +30,11 @@ class Modes(NamedTuple):
     raised: Kind
     handled: dict[Kind, str]  # "call", "print" or "log"
     unwarned: Kind
-    waits: bool  # whether some kind needs a response from the operation itself
+    urgent: Kind  # those that need a response from the operation itself
     handler: Any
 
 
-_DEFAULT = Modes(NO_KINDS, {}, NO_KINDS, False, None)
+_DEFAULT = Modes(NO_KINDS, {}, NO_KINDS, NO_KINDS, None)
 
 
 @functools.lru_cache(64)
@@ -56,5 +56,5 @@ def _modes_named(*names: str) -> Modes:
         Kind(sum(kind.value for kind in of if of[kind] == mode)) for mode in ("raise", "ignore")
     )
     handled = {kind: mode for kind, mode in of.items() if mode in ("call", "print", "log")}
-    unwarned = functools.reduce(Kind.__or__, handled, ignored)
-    return Modes(raised, handled, unwarned, bool(raised or handled), None)
+    reported = functools.reduce(Kind.__or__, handled, NO_KINDS)
+    return Modes(raised, handled, ignored | reported, raised | reported, None)

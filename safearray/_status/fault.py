@@ -66,9 +66,9 @@ class Fault:
     message: str = ""
     chunk: tuple[int, ...] | None = None
     _time: int = field(default=0, repr=False, compare=False)
-    # These two are set later: once the user has been told, and once NumPy's handler has been.
+    # These two change later: once the user has been told, and once NumPy's handler has been.
     _noticed: bool = field(default=False, repr=False, compare=False)
-    _handled: bool = field(default=False, repr=False, compare=False)
+    _response: tuple[str, object] | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         place = f"{os.path.basename(self.filename)}:{self.lineno}"

@@ -12,6 +12,7 @@ from safearray._status.controls import CONTROLS, Controls
 from safearray._status.dask_stack import Chunk, running_chunk
 from safearray._status.errstate import ERRSTATE, modes_of
 from safearray._status.fault import Fault, Kind
+from safearray._status.settings import Settings
 
 # Monotonic within a process, and comparable between processes as far as their clocks agree.
 _EPOCH = time.time_ns() - time.perf_counter_ns()
@@ -25,6 +26,7 @@ class Traced(NamedTuple):
     op: str
     site: Site
     order: int
+    settings: Settings | None = None  # if the function itself changed them for this step
 
 
 Name = str | Traced
@@ -63,9 +65,9 @@ _get_label, _get_controls, _get_errstate = _label.get, CONTROLS.get, ERRSTATE.ge
 
 
 def capture_origin() -> Origin:
-    """Note the running operation. This frame and the three above must be safearray's own."""
+    """Note the running operation. This frame and the two above must be safearray's own."""
     chunk = running_chunk() if "dask" in _modules else None
-    return find_site(_frame(4)), _clock(), _get_label(), _get_controls(), _get_errstate(None), chunk
+    return find_site(_frame(3)), _clock(), _get_label(), _get_controls(), _get_errstate(None), chunk
 
 
 @contextlib.contextmanager
@@ -92,11 +94,12 @@ def make_faults(origin: Origin, step: int, check: Check, counts: Iterable[Count]
     """The faults that `counts` stand for, in the operation's check number `step`."""
     site, started, label, controls, errstate, chunk = origin
     op = label.op or check.op
+    settings = Settings(controls.strict, controls.ignored, errstate)
     if isinstance(op, Traced):
-        op, site, step = op
+        op, site, step, settings = op.op, op.site, op.order, op.settings or settings
     filename, lineno = locate(site)
     moment = _EPOCH + (label.moment or started) << _ORDER_BITS
-    unwarned = modes_of(errstate).unwarned
+    unwarned = modes_of(settings.errstate).unwarned
     return [
         Fault(
             kind=count.kind,
@@ -112,9 +115,10 @@ def make_faults(origin: Origin, step: int, check: Check, counts: Iterable[Count]
             chunk=chunk,
             _time=moment + step * len(Kind) + count.kind.value.bit_length(),
             _noticed=count.kind in unwarned,
+            _response=settings.response(count.kind),
         )
         for count in counts
-        if count.kind not in controls.ignored
+        if count.kind not in settings.ignored
     ]
 
 

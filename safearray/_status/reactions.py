@@ -1,17 +1,17 @@
 """What a fault sets off besides entering a register: watches, exceptions and warnings."""
 
-import functools
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from safearray._status.controls import CONTROLS, pop, push
 from safearray._status.dask_stack import dask_is_inferring
 from safearray._status.errors import Errors, NumericsWarning, collect
-from safearray._status.errstate import ERRSTATE, Modes, modes_of
+from safearray._status.errstate import ERRSTATE
 from safearray._status.fault import NO_KINDS, Fault, Kind
 from safearray._status.history import History, merge_all
+from safearray._status.settings import must_wait
 
 T = TypeVar("T")
 
@@ -24,13 +24,17 @@ _AS_IN_NUMPY = {
 
 _MOST_REMEMBERED_WARNINGS = 1000
 _shown: dict[Any, Any] = {}
+_get_controls, _get_errstate, _modules = CONTROLS.get, ERRSTATE.get, sys.modules
 
 
 def react(own: History, at_once: bool = False) -> None:
     """Apply the controls in force to the faults that an operation has just made."""
-    controls, state = CONTROLS.get(), ERRSTATE.get(None)
-    waits = controls.strict is not NO_KINDS or (state is not None and modes_of(state).waits)
-    if not (waits or controls.watchers) or dask_is_inferring():
+    controls, errstate = _get_controls(), _get_errstate(None)
+    # The cheap tests spare a watch, which is on every operation's path, two calls.
+    waits = controls.insistent or controls.strict is not NO_KINDS
+    if errstate is not None and not waits:
+        waits = must_wait(NO_KINDS, controls.ignored, errstate)
+    if "dask" in _modules and (waits or controls.watchers) and dask_is_inferring():
         return
     for watcher in controls.watchers:
         watcher(own)
@@ -43,8 +47,8 @@ def react(own: History, at_once: bool = False) -> None:
 
 def as_one_operation(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Run a function of several steps to its end before raising, so that its output is written."""
-    controls, state = CONTROLS.get(), ERRSTATE.get(None)
-    waits = controls.strict is not NO_KINDS or (state is not None and modes_of(state).waits)
+    controls = _get_controls()
+    waits = controls.insistent or must_wait(controls.strict, controls.ignored, _get_errstate(None))
     if not waits or controls.held is not None:
         return function(*args, **kwargs)
     push(held=[])
@@ -52,6 +56,15 @@ def as_one_operation(function: Callable[..., T], /, *args: Any, **kwargs: Any) -
         result = function(*args, **kwargs)
         _enforce_held()
         return result
+    finally:
+        pop()
+
+
+def insistently(function: Callable[..., T], /, *args: Any) -> T:
+    """As `as_one_operation`, for steps whose own settings need a wait."""
+    push(insistent=True)
+    try:
+        return as_one_operation(function, *args)
     finally:
         pop()
 
@@ -64,36 +77,32 @@ def _enforce_held() -> None:
 
 
 def _enforce(own: History) -> None:
-    """Wait for the faults, and raise or call NumPy's handler as the settings ask."""
-    controls, modes = CONTROLS.get(), modes_of(ERRSTATE.get(None))
-    raising = controls.strict | modes.raised
-    if functools.reduce(Kind.__or__, modes.handled, raising) in controls.ignored:
-        return
-    if errors := own.read():
-        _call_handlers(modes, [fault for fault in errors if fault.kind not in raising])
-        collect(noticed([fault for fault in errors if fault.kind in raising])).raise_if_any()
+    """Wait for the faults, and raise or call NumPy's handler as their settings ask."""
+    responses = [(fault, *fault._response) for fault in own.read() if fault._response]
+    if responses:
+        _call_handlers([each for each in responses if each[1] != "raise"])
+        collect(noticed([fault for fault, mode, _ in responses if mode == "raise"])).raise_if_any()
 
 
-def is_strict_about(kind: Kind) -> bool:
+def may_be_strict_about(kind: Kind) -> bool:
     controls = CONTROLS.get()
-    return kind in controls.strict and controls.recording
+    return (controls.insistent or kind in controls.strict) and controls.recording
 
 
-def _call_handlers(modes: Modes, faults: Iterable[Fault]) -> None:
-    handled = [fault for fault in faults if fault.kind in modes.handled and not fault._handled]
-    flags = sum({_AS_IN_NUMPY[fault.kind][1] for fault in handled})
-    for fault in handled:
-        object.__setattr__(fault, "_handled", True)  # once, however many results share it
-        words, mode = _AS_IN_NUMPY[fault.kind][0], modes.handled[fault.kind]
+def _call_handlers(responses: list[tuple[Fault, str, Any]]) -> None:
+    flags = sum({_AS_IN_NUMPY[fault.kind][1] for fault, _, _ in responses})
+    for fault, mode, handler in responses:
+        object.__setattr__(fault, "_response", None)  # once, however many results share it
+        words = _AS_IN_NUMPY[fault.kind][0]
         line = f"Warning: {words} encountered in {fault.op}\n"
         if mode == "print":
             sys.stderr.write(line)
-        elif modes.handler is None:
+        elif handler is None:
             raise NameError(f"np.errstate asks to {mode} for {words}, but no handler is set")
         elif mode == "call":
-            modes.handler(words, flags)
+            handler(words, flags)
         else:
-            modes.handler.write(line)
+            handler.write(line)
 
 
 def noticed(faults: Any) -> Any:

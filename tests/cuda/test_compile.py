@@ -37,6 +37,7 @@ OPERATIONS = {
     "cast": lambda: ones("f4", 9).astype("u8"),
     "scan": lambda: sa.check_numerics(ones("c8", 9)),
     "reduction": lambda: sa.all_finite(ones("f4", 9)),
+    "summary": lambda: [sa.summarize(ones(dtype, 9)) for dtype in ("?", "i8", "f2", "c16")],
     "variance": lambda: np.nanvar(ones("c8", 3, 9), 0, mean=ones("c16", 1, 9)),
     "extreme": lambda: np.nanmax(ones("f2", 9)),
     "integer mean": lambda: np.mean(ones("f4", 9), dtype="i2", where=ones("?", 9)),

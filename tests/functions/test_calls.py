@@ -1,6 +1,7 @@
 """Runs every call case on every device, against NumPy. `harness.py` describes the cases."""
 
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -18,6 +19,9 @@ CALLS = [
     for device in ("cpu", "emulated", "gpu")
     if device != "emulated" or case.expected.emulated
 ]
+# These give values away as text or files. No other function may warn of its arguments' faults.
+EXPORTERS = {np.array2string, np.array_repr, np.array_str}
+EXPORTERS |= {np.save, np.savetxt, np.savez, np.savez_compressed}
 
 
 @pytest.mark.parametrize(("case", "device"), CALLS, indirect=["device"])
@@ -160,10 +164,17 @@ def check_sharing(result, expected, arrays, numpy_arrays):
             assert x._backend.is_view(result._data, x._data) == is_view, f"array {number}'s memory"
 
 
+def exports(case):
+    reads_a_scalar = case.function is np.min_scalar_type and not np.ndim(case.args[0])
+    return reads_a_scalar or case.function in EXPORTERS
+
+
 def check_histories(case, device):
     written = written_by_numpy(case, run_numpy(case)[1])
     call, arrays = bind(case, device, marked=True)
-    outputs = tracked(call()) + [arrays[number] for number in written]
+    with pytest.warns(sa.NumericsWarning) if exports(case) else nullcontext():
+        result = call()
+    outputs = tracked(result) + [arrays[number] for number in written]
     for number, x in enumerate(arrays):
         assert number in written or marks(x) == {number}, f"array {number}'s history changed"
     if outputs:

@@ -22,22 +22,36 @@ template <class K> Span tiled_span(const MapArgs<K>& args, int pack) {
   return span_before<K::WIDTH>(row_start + column * K::WIDTH, row < rows ? row_start + columns : 0);
 }
 
+template <class K> Span map_span(const MapArgs<K>& args, int pack) {
+  if constexpr (K::TILED) return tiled_span(args, pack);
+  else return flat_span<K>(blockIdx.x, pack, args.walk.size);
+}
+
 template <class K> void map(const MapArgs<K>& args) {
-  Span spans[K::PACKS];
-#pragma unroll
-  for (int p = 0; p < K::PACKS; ++p) {
-    if constexpr (K::TILED) spans[p] = tiled_span(args, p);
-    else spans[p] = flat_span<K>(blockIdx.x, p, args.walk.size);
-  }
+  const Walk<K>& walk = args.walk;
+  // A whole tile of contiguous operands skips all per-thread tests, which slow ops would feel.
+  bool plain = !K::TILED && K::Inputs::are_plain(walk) && K::Outputs::are_plain(walk) &&
+               (blockIdx.x + 1ull) * (K::THREADS * K::PACKS * K::WIDTH) <= walk.size;
   K elements[K::PACKS][K::WIDTH];
-  K::Inputs::load(args.walk, spans, elements);
-  Tallies<K::CHECKS> tallies{args.walk.slots, args.walk.data};
+  if (plain) {
+#pragma unroll
+    for (int p = 0; p < K::PACKS; ++p) K::Inputs::load_plain(walk, map_span(args, p).start, elements[p]);
+  } else {
+    Span spans[K::PACKS];
+#pragma unroll
+    for (int p = 0; p < K::PACKS; ++p) spans[p] = map_span(args, p);
+    K::Inputs::load(walk, spans, elements);
+  }
+  Tallies<K::CHECKS> tallies{walk.slots, walk.data};
 #pragma unroll
   for (int p = 0; p < K::PACKS; ++p) {
     uint32 suspect = compute_pack(elements[p]);
-    uint32 live = live_elements(spans[p], elements[p]);
-    K::Outputs::store(args.walk, spans[p].start, live, elements[p]);
-    if (suspect) tally_pack(tallies, args.locator, spans[p].start, live & suspect, elements[p]);
+    uint64 start = map_span(args, p).start;
+    auto live = [&] { return live_elements(map_span(args, p), elements[p]); };
+    bool all_enabled = live_elements({start, K::WIDTH}, elements[p]) == (1u << K::WIDTH) - 1;
+    if (plain && all_enabled) K::Outputs::store_plain(walk, start, elements[p]);
+    else K::Outputs::store(walk, start, live(), elements[p]);
+    if (suspect) tally_pack(tallies, args.locator, start, live() & suspect, elements[p]);
   }
   tallies.flush();
 }

@@ -50,6 +50,11 @@ template <int ID, class K, class T, T K::*FIELD, Access ACCESS> struct Operand {
     return in_one_row & (!CONTIGUOUS || uint64(address(walk, index, at)) % alignof(Whole) == 0);
   }
 
+  // Whether every pack that starts at a multiple of WIDTH is regular.
+  static bool is_plain(const Walk<K>& walk) {
+    return ACCESS == VALUE || (ACCESS == DENSE && uint64(walk.data[ID].address) % alignof(Whole) == 0);
+  }
+
   static T read(const Walk<K>& walk, char* from) {
     if constexpr (ACCESS == VALUE) return scalar_in<T>(walk.data[ID]);
     else if constexpr (ACCESS == ADDRESS) return T(from);
@@ -89,6 +94,16 @@ template <int ID, class K, class T, T K::*FIELD, Access ACCESS> struct Operand {
 };
 
 template <class... Each> struct Operands {
+  template <class K> static bool are_plain(const Walk<K>& walk) { return (Each::is_plain(walk) & ... & true); }
+
+  template <class K> static void load_plain(const Walk<K>& walk, uint64 start, K (&elements)[K::WIDTH]) {
+    (Each::load_pack(walk, start, {}, elements), ...);
+  }
+
+  template <class K> static void store_plain(const Walk<K>& walk, uint64 start, const K (&elements)[K::WIDTH]) {
+    (Each::store_pack(walk, start, {}, elements), ...);
+  }
+
   template <class K> static void load_one(const Walk<K>& walk, uint64 index, K& element) {
     auto at = walk.grid.locate(index);
     (Each::load_one(walk, index, at, element), ...);

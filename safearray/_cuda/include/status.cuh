@@ -80,6 +80,7 @@ struct Tally {
 // A program's `run` computes its steps and `judge` does not. Both hand each checked step to a judge,
 // and `run` also tells it when it has seen all the steps of a check.
 struct Blind {
+  static constexpr bool THOROUGH = false;  // whether it wants the steps whose faults a later one shows
   template <class... Anything> void operator()(Anything...) {}
   void finish(int) {}
 };
@@ -94,6 +95,7 @@ struct Screen : Blind {
 
 // The cold path. Steps that share a check count an element once.
 template <int CHECKS> struct Verdicts {
+  static constexpr bool THOROUGH = true;
   Verdict of[CHECKS ? CHECKS : 1] = {};
   template <class Rule, class... Values> void operator()(int check, Rule, Values... values) {
     of[check] |= Rule::verdict(values...);
@@ -133,6 +135,7 @@ template <class Rule, class... Values> __noinline__ Verdict verdict_of(Values...
 }
 
 struct Reporter {
+  static constexpr bool THOROUGH = true;
   Slot* slots;
   uint64 position;
   Verdict verdict = 0;

@@ -98,7 +98,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
             values = reshape(take(values, turns, mode="wrap"), x.shape)
         if values.size:
             copyto(x, values, where=mask)
-        elif run(np.any, mask):
+        elif run(np.any, mask)._data:
             raise ValueError("Cannot insert from an empty array!")
 
 

@@ -1,0 +1,89 @@
+"""A control in the body of a fused function does what it does in the eager run."""
+
+import contextlib
+import itertools
+import warnings
+
+import numpy as np
+import pytest
+
+import safearray as sa
+from safearray import Kind
+
+CONTROLS = {
+    "none": contextlib.nullcontext,
+    "ignore": sa.ignore,
+    "ignore invalid": lambda: sa.ignore(Kind.INVALID),
+    "strict": sa.strict,
+    "errstate ignore": lambda: np.errstate(divide="ignore"),
+    "errstate raise": lambda: np.errstate(divide="raise"),
+}
+
+
+def outcome(function, *args):
+    """The first fault raised, or else the faults recorded and how many of them warn."""
+    try:
+        result = function(*args)
+    except sa.NumericsError as error:
+        return error.errors.first
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        result.tolist()
+    return list(result.errors), len(caught)
+
+
+@pytest.mark.parametrize("inner", CONTROLS.values(), ids=CONTROLS)
+def test_a_block_covers_its_own_steps_under_any_callers_settings(inner, device):
+    def formula(x, y):
+        with inner():
+            quotient = x / y
+        return quotient / x
+
+    fused = sa.fuse(formula)
+    # The first makes faults in the block, and the second after it.
+    operands = [[sa.asarray(v, device=device) for v in ([1.0, 0.0], [y, y])] for y in (0.0, 1.0)]
+    for outer, (x, y) in itertools.product([*CONTROLS.values()][::-1] * 2, operands):
+        with outer():
+            assert outcome(fused, x, y) == outcome(formula, x, y)
+
+
+def test_a_decorated_helper_and_a_reduction(device):
+    total = sa.ignore(lambda x: x.sum())
+    x = sa.asarray([1e308, 1e308], device=device)
+    result = sa.fuse(lambda x: total(x))(x)
+    assert result.item() == np.inf
+    assert not result.errors
+
+
+def test_a_strict_scatter_raises_before_it_writes(device):
+    scatter = sa.fuse(sa.strict(lambda out, index, x: np.add.at(out, index, x * x)))
+    out, index, x = (sa.asarray(v, device=device) for v in ([5.0, 5.0], [0, 2], [1.0, 2.0]))
+    with pytest.raises(IndexError):
+        scatter(out, index, x)
+    assert out.tolist() == [5, 5]
+
+
+def test_ignoring_does_not_wait_and_is_traced_once(emulator):
+    runs = []
+
+    @sa.fuse
+    def quotient(x, y):
+        runs.append(None)
+        with sa.ignore():
+            return x / y
+
+    x = sa.asarray([0.0, 0.0], device="cuda")
+    for _ in range(4):
+        with np.errstate(all="ignore"):
+            quotient(x, x)
+    assert emulator.waits == 0
+    assert len(runs) == 1
+
+
+def test_a_watch_is_refused():
+    @sa.fuse
+    def quotient(x):
+        with sa.watch():
+            return x / 0
+
+    with pytest.raises(TypeError, match="put the watch around the call"):
+        quotient(np.ones(2))
