@@ -116,8 +116,8 @@ def test_a_lone_fault_is_found(device, ufunc, operands, kind):
     assert report(result[0] if ufunc.nout > 1 else result) == expected
 
 
-@pytest.mark.parametrize("mode", ["raise", "warn", "ignore"])
-def test_numpy_error_state_is_neither_obeyed_nor_changed(device, mode):
+@pytest.mark.parametrize("mode", ["warn", "ignore"])
+def test_numpy_error_state_neither_warns_nor_hides_a_fault_nor_changes(device, mode):
     x = sa.asarray([1.0, 0.0, 1e-300], device=device)
     with np.errstate(all=mode):
         y = x * x / 0

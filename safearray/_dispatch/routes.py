@@ -108,7 +108,7 @@ def _is_array(raw: Raw) -> bool:
 def _find_elementwise(op: Op, backend: Backend, raws: list[Any], in_place: bool = False) -> Route:
     if op is POWER and not _is_array(raws[1]):  # the exponent's value picks the op
         return _NO_ROUTE
-    types = tuple(
+    types: Any = tuple(
         x.dtype if _is_array(x) else HostScalar(x.dtype) if isinstance(x, np.generic) else type(x)
         for x in raws
     )

@@ -53,9 +53,8 @@ def clip(
         raise ValueError("pass the bounds as a_min and a_max or as min and max, not as both")
     if is_scalar(a):
         a = np.asarray(a)  # stays on the host, and does not adapt to the bounds' dtype
-    elif not hasattr(a, "dtype"):
-        a = as_tracked(a)
-    op, bounds = clipping(a.dtype, a_min, a_max)
+    # A list stays one, to go where the bounds are.
+    op, bounds = clipping((a if hasattr(a, "dtype") else as_tracked(a)).dtype, a_min, a_max)
     with recorded_as("clip"):
         if out is None and not options:
             return call(op, (a, *bounds))

@@ -29,6 +29,14 @@ class Sink(NamedTuple):
     stages: tuple[tuple[int, int | None], ...]  # with a bitmask of checks, unless it is all of them
 
 
+class Bound(NamedTuple):
+    """The scalars of one call."""
+
+    values: dict[Value, Raw]  # ready for the kernels
+    conversions: list[History]
+    scalars: list[Any]  # as the tape numbers them
+
+
 class Executable:
     def __init__(self, trace: Trace, results: Sequence[Value], updated: dict[int, Value]) -> None:
         """`updated` has the last value of each array that the function changes, by number."""
@@ -74,10 +82,8 @@ class Executable:
                 written.add(self._scatter_targets[stage.node])
         return found
 
-    def bind(
-        self, arguments: list[Any]
-    ) -> tuple[dict[Value, Raw], list[History], list[Any]] | None:
-        """The scalars of a call, ready for the kernels, or None if they need another trace."""
+    def bind(self, arguments: list[Any]) -> Bound | None:
+        """None if these scalars need another trace."""
         scalars = self._tape.replay(arguments)
         if scalars is None:
             return None
@@ -89,10 +95,10 @@ class Executable:
             histories.append(history if history is CLEAN else _traced_conversion(use, scalars))
             for position, value in use.values:
                 values[value] = raws[position]
-        return values, histories, scalars
+        return Bound(values, histories, scalars)
 
     def run(
-        self, bound: Any, backend: Backend, arrays: Sequence[Any], raws: list[Raw], given: Any
+        self, bound: Bound, backend: Backend, arrays: Sequence[Any], raws: list[Raw], given: Any
     ) -> list[Any]:
         """`arrays` are SafeArrays, with their `raws`. `given` are the same as the user passed."""
         values, conversions, scalars = bound
@@ -118,39 +124,14 @@ class Executable:
             for sink in self._results
         ]
 
-    def repeater(self, backend: Backend, raws: list[Raw], values: dict[Value, Raw]) -> Any:
-        """If this is one map of all the arrays to one result, a quick way to run it again.
-
-        That takes arrays of the same forms, and the scalars. It gives the results and their own
-        history, or None if the call needs `run`.
-        """
-        if len(self._stages) != 1 or len(self._results) != 1 or self._updated:
+    def only_map(self, arrays: int) -> tuple[Stage, dict[Value, int]] | None:
+        """If this is one map of all the arrays to one result: that, and the arrays' numbers."""
+        if len(self._stages) != 1 or len(self._results) != 1 or self._updated or self.captured:
             return None
-        stage, numbers = self._stages[0], {use.value: use.number for use in self._arrays}
-        is_plain = not (stage.node or self.captured or any(use.views for use in self._arrays))
-        if not is_plain or len(self._results[0].arrays) != len(raws):
+        stage, has_views = self._stages[0], any(use.views for use in self._arrays)
+        if stage.node or has_views or len(self._results[0].arrays) != arrays:
             return None
-        places = [(i, numbers[v]) for i, v in enumerate(stage.inputs) if v in numbers]
-        others = [(i, v) for i, v in enumerate(stage.inputs) if v not in numbers]
-        inputs = [raws[numbers[v]] if v in numbers else values[v] for v in stage.inputs]
-        run = backend.bind_elementwise(stage.work, inputs, False)
-        assert run is not None
-        template = [values.get(v) if v not in numbers else None for v in stage.inputs]
-        varies = bool(self._scalars)
-
-        def repeat(raws: list[Raw], scalars: list[Any]) -> Any:
-            inputs = template.copy()
-            if scalars or varies:
-                bound = self.bind(scalars)
-                if bound is None or any(history is not CLEAN for history in bound[1]):
-                    return None
-                for position, value in others:
-                    inputs[position] = bound[0][value]
-            for position, number in places:
-                inputs[position] = raws[number]
-            return run(inputs)
-
-        return repeat
+        return stage, {use.value: use.number for use in self._arrays}
 
     def _safe_to_read(self, backend: Backend, arrays: Sequence[Any], raws: list[Raw]) -> list[Raw]:
         to_copy = set(self._to_copy)

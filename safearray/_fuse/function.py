@@ -19,6 +19,7 @@ from safearray._dispatch.tracked import Tracked, deliver
 from safearray._fuse.arguments import Arguments, is_array, is_number, rebuilt
 from safearray._fuse.execution import Executable
 from safearray._fuse.graph import Value
+from safearray._fuse.repeat import repeater
 from safearray._fuse.scalars import Scalar
 from safearray._fuse.surroundings import Surroundings
 from safearray._fuse.trace import ACTIVE, Trace, refusal
@@ -50,6 +51,11 @@ class _Variant(NamedTuple):
     shapes: Any  # of the arrays, if the trace holds for those alone
     settings: Any  # the caller's, if the function builds its own on them
     waits: bool  # for its own settings
+
+    @property
+    def repeatable(self) -> bool:
+        is_steady = self.settings is None and not self.surroundings.volatile
+        return is_steady and self.returned == _Slot(_RESULT, 0)
 
 
 class Fused:
@@ -104,20 +110,19 @@ class Fused:
             if not variant.surroundings.volatile:
                 variants[:] = [variant, *variants[: _MOST_VARIANTS - 1]]
         result = _run(variant, bound, arguments)
-        if route is not None and len(arguments.arrays + arguments.scalars) == len(args) + len(
-            kwargs
-        ):
-            self._remember(route, variant, bound, arguments.arrays)
+        is_distinct = len(arguments.arrays) + len(arguments.scalars) == len(args) + len(kwargs)
+        if route is not None and is_distinct:
+            self._remember(route, variant, arguments)
         return result
 
-    def _remember(self, route: Any, variant: _Variant, bound: Any, arrays: list[Any]) -> None:
-        is_simple = variant.settings is None and not variant.surroundings.volatile
-        if is_simple and variant.returned == _Slot(_RESULT, 0) and all(x.ndim for x in arrays):
-            backend, raws, _ = unwrap(arrays)
-            if arrays and (repeat := variant.executable.repeater(backend, raws, bound[0])):
-                if len(self._repeaters) >= _MOST_KEYS:
-                    self._repeaters.clear()
-                self._repeaters[route] = repeat, variant.surroundings.are_unchanged
+    def _remember(self, route: Any, variant: _Variant, arguments: Arguments) -> None:
+        if not variant.repeatable or not all(x.ndim for x in arguments.arrays):
+            return
+        backend, raws, _ = unwrap(arguments.arrays)
+        if raws and (repeat := repeater(variant.executable, backend, raws, arguments.scalars)):
+            if len(self._repeaters) >= _MOST_KEYS:
+                self._repeaters.clear()
+            self._repeaters[route] = repeat, variant.surroundings.are_unchanged
 
     def _find_variants(self, arguments: Arguments) -> list[_Variant]:
         if len(self._by_pattern) >= _MOST_KEYS:
@@ -143,7 +148,7 @@ class Fused:
         for name in getattr(self, "__qualname__", "").split("."):
             found = getattr(found, name, None)
         if found is self and self.__module__ != "__main__":
-            return self.__qualname__  # type: ignore[attr-defined]
+            return self.__qualname__
         return functools.partial(fuse, kernel_name=self.name), (self.__wrapped__,)
 
     def __repr__(self) -> str:
@@ -229,7 +234,7 @@ def _run(variant: _Variant, bound: Any, arguments: Arguments) -> Any:
     returned = variant.returned
     if type(returned) is _Slot and returned.kind == _RESULT:
         return results[0]
-    found = results, arrays, bound[2]
+    found = results, arrays, bound.scalars
     return rebuilt(returned, lambda x: found[x.kind][x.number] if type(x) is _Slot else x)
 
 

@@ -35,7 +35,7 @@ class _Finder:
             ):
                 risky.add(node)
         uses: dict[Node, list[Region]] = {value.node: [_EVERYWHERE] for value in results}
-        guards = {}
+        guards: dict[Node, Value] = {}
         for node in reversed(nodes):
             region = self._union(uses[node], node.shape) if node in risky else _EVERYWHERE
             if region and isinstance(node, Mapped) and node.program.checks:

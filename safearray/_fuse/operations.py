@@ -260,12 +260,12 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Tracer:
 
 
 @_traces(np.zeros_like, np.empty_like)
-def _zeros_like(a: Any, dtype: Any = None) -> Tracer:
+def _zeros_like(a: Any, dtype: Any = None) -> Any:
     return _full_like(a, 0, dtype)
 
 
 @_traces(np.ones_like)
-def _ones_like(a: Any, dtype: Any = None) -> Tracer:
+def _ones_like(a: Any, dtype: Any = None) -> Any:
     return _full_like(a, 1, dtype)
 
 

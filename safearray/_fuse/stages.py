@@ -123,7 +123,8 @@ class _TracedBuilder(Builder):
         self.numbers.update(zip(node.results, numbers, strict=True))
 
     def guarded(self, program: Program, stage: Stage, guards: dict[Node, Value]) -> Program:
-        judged, conditions = {stage.node, *stage.judged}, []
+        judged: set[Node | None] = {stage.node, *stage.judged}
+        conditions = []
         for check, owner in enumerate(self.owners):
             assert owner is not None
             if owner in judged:

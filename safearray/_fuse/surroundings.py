@@ -93,12 +93,9 @@ class Surroundings:
             yield from self._watch_attributes(function)
 
     def _watch_attributes(self, obj: Any) -> Iterator[Any]:
+        is_builtin = type(obj) in (dict, list, tuple)
         for name in sorted(self._names):
-            is_method = callable(getattr(type(obj), name, None)) and type(obj) in (
-                dict,
-                list,
-                tuple,
-            )
+            is_method = is_builtin and callable(getattr(type(obj), name, None))
             if not (name.startswith("__") or is_method) and _attribute(obj, name) is not _MISSING:
                 yield self._note(functools.partial(_attribute, obj, name))
 

@@ -29,7 +29,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {}
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+def _method(function: Any) -> Callable[..., Any]:
     return lambda self, /, *args, **kwargs: function(self, *args, **kwargs)
 
 
@@ -241,10 +241,9 @@ def _takes_all(items: Sequence[Any]) -> bool:
 
 
 def _power_shortcut(base: Tracer, exponent: Any) -> Op | None:
-    if type(exponent) is not Scalar:
-        return operator_shortcut(base.dtype, exponent)
+    find = functools.partial(operator_shortcut, base.dtype)
     shortcut: Op | None
-    shortcut = exponent._tape.decide(functools.partial(operator_shortcut, base.dtype), exponent)
+    shortcut = exponent._tape.decide(find, exponent) if type(exponent) is Scalar else find(exponent)
     return shortcut
 
 

@@ -93,17 +93,17 @@ def at_one_moment() -> contextlib.AbstractContextManager[None]:
 def make_faults(origin: Origin, step: int, check: Check, counts: Iterable[Count]) -> list[Fault]:
     """The faults that `counts` stand for, in the operation's check number `step`."""
     site, started, label, controls, errstate, chunk = origin
-    op = label.op or check.op
+    name = label.op or check.op
     settings = Settings(controls.strict, controls.ignored, errstate)
-    if isinstance(op, Traced):
-        op, site, step, settings = op.op, op.site, op.order, op.settings or settings
+    if isinstance(name, Traced):
+        site, step, settings = name.site, name.order, name.settings or settings
     filename, lineno = locate(site)
     moment = _EPOCH + (label.moment or started) << _ORDER_BITS
     unwarned = modes_of(settings.errstate).unwarned
     return [
         Fault(
             kind=count.kind,
-            op=op,
+            op=name.op if isinstance(name, Traced) else name,
             count=count.elements,
             index=_unravel(count.first, check.shape),
             shape=check.shape,

@@ -34,7 +34,7 @@ CASES = [
     Case(np.clip, BYTES, -1000, 50),
     Case(np.clip, BYTES, 20.5, 50).expect(emulated=False),
     Case(np.clip, 1.5, floats(3, dtype="f4"), 2).expect(emulated=False),
-    Case(np.clip, [1, 5], integers(2), 3).expect(emulated=False),
+    Case(np.clip, [1, 5], integers(2), 3),
     Case(np.clip, floats(), 0, 1).expect(emulated=False),
     Case(np.clip, floats(3), 0, 1, out=floats(3), where=flags(3)),
     Case(np.clip, SPECIAL, 0, 1e300, out=floats(7, dtype="f4")).expect(
