@@ -44,7 +44,9 @@ def _reflected(ufunc: np.ufunc) -> Binary:
     op = OPS[ufunc]
 
     def operator(self: Tracked, other: Any) -> Any:
-        return _defer(ufunc, other, self) if is_foreign(other) else call(op, (other, self))
+        if not isinstance(other, _FAMILIAR) and is_foreign(other):
+            return _defer(ufunc, other, self)
+        return call(op, (other, self))
 
     return operator
 

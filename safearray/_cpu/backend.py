@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from safearray._cpu.accumulate import accumulate, reduceat
-from safearray._cpu.bound import bind_elementwise, bind_scatter
+from safearray._cpu.bound import bind_elementwise, bind_reduce, bind_scatter
 from safearray._cpu.bounds import check_bounds
 from safearray._cpu.chain import run_chain
 from safearray._cpu.elementwise import elementwise
@@ -31,6 +31,7 @@ class CpuBackend:
     reduceat = staticmethod(reduceat)
     chain = staticmethod(run_chain)
     bind_elementwise = staticmethod(bind_elementwise)
+    bind_reduce = staticmethod(bind_reduce)
     bind_scatter = staticmethod(bind_scatter)
     check_bounds = staticmethod(check_bounds)
     gather = staticmethod(gather)

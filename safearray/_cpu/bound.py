@@ -1,6 +1,8 @@
-"""Repeats a call on operands of known dtypes, where NumPy's flags prove it clean."""
+"""Repeats a call on operands of known dtypes, where a cheap test proves it clean."""
 
-from collections.abc import Sequence
+import cmath
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,15 @@ import numpy as np
 from safearray._cpu.blocks import BLOCK
 from safearray._cpu.elementwise import elementwise, run_blocks
 from safearray._cpu.evaluate import find_shortcut, trusts_flags
-from safearray._cpu.flags import FLAGGED, WATCHING
-from safearray._ops.dtypes import Raw, Runner
+from safearray._cpu.flags import FLAGGED, WATCHING, quietly
+from safearray._cpu.reduce import reduce
+from safearray._cpu.verdicts import all_finite
+from safearray._ops.dtypes import Raw, Runner, Shape
 from safearray._ops.lowering import Update
 from safearray._ops.program import Program
+from safearray._ops.reduction import Parameters, Reducer, Reduction
 from safearray._ops.selection import Selection
-from safearray._status.history import CLEAN
+from safearray._status.history import CLEAN, History
 
 _WRITTEN: Any = (), CLEAN
 _watching = WATCHING.copy
@@ -68,5 +73,28 @@ def bind_scatter(update: Update, selection: Selection, _: Raw) -> Runner | None:
             target[...] = saved
             return None
         return _WRITTEN
+
+    return run
+
+
+def bind_reduce(
+    reduction: Reduction, _: Any, axes: Shape, parameters: Parameters
+) -> Callable[[Raw], tuple[Raw, History]]:
+    def general(data: Raw) -> tuple[Raw, History]:
+        return reduce(reduction, [data], axes, parameters)
+
+    is_plain_fold = reduction.reducer is Reducer.FOLD and not reduction.program.steps
+    if not is_plain_fold or reduction.accumulator != reduction.dtype:
+        return general
+    assert reduction.op is not None
+    options = {"axis": axes, "dtype": reduction.dtype, "initial": parameters.initial}
+    fold, checked = functools.partial(reduction.op.function.reduce, **options), reduction.checked
+
+    def run(data: Raw) -> tuple[Raw, History]:
+        if data.size <= BLOCK:  # small enough to do again if it is not clean
+            result = quietly(fold, data)
+            if not checked or (all_finite(result) if result.ndim else cmath.isfinite(result)):
+                return np.asarray(result), CLEAN
+        return general(data)
 
     return run

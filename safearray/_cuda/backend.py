@@ -6,7 +6,7 @@ Operands are CuPy arrays, or NumPy scalars and 0-d arrays, which travel as kerne
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from safearray._cuda.geometry import Layout
@@ -139,6 +139,17 @@ class CudaBackend:
         ready = self._reduce(reduction, axes, *self._describe(inputs))
         results, history = ready(inputs, [as_bytes(scalar) for scalar in parameters])
         return results[0], history
+
+    def bind_reduce(
+        self, reduction: Reduction, form: Any, axes: Shape, parameters: Parameters
+    ) -> Callable[[Raw], tuple[Raw, History]]:
+        ready, scalars = self._reduce(reduction, axes, form), list(map(as_bytes, parameters))
+
+        def run(data: Raw) -> tuple[Raw, History]:
+            results, history = ready((data,), scalars)
+            return results[0], history
+
+        return run
 
     def summarize(self, data: Raw) -> Summary:
         (words, _), _ = self._summary(self.form(data))([data], [b""] * len(Parameters._fields))

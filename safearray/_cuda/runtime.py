@@ -4,11 +4,23 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from safearray._ops.dtypes import Raw
+from safearray._ops.dtypes import DType, Raw, Shape
 
 _OLDEST_ARCHITECTURE = 70  # for independent thread scheduling and 16-bit atomics
 
 Compiler = Callable[[str, str], bytes]
+
+
+def allocator(ndarray: Any) -> Callable[[Shape, DType], Raw]:
+    """What `ndarray(shape, dtype)` does, without two wrappers that cost a tenth of a small call."""
+    new, initialize = ndarray.__base__.__new__, ndarray._init
+
+    def allocate(shape: Shape, dtype: DType) -> Raw:
+        array = new(ndarray)
+        initialize(array, shape, dtype)
+        return array
+
+    return allocate
 
 
 class Runtime:
@@ -16,7 +28,7 @@ class Runtime:
 
     def __init__(self, cupy: Any, cupyx: Any, compile_cubin: Compiler, index: int) -> None:
         self.xp, self.index = cupy, index
-        self.array_type = self.allocate = cupy.ndarray
+        self.array_type, self.allocate = cupy.ndarray, allocator(cupy.ndarray)
         self.current_device: Callable[[], int] = cupy.cuda.runtime.getDevice
         self.current_stream: Callable[[int], Any] = cupy.cuda.get_current_stream
         self.launch: Callable[..., None] = cupy.cuda.driver.launchKernel

@@ -1,5 +1,6 @@
 """Runs the reductions whose order does not matter."""
 
+import functools
 import inspect
 import operator
 from collections.abc import Sequence
@@ -53,8 +54,21 @@ def reduce_by(
     mean: Any = None,
 ) -> Any:
     """A reduction with NumPy's arguments."""
-    backend, inputs, inherited = unwrap_inputs(a, where, mean)
     masked = where is not True and where is not NO_VALUE
+    if (
+        isinstance(a, Tracked)
+        and (axis is None or type(axis) is int)
+        and dtype is out is mean is None
+        and initial is NO_VALUE
+        and type(ddof) is int
+        and not masked
+        and (data := a._data).size
+    ):
+        backend, inherited = a._backend, a._register.history
+        run, axes = _route(recipe, backend, backend.form(data), data.dtype, data.ndim, axis, ddof)
+        result, own = run(data)
+        return deliver(keep_dims(result, data.shape, axes, keepdims), backend, inherited, own)
+    backend, inputs, inherited = unwrap_inputs(a, where, mean)
     source = inputs[0].dtype
     dtype = as_dtype(dtype) if dtype is not None else _dtype_for(out, recipe, source)
     centre = None if mean is None else inputs[-1].dtype
@@ -71,6 +85,18 @@ def reduce_by(
     if late is not None:
         data, own = _combine_initial(reduction, backend, late, data, own)
     return write_out(out, deliver(data, backend, inherited, own), recipe.name)
+
+
+@functools.lru_cache(4096)
+def _route(
+    recipe: Recipe, backend: Backend, form: Any, dtype: DType, ndim: int, axis: Any, ddof: int
+) -> tuple[Any, Shape]:
+    """The commonest reductions, resolved once: what runs them, and along which axes."""
+    reduction = lower_reduction(recipe, dtype, None)
+    axes = axes_for(reduction.reducer, axis, ndim)
+    parameters = default_parameters(reduction.op, reduction.accumulator)
+    parameters = parameters._replace(ddof=np.float64(ddof))
+    return backend.bind_reduce(reduction, form, axes, parameters), axes
 
 
 def run_reduction(

@@ -31,6 +31,8 @@ from safearray._status.reactions import as_one_operation, may_be_strict_about, r
 
 
 def getitem(x: Tracked, key: Any, op: str = "getitem") -> Any:
+    if type(key) is slice or (type(key) is int and x._data.ndim > 1):
+        return view_of(x, x._data[key])
     parsed, backend = parse(x, key), x._backend
     if parsed.arrays:
         result, own = backend.gather(select(parsed, backend), op)

@@ -143,7 +143,7 @@ def operator_of(op: Op, general: Callable[[Any, Any], Any]) -> Callable[[Any, An
     def operator(a: Tracked, b: Any) -> Any:
         backend = a._backend
         if type(b) is not type(a) or b._backend is not backend:
-            return general(a, b)
+            return call(op, (a, b)) if type(b) in SCALAR_TYPES else general(a, b)
         raws, form = [a._data, b._data], backend.form
         key = backend, form(a._data), form(b._data)
         if (run := runners.get(key)) is None:

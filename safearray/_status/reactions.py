@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from safearray._status.controls import CONTROLS, pop, push
+from safearray._status.controls import CONTROLS, NO_CONTROLS, pop, push
 from safearray._status.dask_stack import dask_is_inferring
 from safearray._status.errors import Errors, NumericsWarning, collect
 from safearray._status.errstate import ERRSTATE
@@ -47,8 +47,10 @@ def react(own: History, at_once: bool = False) -> None:
 
 def as_one_operation(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Run a function of several steps to its end before raising, so that its output is written."""
-    controls = _get_controls()
-    waits = controls.insistent or must_wait(controls.strict, controls.ignored, _get_errstate(None))
+    controls, errstate = _get_controls(), _get_errstate(None)
+    if controls is NO_CONTROLS and errstate is None:
+        return function(*args, **kwargs)
+    waits = controls.insistent or must_wait(controls.strict, controls.ignored, errstate)
     if not waits or controls.held is not None:
         return function(*args, **kwargs)
     push(held=[])

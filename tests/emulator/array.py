@@ -46,6 +46,8 @@ class ndarray(NDArrayOperatorsMixin):
         )
         self.base = None
 
+    _init = __init__
+
     shape = property(operator.attrgetter("_host.shape"))
     strides = property(operator.attrgetter("_host.strides"))
     dtype = property(operator.attrgetter("_host.dtype"))
