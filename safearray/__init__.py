@@ -60,6 +60,7 @@ from safearray._ops.summary import Summary
 from safearray._status.errors import Errors, NumericsError, NumericsWarning
 from safearray._status.fault import Fault, Kind
 
+__version__ = "0.1.0"  # the build reads it from here
 __array_api_version__ = "2025.12"
 
 # fmt: off

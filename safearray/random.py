@@ -10,6 +10,7 @@ import numpy.random as _random
 
 from safearray._array import SafeArray as _SafeArray
 from safearray._dispatch import hosted as _hosted
+from safearray._namespace.wrappers import made_on_host as _made_on_host
 
 # fmt: off
 __all__ = [
@@ -36,12 +37,14 @@ class _Source:
         return lambda *args, **kwargs: _draw(attribute, *args, **kwargs)
 
     def shuffle(self, x: _Any, *args: _Any, **kwargs: _Any) -> None:
+        """As NumPy's `shuffle`. A SafeArray stays on its device."""
         if isinstance(x, _SafeArray):
             x[...] = self.permutation(x, *args, **kwargs)
         else:
             self._source.shuffle(x, *args, **kwargs)
 
     def permutation(self, x: _Any, axis: int = 0, *, device: _Any = None) -> _Any:
+        """As NumPy's `permutation`. A SafeArray is rearranged on its device."""
         if isinstance(x, _SafeArray) and x.ndim:  # only the order is drawn on the host
             order = _draw(self._source.permutation, x.shape[axis], device=x.device)
             return x.take(order, axis).to_device(device or x.device)
@@ -61,6 +64,7 @@ class Generator(_Source):
         super().__init__(_random.Generator(bit_generator))
 
     def spawn(self, n_children: int) -> list["Generator"]:
+        """As `numpy.random.Generator.spawn`."""
         return [Generator(each) for each in self.bit_generator.spawn(n_children)]
 
 
@@ -80,24 +84,24 @@ def default_rng(seed: _Any = None) -> Generator:
 
 _global = _Source(_random)
 
-beta = _global.beta
-binomial = _global.binomial
-choice = _global.choice
-dirichlet = _global.dirichlet
-exponential = _global.exponential
-gamma = _global.gamma
-lognormal = _global.lognormal
-multinomial = _global.multinomial
-multivariate_normal = _global.multivariate_normal
-normal = _global.normal
+beta = _made_on_host(_random.beta)
+binomial = _made_on_host(_random.binomial)
+choice = _made_on_host(_random.choice)
+dirichlet = _made_on_host(_random.dirichlet)
+exponential = _made_on_host(_random.exponential)
+gamma = _made_on_host(_random.gamma)
+lognormal = _made_on_host(_random.lognormal)
+multinomial = _made_on_host(_random.multinomial)
+multivariate_normal = _made_on_host(_random.multivariate_normal)
+normal = _made_on_host(_random.normal)
 permutation = _global.permutation
-poisson = _global.poisson
-rand = _global.rand
-randint = _global.randint
-randn = _global.randn
-random = _global.random
-random_sample = _global.random_sample
-seed = _global.seed
+poisson = _made_on_host(_random.poisson)
+rand = _made_on_host(_random.rand)
+randint = _made_on_host(_random.randint)
+randn = _made_on_host(_random.randn)
+random = _made_on_host(_random.random)
+random_sample = _made_on_host(_random.random_sample)
+seed = _made_on_host(_random.seed)
 shuffle = _global.shuffle
-standard_normal = _global.standard_normal
-uniform = _global.uniform
+standard_normal = _made_on_host(_random.standard_normal)
+uniform = _made_on_host(_random.uniform)

@@ -1,0 +1,170 @@
+"""Holds the public names and signatures to public_api.txt, and docs/api.md to both.
+
+After a deliberate change, run `python -m tests.test_public_api` and review the diff.
+"""
+
+import enum
+import importlib
+import inspect
+import pkgutil
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import safearray as sa
+from tests.cuda.support import require
+
+PINNED = Path(__file__).with_name("public_api.txt")
+REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"
+HEADER = """\
+# Every public name, with its parameters unless they are NumPy's. Users rely on each line.
+# Written by `python -m tests.test_public_api`.
+"""
+# Modules that `safearray` hands out on first use, and which are NumPy's own.
+BORROWED_MODULES = "polynomial", "testing"
+# Users read these and never construct one.
+RESULTS = sa.Errors, sa.Fault, sa.Kind, sa.Summary
+# What dataclasses add for their own use, some of it in newer Pythons only.
+MACHINERY = {"__delattr__", "__getstate__", "__replace__", "__setattr__", "__setstate__"}
+
+
+def is_ours(obj):
+    return str(getattr(obj, "__module__", "")).partition(".")[0] == "safearray"
+
+
+def parameters(function, is_method=False):
+    """Without annotations, which are no promise. Empty if the signature is borrowed."""
+    if not is_ours(inspect.unwrap(function)):
+        return ""
+    listed = list(inspect.signature(function).parameters.values())[is_method:]
+    bare = inspect.Signature([each.replace(annotation=each.empty) for each in listed])
+    return re.sub(r"<class '(\w+)'>", r"\1", str(bare))
+
+
+def described(value):
+    if inspect.isfunction(value) or inspect.ismethod(value):
+        return parameters(value)
+    if not inspect.isclass(value) or not is_ours(value) or value in RESULTS or value is sa.ndarray:
+        return ""
+    base = f" is a {value.__base__.__name__}" if issubclass(value, Exception) else ""
+    return (parameters(value.__init__, is_method=True) if is_ours(value.__init__) else "") + base
+
+
+def module_lines(name):
+    module = importlib.import_module(name)
+    names = {each for each in vars(module) if not each.startswith("_")}
+    if module is sa:
+        names |= {"__version__", *BORROWED_MODULES, *submodules()}
+    if module is not sa.special:  # whose names are those of the installed SciPy
+        names |= set(module.__all__)
+    else:
+        names -= set(module.__all__)
+    return [f"{name}.{each}{described(getattr(module, each))}" for each in sorted(names)]
+
+
+def submodules():
+    found = (each.name for each in pkgutil.iter_modules(sa.__path__))
+    return [name for name in found if not name.startswith("_")]
+
+
+def member_lines(label, instance):
+    if isinstance(instance, enum.Enum):
+        return [f"{label}.{each.name} = {each.value}" for each in type(instance)]
+    members = dict(getattr(instance, "__dict__", {}))
+    for owner in filter(is_ours, reversed(type(instance).__mro__)):
+        members.update(vars(owner))
+    lines = []
+    for name, value in sorted(members.items()):
+        is_function = inspect.isfunction(value)
+        if not name.startswith("_"):
+            lines.append(f"{label}.{name}{parameters(value, True) if is_function else ''}")
+        elif name.endswith("_") and (is_function or isinstance(value, property)):
+            is_protocol = name not in {"__init__", "__wrapped__", *MACHINERY}
+            lines += [f"{label}.{name}"] * is_protocol
+    return lines
+
+
+def instances():
+    """One of each kind of object that users are handed."""
+    x = sa.ones(1, device="cpu") / 0
+    return {
+        "SafeArray": x,
+        "Errors": x.errors,
+        "Fault": x.errors.first,
+        "Kind": sa.Kind.INVALID,
+        "NumericsError": sa.NumericsError(x.errors),
+        "Summary": sa.summarize(x),
+        "watch": sa.watch(),
+        "strict()": sa.strict(),
+        "ignore()": sa.ignore(),
+        "fuse()": sa.fuse(lambda a: a),
+        "SafeArray.flat": x.flat,
+        "ufunc": sa.add,
+        "mgrid": sa.mgrid,
+        "r_": sa.r_,
+        "__array_namespace_info__()": sa.__array_namespace_info__(),
+        "Generator": sa.random.default_rng(0),
+        "RandomState": sa.random.RandomState(0),
+    }
+
+
+def render():
+    modules = ["safearray", *(f"safearray.{name}" for name in submodules())]
+    groups = [*map(module_lines, modules), *(member_lines(*each) for each in instances().items())]
+    return "\n".join([HEADER, *("\n".join(lines) + "\n" for lines in groups if lines)])
+
+
+def pinned_lines():
+    lines = PINNED.read_text(encoding="utf-8").splitlines()
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def test_the_public_api_is_the_pinned_one():
+    require("dask.array"), require("scipy.special")
+    pinned, found = set(PINNED.read_text(encoding="utf-8").splitlines()), set(render().splitlines())
+    assert sorted(pinned - found) == [], "removed or changed, which breaks users' code"
+    assert sorted(found - pinned) == [], "make it private, or run: python -m tests.test_public_api"
+
+
+def own_entries():
+    """The pinned lines that NumPy's manual does not cover, spelled as the reference spells them."""
+    owners = {
+        "safearray": ("sa", np),
+        "safearray.dask": ("sa.dask", None),
+        "SafeArray": ("x", np.ndarray),
+        "fuse()": ("fused", None),
+        **{name: (name, None) for name in ("Errors", "Fault", "Kind", "Summary", "watch")},
+    }
+    for line in pinned_lines():
+        owner, name, signature = re.match(r"((?:\w+(?:\(\))?\.)+)(\w+)(\(.*\))?", line).groups("")
+        prefix, numpys = owners.get(owner[:-1], (None, None))
+        if prefix and not name.startswith("_") and not hasattr(numpys, name):
+            yield f"{prefix}.{name}{signature}"
+
+
+def test_the_reference_has_every_name_of_our_own():
+    quoted = set(re.findall(r"`([^`\n]+)`", REFERENCE.read_text(encoding="utf-8")))
+    entries = list(own_entries())
+    assert "sa.check_numerics(x, message='')" in entries
+    assert [entry for entry in entries if entry not in quoted] == []
+
+
+def test_the_reference_lists_nothing_else():
+    listed = re.findall(r"^\| `(sa\.[^`]+)`", REFERENCE.read_text(encoding="utf-8"), re.M)
+    pinned = {line.partition(" is a ")[0].replace("safearray", "sa", 1) for line in pinned_lines()}
+    assert listed
+    assert [entry for entry in listed if entry not in pinned] == []
+
+
+@pytest.mark.parametrize("module", [sa, sa.fft, sa.linalg, sa.random], ids=lambda m: m.__name__)
+def test_public_functions_have_names_and_docstrings(module):
+    public = {name: getattr(module, name) for name in module.__all__}
+    ours = {name: value for name, value in public.items() if callable(value) and is_ours(value)}
+    assert ours
+    assert [name for name, f in ours.items() if not f.__doc__ or f.__name__ == "<lambda>"] == []
+
+
+if __name__ == "__main__":
+    PINNED.write_text(render(), encoding="utf-8")
