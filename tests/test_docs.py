@@ -3,6 +3,8 @@
 A block's expected output is the ``text`` block right after it, or else the comments at its end that
 directly follow a call of `print`. There, ``...`` stands for any text, and a place such as
 ``demo.py:5`` for any place. A block fenced as ``python notest`` is not run.
+
+Also holds the pages' links, paths and table of ulps to what they refer to.
 """
 
 import doctest
@@ -12,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import accuracy
 from tests.cuda.support import on_cuda, require
 
 ROOT = Path(__file__).parents[1]
@@ -67,3 +70,36 @@ def test_wrong_output_is_caught(rest, capsys, tmp_path):
     page.write_text(f"```python\nprint(1 + 1)\n{rest}", encoding="utf-8")
     with pytest.raises(AssertionError, match="instead of"):
         run_page(page, capsys)
+
+
+def prose(page):
+    return re.sub(r"^ *```.*?^ *```$", "", read(page), flags=re.M | re.S)
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_paths_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page))
+    paths = re.findall(r"`((?:tests|safearray|_\w+)/[\w./*]*)`", prose(page))
+    folders = ROOT, ROOT / "safearray"
+    assert [link for link in links if not leads_somewhere(page, link)] == []
+    assert [path for path in paths if not any(any(each.glob(path)) for each in folders)] == []
+
+
+@pytest.mark.parametrize(
+    ("operands", "bounds"), [("Real", accuracy.REAL_ULPS), ("Complex", accuracy.COMPLEX_ULPS)]
+)
+def test_the_table_of_ulps_is_the_one_that_the_tests_use(operands, bounds):
+    rows = re.findall(rf"^\| {operands} \| (\d+) \|(.*)", read(ROOT / "docs" / "faults.md"), re.M)
+    assert {name: int(ulps) for ulps, names in rows for name in re.findall(r"\w+", names)} == bounds
