@@ -70,7 +70,9 @@ def bind_scatter(update: Update, selection: Selection, _: Raw) -> Runner | None:
         except (IndexError, ValueError):  # raised before anything is written
             return None
         if checked and FLAGGED in context:
-            target[...] = saved
+            # Other cells may be other threads'. An index within the target has changed with it.
+            key = ... if np.may_share_memory(index, target) else index
+            target[key] = saved[key]
             return None
         return _WRITTEN
 

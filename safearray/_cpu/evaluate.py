@@ -153,6 +153,13 @@ def find_shortcut(program: Program) -> Shortcut | None:
 def _cast(dtype: Any, source: Raw, out: Any = None, where: Any = True, order: Any = "K") -> Raw:
     if out is None:
         return source.astype(dtype, order=order)
+    # NumPy reads what it has just written where two vectors overlap with different steps.
+    if (
+        out[0].ndim == 1
+        and source.strides != out[0].strides
+        and np.may_share_memory(source, out[0])
+    ):
+        source = source.copy()
     np.copyto(out[0], source, casting="unsafe", where=where)
     return out[0]
 

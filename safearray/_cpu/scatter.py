@@ -124,12 +124,14 @@ def _try_numpy(update: Update, selection: Selection, values: Sequence[Raw]) -> b
     checked = [step for step in program.steps if step.rule]
     if len(checked) > 1 or not trusts_flags(program, checked[0]):
         return False
-    saved_key = key if math.prod(selection.shape) < view.size else ...
-    saved = view[saved_key].copy()
+    if any(np.may_share_memory(index, view) for index in selection.indices):
+        return False  # the updates would change the index that undoing them needs
+    is_sparse = math.prod(selection.shape) < view.size
+    saved = (view[key] if is_sparse else view).copy()
     context = WATCHING.copy()
     context.run(run)
     if FLAGGED in context:
-        view[saved_key] = saved
+        view[key] = saved if is_sparse else saved[key]  # other cells may be other threads'
     return FLAGGED not in context
 
 
