@@ -3,14 +3,18 @@
 CuPy's own compile path is no use here: it always flushes subnormals to zero.
 """
 
+import contextlib
 import functools
 import hashlib
+import warnings
 from pathlib import Path
 
 from cuda.core import Program, ProgramOptions
 from cuda.core.utils import FileStreamProgramCache, make_program_cache_key
 
 INCLUDE = Path(__file__).with_name("include")
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+_DISK_ERRORS = OSError, RuntimeError  # the latter where the user has no home folder
 
 
 @functools.cache
@@ -41,8 +45,35 @@ def compile_cubin(source: str, architecture: str) -> bytes:
         target_type="cubin",
         extra_digest=_headers_digest(),
     )
-    cubin: bytes | None = _cache().get(key)
+    cubin = _recall(key)
     if cubin is None:
         cubin = bytes(Program(source, "c++", options).compile("cubin").code)
-        _cache()[key] = cubin
+        _remember(key, cubin)
     return cubin
+
+
+def _checksum(key: bytes, cubin: bytes) -> bytes:
+    return hashlib.sha256(key + cubin).digest()
+
+
+def _recall(key: bytes) -> bytes | None:
+    """None unless the entry is intact: the driver would run a damaged kernel, or crash on it."""
+    with contextlib.suppress(KeyError, *_DISK_ERRORS):
+        entry: bytes = _cache()[key]
+        checksum, cubin = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+        if checksum == _checksum(key, cubin):
+            return cubin
+    return None
+
+
+def _remember(key: bytes, cubin: bytes) -> None:
+    try:
+        _cache()[key] = _checksum(key, cubin) + cubin
+    except _DISK_ERRORS as error:
+        # Without the file's name, the text repeats, and so is shown once.
+        warnings.warn(
+            f"safearray cannot write its kernel cache ({getattr(error, 'strerror', error)}), so "
+            "each process compiles its kernels anew; set XDG_CACHE_HOME to a writable folder",
+            RuntimeWarning,
+            stacklevel=1,
+        )
