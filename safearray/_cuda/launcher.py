@@ -62,6 +62,9 @@ class Launcher:
                 desk = local.desk
             except AttributeError:
                 desk = pages.open_desk()
+            if desk.busy:
+                desk = pages.open_desk()
+            desk.busy = True
             # Opening a page also gives a new thread the CUDA context that a launch needs.
             page = desk.pages.get(handle)
             if page is None or page.used + count > page.capacity:
@@ -77,6 +80,7 @@ class Launcher:
             for function, blocks, threads, pack, geometry in launches:
                 pack(desk.argument, 0, slots, *data, *trailing, geometry)
                 launch(function, blocks, 1, 1, threads, 1, 1, 0, handle, desk.table, 0)
+            desk.busy = False
             return results, history
 
         return run

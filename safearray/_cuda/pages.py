@@ -5,6 +5,7 @@ back behind its kernels, and becomes known when a later look finds that the copy
 """
 
 import collections
+import contextlib
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -32,43 +33,48 @@ class Page:
 
     def __init__(self, runtime: Runtime, stream: Any, capacity: int) -> None:
         self.capacity = capacity
-        self._runtime, self._stream = runtime, runtime.shareable(stream)
-        self._device: Raw = runtime.xp.zeros((self.capacity, _SLOT_WORDS), np.uint64)
-        self.address: int = self._device.data.ptr
+        self._runtime = runtime
+        device = runtime.xp.zeros((capacity, _SLOT_WORDS), np.uint64)
+        host = runtime.empty_pinned((capacity, _SLOT_WORDS), np.uint64)
+        # Dropped together, once every slot is known.
+        self._parts: tuple[Raw, Raw, Any] | None = device, host, runtime.shareable(stream)
+        self._arrival: Any = None  # the event that follows the copy
+        self.address: int = device.data.ptr
         self.used = 0
         # For each operation: its first slot, its checks and its origin.
         self.notes: list[tuple[int, Sequence[Check], Origin]] = []
         self.known = 0
         self._faulty = 0
         self._faults: dict[int, list[Fault]] = {}
-        self._copy: tuple[Raw, Any] | None = None
         self._lock = threading.RLock()
 
     def faults(self, slots: int) -> list[Fault]:
         return [fault for slot in _members(slots & self._faulty) for fault in self._faults[slot]]
 
     def wait(self, slots: int) -> None:
-        device = self._device  # None only once every slot is known
-        if slots & ~self.known:
+        if (parts := self._parts) and slots & ~self.known:
+            device, _, stream = parts
             with self._runtime.current():
-                self._learn(device.get(stream=self._stream), slots)
+                self._learn(device.get(stream=stream), slots)
 
-    def seal(self) -> None:
-        """Start the copy to the host."""
-        host = self._runtime.empty_pinned((self.capacity, _SLOT_WORDS), np.uint64)
-        self._device.get(out=host, stream=self._stream, blocking=False)
-        self._copy = host, self._stream.record()
+    def advance(self) -> bool:
+        """Start a closed page's copy, or take it in if it has landed. True once it has.
 
-    def land(self) -> bool:
-        """Take in the copy if it has arrived, and let go of all but the faults."""
-        assert self._copy is not None
-        host, arrival = self._copy
+        An exception at any point leaves a state from which the next call carries on.
+        """
+        arrival, parts = self._arrival, self._parts
+        if parts is None:
+            return True
+        device, host, stream = parts
+        if arrival is None:
+            if not (stream.ptr and stream.is_capturing()):
+                device.get(out=host, stream=stream, blocking=False)
+                self._arrival = stream.record()
+            return False
         if not arrival.done:
             return False
-        with self._lock:
-            self._learn(host, (1 << self.capacity) - 1)
-            self._device = self._copy = self._stream = None
-            self.notes = []
+        self._learn(host, (1 << self.capacity) - 1)
+        self._parts, self._arrival, self.notes = None, None, []
         return True
 
     def _learn(self, words: Raw, slots: int) -> None:
@@ -102,6 +108,9 @@ class Desk:
 
     def __init__(self) -> None:
         self.pages: dict[int, Page] = {}
+        # Set during a launch. A signal handler or finalizer that finds it set takes a new desk,
+        # and so does the call after a launch that raised.
+        self.busy = False
         # The driver takes a table of pointers to arguments.
         words = np.zeros(1 + ARGUMENT_BYTES // 8, np.uint64)
         self.table: int = words.ctypes.data
@@ -116,27 +125,29 @@ class Pages:
         self._runtime = runtime
         self.local = threading.local()
         self._abandoned: collections.deque[dict[int, Page]] = collections.deque()
-        self._in_flight: list[Page] = []
+        self._closed: set[Page] = set()  # until their copies land
         self._lock = threading.RLock()
 
     def open_desk(self) -> Desk:
         desk = self.local.desk = Desk()
-        # A thread that ends leaves its pages for another to seal.
+        # A desk that is replaced, or whose thread ends, leaves its pages for the next turn.
         weakref.finalize(desk, self._abandoned.append, desk.pages)
         return desk
 
     def turn(self, desk: Desk, stream: Any, needed: int) -> Page:
         """Give the thread a fresh page for `stream`, and move the older ones along."""
         fresh = Page(self._runtime, stream, max(needed, min(SLOTS * max(1, needed), _MOST_SLOTS)))
-        closed = [desk.pages.pop(stream.ptr)] if stream.ptr in desk.pages else []
-        desk.pages[stream.ptr] = fresh
-        if len(desk.pages) > _OPEN_PAGES_PER_THREAD:
-            closed.append(desk.pages.pop(next(iter(desk.pages))))
         with self._lock:
-            while self._abandoned:
-                closed += self._abandoned.popleft().values()
-            self._in_flight = [page for page in self._in_flight if not page.land()]
-            for page in closed:
-                page.seal()
-                self._in_flight.append(page)
+            # A page leaves its desk first: one that is closed must get no more slots.
+            if stream.ptr in desk.pages:
+                self._closed.add(desk.pages.pop(stream.ptr))
+            elif len(desk.pages) >= _OPEN_PAGES_PER_THREAD:
+                self._closed.add(desk.pages.pop(next(iter(desk.pages))))
+            with contextlib.suppress(IndexError):
+                while True:
+                    self._closed.update(self._abandoned.popleft().values())
+            for page in list(self._closed):
+                if page.advance():
+                    self._closed.discard(page)
+        desk.pages[stream.ptr] = fresh
         return fresh

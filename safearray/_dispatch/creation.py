@@ -66,8 +66,10 @@ def move(x: Tracked, backend: Backend) -> Any:
     """`x` if it is on that device, and otherwise a copy there with its history."""
     if x._backend is backend:
         return x
-    data = backend.from_host(x._backend.to_host(x._data))
-    return wrap(data, backend, x._register.history, x._scalar)
+    data, history = backend.from_host(x._backend.to_host(x._data)), x._register.history
+    if backend is CPU:
+        history.read()  # now, since the copy may go to a forked process, where CUDA does not work
+    return wrap(data, backend, history, x._scalar)
 
 
 def from_literal(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:

@@ -1,5 +1,6 @@
 """Looks for NaN and Inf among an array's present values."""
 
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,19 @@ from safearray._dispatch.tracked import Tracked, commit, deliver
 from safearray._ops.dtypes import is_inexact, native
 from safearray._ops.lowering import lower_scan
 from safearray._ops.reduction import Parameters, lower_test
-from safearray._status.history import CLEAN
+from safearray._status.history import CLEAN, History
 from safearray._status.origin import recorded_as
 
 
 def check_numerics(x: Tracked, message: str) -> None:
     if is_inexact(x._data.dtype):
-        with recorded_as("check_numerics", message):
-            _, found = x._backend.elementwise(lower_scan(x._data.dtype), [x._data])
-        commit([x], CLEAN, found)
+        # In a context of its own, so that not even Ctrl-C can leave its name in force.
+        commit([x], CLEAN, copy_context().run(_scan, x, message))
+
+
+def _scan(x: Tracked, message: str) -> History:
+    with recorded_as("check_numerics", message):
+        return x._backend.elementwise(lower_scan(x._data.dtype), [x._data])[1]
 
 
 def test_values(x: Tracked, test: np.ufunc, everywhere: bool) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterable
 from typing import Protocol
@@ -122,6 +123,16 @@ def merge_all(histories: Iterable[History]) -> History:
 
 # Re-entrant, because a finalizer or signal handler may compute while the lock is held.
 _updating = threading.RLock()
+
+
+def _renew_lock() -> None:
+    """A forked child lacks the thread that may have held it."""
+    global _updating
+    _updating = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Register:
