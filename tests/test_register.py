@@ -1,7 +1,6 @@
 """The register is the history of the computation behind a buffer."""
 
 import gc
-import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
@@ -209,30 +208,6 @@ def test_an_unread_result_keeps_its_fault_while_others_come_and_go(device):
         x / 0
     assert report(faulty) == [(Kind.DIVIDE_BY_ZERO, "divide", 1, (1,))]
     assert not clean.errors
-
-
-@pytest.mark.parametrize("divisor", [1.0, 0.0], ids=["clean", "faulty"])
-def test_memory_is_bounded_in_a_loop(device, divisor):
-    x, total = sa.asarray([1.0], device=device), sa.asarray([0.0], device=device)
-
-    def traced_after(steps):
-        nonlocal total
-        for _ in range(steps):
-            total = total + x / divisor
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
-
-    traced_after(1)
-    tracemalloc.start()
-    try:
-        # Memory rises and falls as status is collected, so compare the low points.
-        early = min(traced_after(300) for _ in range(3))
-        traced_after(2000)
-        late = min(traced_after(300) for _ in range(3))
-    finally:
-        tracemalloc.stop()
-    assert late - early < 150_000
-    assert len(total.errors) == (divisor == 0)
 
 
 def test_a_register_holds_no_operand_and_no_frame(device):

@@ -73,6 +73,8 @@ class ndarray(NDArrayOperatorsMixin):
 
     def get(self, stream=None, order="C", out=None, blocking=True):
         stream = stream or cuda.get_current_stream()
+        if stream.is_capturing():
+            raise RuntimeError("the current stream is capturing, so D2H transfers are disallowed")
         values = self._host.copy(order)
         if out is not None and (out.shape, out.dtype) != (self.shape, self.dtype):
             raise ValueError(f"cannot copy {self.dtype}{self.shape} to {out.dtype}{out.shape}")

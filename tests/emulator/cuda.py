@@ -130,6 +130,7 @@ class Event:
 class Stream:
     def __init__(self, null=False, non_blocking=False, ptds=False):
         self.is_non_blocking = non_blocking
+        self._capturing = False
         if null or ptds:
             self.ptr, self.device_id = 0 if null else runtime.streamPerThread, -1
         else:
@@ -148,7 +149,14 @@ class Stream:
         _thread.streams[_thread.device].pop()
 
     def is_capturing(self):
-        return False
+        return self._capturing
+
+    def begin_capture(self):
+        """Only marks the stream: there are no graphs."""
+        self._capturing = True
+
+    def end_capture(self):
+        self._capturing = False
 
     def use(self):
         self.require_current_device()

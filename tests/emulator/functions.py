@@ -12,7 +12,7 @@ from types import ModuleType
 import numpy as np
 import scipy
 
-from tests.emulator import cuda
+from tests.emulator import cuda, memory
 from tests.emulator.array import add_methods, adopt, ndarray, run, upload
 
 # CuPy reads values back in these, mostly to size the result.
@@ -164,6 +164,7 @@ def _digitize(x, bins, right=False):
 
 cupy = _Namespace("cupy", np)
 cupy.digitize = _forward("digitize", _digitize)
+cuda.MemoryPool, cuda.using_allocator = memory.MemoryPool, memory.using_allocator
 cupy.cuda, cupy.ndarray, cupy.ufunc = cuda, ndarray, ufunc
 cupy.array, cupy.asarray, cupy.asanyarray, cupy.asnumpy = array, asarray, asarray, asnumpy
 cupy.empty, cupy.empty_like = empty, empty_like

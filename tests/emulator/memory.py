@@ -1,5 +1,7 @@
 """Device memory, aligned and padded as in CuPy's pool, and poisoned when it is handed out."""
 
+import contextlib
+import threading
 import weakref
 
 import numpy as np
@@ -15,6 +17,46 @@ def address_of(array):
     return array.__array_interface__["data"][0]
 
 
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class MemoryPool:
+    """Counts and limits what is allocated while it is in use."""
+
+    def __init__(self):
+        self._limit, self._held = 0, weakref.WeakSet()
+
+    def set_limit(self, size):
+        self._limit = size
+
+    def used_bytes(self):
+        return sum(memory.size for memory in self._held)
+
+    total_bytes = used_bytes
+
+    def malloc(self, memory):
+        if self._limit and self.used_bytes() + memory.size > self._limit:
+            raise OutOfMemoryError(f"Out of memory allocating {memory.size} bytes")
+        self._held.add(memory)
+
+
+class _PerThread(threading.local):
+    allocator = None
+
+
+_thread = _PerThread()
+
+
+@contextlib.contextmanager
+def using_allocator(allocator=None):
+    outer, _thread.allocator = _thread.allocator, allocator
+    try:
+        yield
+    finally:
+        _thread.allocator = outer
+
+
 class Memory:
     """An allocation. Freeing it checks that no kernel wrote next to it."""
 
@@ -22,6 +64,8 @@ class Memory:
         self._used = self._block = None
         self.device_id = runtime.getDevice()
         self.size = nbytes + -nbytes % ALIGNMENT
+        if _thread.allocator:
+            _thread.allocator(self)
         self._block = np.full(self.size + 3 * ALIGNMENT, POISON, np.uint8)
         self._address = address_of(self._block)
         start = ALIGNMENT + -self._address % ALIGNMENT

@@ -1,0 +1,75 @@
+"""Ways to disturb an operation."""
+
+import functools
+import itertools
+import linecache
+import os
+import sys
+import threading
+
+import safearray as sa
+
+_PACKAGE = os.path.dirname(sa.__file__) + os.sep
+PATIENCE = 120  # seconds, after which a wait counts as a hang
+
+
+@functools.cache
+def _is_interruptible(filename, line):
+    """Python handles no signal between the end of a with block and the release of its lock."""
+    return not linecache.getline(filename, line).lstrip().startswith("with ")
+
+
+class Intrusion:
+    """In its block, calls `action` just before safearray runs its line number `position`."""
+
+    def __init__(self, position, action):
+        self._remaining, self._action, self.happened = position, action, False
+
+    def __enter__(self):
+        self._outer = sys.gettrace()
+        sys.settrace(self._trace)
+
+    def __exit__(self, *exception):
+        sys.settrace(self._outer)
+
+    def _trace(self, frame, event, _):
+        if self.happened or not frame.f_code.co_filename.startswith(_PACKAGE):
+            return None
+        if event == "line" and _is_interruptible(frame.f_code.co_filename, frame.f_lineno):
+            self._remaining -= 1
+            if self._remaining < 0:
+                self.happened = True
+                self._action()
+        return self._trace
+
+
+def at_every_line(action):
+    """An `Intrusion` for each line in turn, until one's block ends too soon for it."""
+    for position in itertools.count():
+        intrusion = Intrusion(position, action)
+        yield intrusion
+        if not intrusion.happened:
+            assert position > 10, "the block ran hardly any of safearray"
+            return
+
+
+def in_threads(function, count=1):
+    """The results of `function(0)`, `function(1)` and so on, from threads that have since ended."""
+    results, failures, barrier = [None] * count, [], threading.Barrier(count)
+
+    def work(n):
+        try:
+            barrier.wait(PATIENCE)
+            results[n] = function(n)
+        except BaseException as error:
+            failures.append(error)
+
+    threads = [threading.Thread(target=work, args=(n,), daemon=True) for n in range(count)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(PATIENCE)
+        assert not thread.is_alive(), "a thread hangs"
+    if failures:
+        raise failures[0]
+    return results

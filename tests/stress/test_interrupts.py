@@ -1,0 +1,94 @@
+"""A signal may come at any line. Its handler may raise, as for Ctrl-C, or compute."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import safearray as sa
+from safearray import Kind
+from tests.assertions import assert_clean, assert_values, report
+from tests.stress.support import at_every_line, in_threads
+
+pytestmark = pytest.mark.usefixtures("tiny_pages")
+
+BY_ZERO = (Kind.DIVIDE_BY_ZERO, "divide", 1, (1,))
+ROOT = (Kind.INVALID, "sqrt", 1, (2,))
+
+
+def add_at(x, y):
+    np.add.at(y, [0, 7], x[:2])
+    return y
+
+
+# Each takes `x` and `y = sqrt(x)`, and comes with the faults that it adds to those of `y`.
+OPERATIONS = {
+    "new result": (lambda x, y: y / x, [BY_ZERO]),
+    "in place": (lambda x, y: y.__itruediv__(x), [BY_ZERO]),
+    "scatter": (add_at, [(Kind.OUT_OF_BOUNDS, "add.at", 1, (1,))]),
+    "scan": (lambda x, y: sa.check_numerics(y), [(Kind.NAN_FOUND, "check_numerics", 1, (2,))]),
+    "composed": (lambda x, y: np.diff(y), []),
+}
+
+
+def operands(device):
+    x, y = (sa.asarray([4, middle, -1], "float32", device=device) for middle in (0, 1))
+    return x, np.sqrt(y)
+
+
+def press_ctrl_c():
+    raise KeyboardInterrupt
+
+
+def assert_working(device):
+    x, y = operands(device)
+    y /= x
+    assert_clean(x * x, [16, 0, 1])
+    assert_values(y, [0.5, np.inf, np.nan])
+    assert report(y) == [ROOT, BY_ZERO]
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_work_goes_on_after_ctrl_c(device, name):
+    operate, own = OPERATIONS[name]
+    assert report(operate(*operands(device))) == [ROOT, *own]
+    for intrusion in at_every_line(press_ctrl_c):
+        x, y = operands(device)
+        with contextlib.suppress(KeyboardInterrupt), intrusion:
+            report(operate(x, y))
+        assert_working(device)
+        # An update that is cut short may or may not have got as far as recording.
+        assert report(y) in ([ROOT], [ROOT, *own])
+        assert not x.errors
+    in_threads(lambda _: assert_working(device))  # so no lock was left held
+
+
+def test_a_watch_keeps_its_faults_through_ctrl_c(device, request):
+    reason = "`watch._merged` takes pending slots out before it has merged them"
+    request.applymarker(pytest.mark.xfail(device != "cpu", reason=reason, raises=AssertionError))
+    for intrusion in at_every_line(press_ctrl_c):
+        with sa.watch() as watch:
+            x, y = operands(device)
+            with contextlib.suppress(KeyboardInterrupt), intrusion:
+                y / x
+                assert watch.errors
+        assert report(watch) in ([ROOT], [ROOT, BY_ZERO])
+
+
+@pytest.mark.parametrize("name", ["new result", "in place"])
+def test_a_signal_handler_may_compute(device, name):
+    operate, own = OPERATIONS[name]
+    expected = operate(*operands(device)).to_device("cpu").unwrap()
+    theirs, results = sa.asarray([0, 8], "float32", device=device), []
+
+    def handler():
+        results[:] = theirs / theirs, theirs * theirs, theirs - theirs
+
+    for intrusion in at_every_line(handler):
+        x, y = operands(device)
+        with intrusion:
+            result = operate(x, y)
+        assert_values(result, expected)
+        assert report(result) == [ROOT, *own]
+        assert report(results[0]) == [(Kind.INVALID, "divide", 1, (0,))]
+        assert_clean(results[1], [0, 64])

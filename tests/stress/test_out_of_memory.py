@@ -1,0 +1,79 @@
+"""An allocation that fails raises MemoryError, and costs no fault and no later operation."""
+
+import numpy as np
+import pytest
+
+import safearray as sa
+from safearray import Kind
+from tests.assertions import assert_clean, assert_values, report
+from tests.cuda.support import on_cuda
+
+BY_ZERO = (Kind.DIVIDE_BY_ZERO, "divide", 1, (1,))
+
+
+def divisor(device):
+    return sa.asarray([1, 0], "float32", device=device)
+
+
+def assert_working(device):
+    x = divisor(device)
+    for _ in range(3):
+        assert report(1 / x) == [BY_ZERO]
+        assert_clean(x * x, [1, 0])
+
+
+def test_a_result_larger_than_any_memory(device):
+    x = 1 / divisor(device)
+    column = np.broadcast_to(x[:1], (2**24, 1))
+    with sa.watch() as watch, pytest.raises(MemoryError):
+        column / column.T
+    assert not watch.errors
+    assert report(x) == [BY_ZERO]
+    assert_working(device)
+
+
+@on_cuda
+@pytest.mark.usefixtures("tiny_pages")
+def test_the_pool_runs_dry_at_each_allocation_in_turn(device, xp):
+    x, failures = divisor(device), 0
+    for limit in range(256, 2**16, 512):
+        pool, earlier = xp.cuda.MemoryPool(), 1 / x
+        pool.set_limit(size=limit)
+        try:
+            with xp.cuda.using_allocator(pool.malloc):
+                total = (1 / x).sum()
+            break
+        except MemoryError:
+            failures += 1
+        assert_working(device)
+        assert report(earlier) == [BY_ZERO]
+    assert failures >= 4  # two results and two pages
+    assert_values(total, np.inf)
+    assert report(total) == [BY_ZERO]
+
+
+@on_cuda
+def test_an_update_with_no_room_for_its_status_writes_nothing(device, xp):
+    x, d, pool = divisor(device) + 1, divisor(device), xp.cuda.MemoryPool()
+    pool.set_limit(size=512)
+    with xp.cuda.Stream(), xp.cuda.using_allocator(pool.malloc), pytest.raises(MemoryError):
+        x /= d
+    assert_clean(x, [2, 1])
+    x /= d
+    assert report(x) == [BY_ZERO]
+
+
+@on_cuda
+@pytest.mark.usefixtures("tiny_pages")
+def test_pinned_memory_runs_out(device, monkeypatch):
+    def refuse(*args):
+        raise MemoryError
+
+    x = divisor(device)
+    earlier = 1 / x
+    with monkeypatch.context() as patch:
+        patch.setattr(x._backend._launcher._runtime, "empty_pinned", refuse)
+        with pytest.raises(MemoryError):
+            1 / x
+    assert_working(device)
+    assert report(earlier) == [BY_ZERO]
