@@ -42,6 +42,7 @@ BIN_BYTES = 32768  # as in scatter.cuh
 _UPDATES_PER_BIN = 4
 _FEWEST_BINNED_UPDATES = 1 << 14
 BINNING_BLOCKS_PER_PROCESSOR = 3
+_FEW_STEPS = 32  # in a program that is quick to compile twice
 
 
 class Tiling(NamedTuple):
@@ -56,6 +57,7 @@ class Tiling(NamedTuple):
 GATHERING = Tiling(256, 1, 4)
 ROWS = Tiling(128, 1, 4)
 ELEMENTS = Tiling(256, 1, 1)
+COMPUTED_ELEMENTS = Tiling(256, 2, 1)  # the second load hides the first's arithmetic
 BINNING = Tiling(512, 1, 4)
 
 
@@ -89,7 +91,8 @@ def plan_scatter(
         launch = launch._replace(blocks=min(launch.blocks, most))
     else:
         has_rows = selection.indexed.stop < len(selection.view.shape) or not selection.indices
-        tiling = ROWS if has_rows and not policy.startswith("Swapping") else ELEMENTS
+        elements = COMPUTED_ELEMENTS if source and len(source.steps) < _FEW_STEPS else ELEMENTS
+        tiling = ROWS if has_rows and not policy.startswith("Swapping") else elements
         launch = _launch(selection, update.program, operands, tiling, policy, source)
     return Plan((launch,), tuple(checks))
 

@@ -31,6 +31,8 @@ from safearray._ops.program import Program
 from safearray._status.origin import Check
 
 THREADS = 128
+# A long program is bound by arithmetic, and was measured to run faster in larger blocks.
+LONG_PROGRAM_STEPS, LONG_PROGRAM_THREADS = 32, 256
 PACKS = 2
 MANY_PACKS = 4  # to keep enough loads in flight with nothing to store, and to make tiles wide
 TILE_ROWS = 32  # as in map.cuh
@@ -70,6 +72,7 @@ def _launch(
     tiled = tiled_axes is not None and len(space.shape) > 1
     width, packs = vector_width(sources), PACKS if program.outputs and not tiled else MANY_PACKS
     packs, width = fit_to_program(program, min(packs, 16 // width), width)
+    threads = LONG_PROGRAM_THREADS if len(program.steps) >= LONG_PROGRAM_STEPS else THREADS
     positions = locator(shape, dense_strides(shape), axes if program.checks else ())
 
     masked = len(sources) > program.inputs + len(program.outputs)
@@ -80,15 +83,15 @@ def _launch(
         loop="map",
         args="MapArgs",
         program=program,
-        constants=walk_constants(space, THREADS, packs, width) + constants,
+        constants=walk_constants(space, threads, packs, width) + constants,
         inputs=bindings[: len(read)],
         outputs=bindings[len(read) :],
         mask="mask" if masked else "true",
         members=("bool mask;",) * masked,
     )
-    blocks, tiles = _tiles(space.shape, tiled, THREADS * packs * width)
+    blocks, tiles = _tiles(space.shape, tiled, threads * packs * width)
     geometry = space.pack() + positions.packed + dividers(*tiles)
-    return (Launch(kernel, blocks, THREADS, by_value(sources), geometry),)
+    return (Launch(kernel, blocks, threads, by_value(sources), geometry),)
 
 
 def _tiled_order(space: Space, axes: Sequence[int]) -> list[int] | None:

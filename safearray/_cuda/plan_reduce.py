@@ -42,7 +42,7 @@ BLOCKS_PER_PROCESSOR = 8
 UNITS_ACROSS = 32  # a block's width, in packs, when it reduces down columns
 STEPS_PER_LANE = 4  # enough work for a thread to outweigh merging it with the others
 # A variance has a large state that is costly to merge, so it takes fewer columns and more rows.
-SPREAD_COLUMNS, SPREAD_PACKS = 2, 8
+SPREAD_COLUMNS, SPREAD_PACKS = 4, 8
 _SCRATCH_BYTES = 1 << 20
 _SHORTEST_VECTOR_ROW = 32
 

@@ -37,7 +37,7 @@ template <int ID, class K, class T, T K::*FIELD, Access ACCESS> struct Operand {
   using At = Coordinates<K::NDIM>;
   using Whole = Vector<sizeof(T) * K::WIDTH>;
   static constexpr int WIDTH = K::WIDTH, LAST = K::NDIM - 1;
-  static constexpr bool CONTIGUOUS = ACCESS == DENSE || ACCESS == ROW;
+  static constexpr bool CONTIGUOUS = ACCESS == DENSE || ACCESS == ROW, MAY_BE_PLAIN = ACCESS == DENSE || ACCESS == VALUE;
 
   static char* address(const Walk<K>& walk, uint64 index, const At& at) {
     return walk.data[ID].address + (ACCESS == DENSE ? index * sizeof(T) : at.dot(walk.strides[ID]));
@@ -94,6 +94,8 @@ template <int ID, class K, class T, T K::*FIELD, Access ACCESS> struct Operand {
 };
 
 template <class... Each> struct Operands {
+  static constexpr bool MAY_BE_PLAIN = (Each::MAY_BE_PLAIN && ...);
+
   template <class K> static bool are_plain(const Walk<K>& walk) { return (Each::is_plain(walk) & ... & true); }
 
   template <class K> static void load_plain(const Walk<K>& walk, uint64 start, K (&elements)[K::WIDTH]) {

@@ -1,6 +1,7 @@
 // Powers, roots, exponentials and logarithms. Complex special values follow Annex G of the C standard.
 #pragma once
 #include "ops_arithmetic.cuh"
+#include "power.cuh"
 
 #define VIA_COMPLEX128(name) \
   inline complex64 name(complex64 z) { return cast<complex64>(name(cast<complex128>(z))); }
@@ -112,9 +113,8 @@ template <class T> Complex<T> product_keeping_infinities(Complex<T> a, Complex<T
   return scaled(product(direction(a), direction(b)), infinity<double>());
 }
 
-// CUDA's pow(x, 1) need not be x. float32 goes without the test, having no instruction to spare.
 template <class T> T power(T base, T exponent) {
-  if constexpr (is_float<T>) return sizeof(T) == 8 && exponent == 1 ? base : ::pow(base, exponent);
+  if constexpr (is_float<T>) return real_power(base, exponent);
   else return is_negative(exponent) ? T(0) : repeated_product(base, exponent);
 }
 

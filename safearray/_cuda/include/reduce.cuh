@@ -60,12 +60,17 @@ template <class Reducer, class K> struct Reduction {
     return span_before<K::WIDTH>(start * args.columns + column, along < end ? (start + 1) * args.columns : 0);
   }
 
-  void step(uint64 along, uint64 end, State (&states)[OUTPUTS]) {
+  // A PLAIN step has full packs of contiguous, aligned operands, and needs no test of any.
+  template <bool PLAIN> void step(uint64 along, uint64 end, State (&states)[OUTPUTS]) {
     Span spans[K::PACKS];
-#pragma unroll
-    for (int p = 0; p < K::PACKS; ++p) spans[p] = span_at(along + p * lanes * DEPTH, end);
     K elements[K::PACKS][K::WIDTH];
-    K::Inputs::load(args.walk, spans, elements);
+    uint64 first = span_at(along, end).start, gap = uint64(lanes) * (K::COLUMNS ? args.columns : DEPTH);
+#pragma unroll
+    for (int p = 0; p < K::PACKS; ++p) {
+      spans[p] = PLAIN ? Span{first + p * gap, K::WIDTH} : span_at(along + p * lanes * DEPTH, end);
+      if constexpr (PLAIN) K::Inputs::load_plain(args.walk, spans[p].start, elements[p]);
+    }
+    if constexpr (!PLAIN) K::Inputs::load(args.walk, spans, elements);
     T values[OUTPUTS][K::PACKS * DEPTH];
     uint32 live[OUTPUTS] = {};
 #pragma unroll
@@ -86,11 +91,20 @@ template <class Reducer, class K> struct Reduction {
   void read_inputs() {
     uint64 along = split * args.split_length + lane * DEPTH, end = (split + 1) * args.split_length;
     if (end > args.length) end = args.length;
-    while (along < end) {
+    // Not for a checked program, which may be long, and would be compiled twice.
+    if constexpr (K::CHECKS == 0 && K::Inputs::MAY_BE_PLAIN)
+      if (K::Inputs::are_plain(args.walk) && (K::COLUMNS ? args.columns : outer * args.length) % K::WIDTH == 0)
+        read_steps<true>(along, end);
+    read_steps<false>(along, end);
+  }
+
+  template <bool PLAIN> void read_steps(uint64& along, uint64 end) {
+    uint64 needed = PLAIN ? ((K::PACKS - 1) * lanes + 1) * DEPTH : 1;
+    while (along + needed <= end) {
       State states[OUTPUTS];
       clear(states);
 #pragma unroll 1
-      for (int i = 0; i < RUN && along < end; ++i, along += K::PACKS * lanes * DEPTH) step(along, end, states);
+      for (int i = 0; i < RUN && along + needed <= end; ++i, along += K::PACKS * lanes * DEPTH) step<PLAIN>(along, end, states);
 #pragma unroll
       for (int o = 0; o < OUTPUTS; ++o) totals[o] = Reducer::merge(totals[o], states[o]);
     }
