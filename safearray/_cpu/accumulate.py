@@ -1,18 +1,22 @@
 """`accumulate` and `reduceat` of a ufunc whose order does not matter."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from safearray._cpu.blocks import Block, blocks, memory_order
 from safearray._cpu.flags import quietly
 from safearray._cpu.reduce import Outcome, history_of_verdict, values_of
+from safearray._cpu.tally import Finding, Tally, first_in_block
 from safearray._cpu.verdicts import all_finite, judge
 from safearray._ops.dtypes import DType, Raw, is_inexact
 from safearray._ops.reduction import Parameters, Reduction
 from safearray._ops.rules import Family, Rule
 from safearray._ops.table import nonfinite_part
 from safearray._status.history import History, merge
+from safearray._status.origin import Check
 
 _SUM_RULE = Rule(Family.SUM)
 
@@ -24,21 +28,33 @@ def accumulate(
     values, used, mapped = values_of(reduction, [data])
     if used is not True:
         values = np.where(used, values, parameters.initial)
-    result, verdict = quietly(_accumulate, reduction, values, axis)
-    return result, merge(mapped, history_of_verdict(reduction.name, result, verdict))
+    tally = Tally()
+    result = quietly(_accumulate, reduction, values, axis, tally)
+    return result, merge(mapped, tally.history([Check(reduction.name, result.shape)]))
 
 
-def _accumulate(reduction: Reduction, values: Raw, axis: int) -> Outcome:
+def _accumulate(reduction: Reduction, values: Raw, axis: int, tally: Tally) -> Raw:
     assert reduction.op is not None
     running = reduction.op.function.accumulate(values, axis, reduction.accumulator)
     result = running.astype(reduction.dtype, copy=False)
     # Until it is narrowed, a running result that is not finite stays so to the end.
     telltale = result[_along(axis, slice(-1, None))] if result is running else result
-    if not reduction.checked or all_finite(telltale):
-        return result, {}
-    previous = np.roll(result, 1, axis)
-    previous[_along(axis, 0)] = 0
-    return result, judge(_SUM_RULE, result, [result, previous, values])
+    if reduction.checked and not all_finite(telltale):
+        for block in blocks(result.shape, memory_order(result)):
+            _judge_block(result, values, axis, block, tally)
+    return result
+
+
+def _judge_block(result: Raw, values: Raw, axis: int, block: Block, tally: Tally) -> None:
+    part, start = result[block], block[axis].start
+    if all_finite(part):
+        return
+    previous = np.roll(part, 1, axis)
+    edge = (*block[:axis], start - 1, *block[axis + 1 :])
+    previous[_along(axis, 0)] = result[edge] if start else 0
+    finding = Finding(0, judge(_SUM_RULE, part, [part, previous, values[block]]), part)
+    first = functools.partial(first_in_block, result.shape, block)
+    tally.add_findings([finding], np.broadcast_to(True, part.shape), first)
 
 
 def reduceat(

@@ -104,9 +104,9 @@ def _apply(update: Update, selection: Selection, values: Sequence[Raw], tally: T
 
 def _assign(update: Update, selection: Selection, value: Raw, tally: Tally) -> None:
     (value,), findings = evaluate(update.program, [None, value])
+    positions: Raw = _positions(selection) if findings else None  # the write may change an index
     selection.view[key_of(selection)] = value
     if findings:
-        positions = _positions(selection)
         everywhere = np.broadcast_to(True, selection.shape)
         tally.add_findings(findings, everywhere, lambda mask: int(positions[mask].min()))
 
@@ -158,10 +158,15 @@ def _positions(selection: Selection) -> Raw:
 
 
 def _coordinates(selection: Selection) -> list[Raw]:
-    """For each axis of the view, the coordinate of each selected element."""
-    view, key = selection.view, key_of(selection)
-    grids = np.indices(view.shape, sparse=True)
-    return [np.broadcast_to(grid, view.shape)[key] for grid in grids]
+    """For each axis of the view, each selected element's coordinate. They broadcast together."""
+    shape, indexed, rank = selection.view.shape, selection.indexed, len(selection.index_shape)
+    before, after = shape[: indexed.start], shape[indexed.stop :]
+    grids = np.indices((*before, *[1] * rank, *after), sparse=True)
+    entries = [
+        (index.astype(np.intp) % extent).reshape(index.shape + (1,) * len(after))
+        for index, extent in zip(selection.indices, shape[indexed], strict=True)
+    ]
+    return [*grids[: len(before)], *entries, *grids[len(before) + rank :]]
 
 
 def _replay(update: Update, selection: Selection, values: Sequence[Raw], tally: Tally) -> None:

@@ -5,12 +5,14 @@ On a GPU they are one test, so that parallel workers never hold several such arr
 """
 
 import os
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import safearray as sa
 from safearray import Kind
+from safearray._cpu.blocks import BLOCK
 from tests.assertions import assert_values, report
 from tests.cuda.support import on_gpu
 
@@ -37,6 +39,11 @@ def reduction(xp, n):
     assert report(x.reshape(2, -1).sum(1)) == [(Kind.OVERFLOW, "sum", 1, (1,))]
     x[-2] = 0
     assert not x.sum().errors
+
+
+def position(xp, n):
+    x = sa.asarray(xp.zeros(n, "float16"))
+    x[-1] = 1
     assert int(x.argmax()) == n - 1
 
 
@@ -77,11 +84,12 @@ def bad_entry_of_an_index(xp, n):
 # The bytes for each element that a check takes on the host, where untouched zeros are free.
 CHECKS = {
     elementwise: 3,
-    reduction: 2,
-    reduction_to_as_many: 12,
+    reduction: 1,
+    position: 5,
+    reduction_to_as_many: 11,
     cumulative: 5,
-    scatter_scan_and_gather: 1,
-    bad_entry_of_an_index: 12,
+    scatter_scan_and_gather: 2,
+    bad_entry_of_an_index: 13,
 }
 
 
@@ -106,3 +114,23 @@ def test_on_the_cpu(check, n):
 @pytest.mark.parametrize("check", CHECKS)
 def test_the_same_checks_on_a_few_blocks(device, xp, check):
     check(xp, 2**16 + 6)
+
+
+@pytest.mark.parametrize(("check", "arrays"), [(cumulative, 8), (scatter_scan_and_gather, 2)])
+def test_finding_a_fault_on_the_cpu_takes_little_memory(check, arrays):
+    """`arrays` is the bytes for each element that the check's operand and result take."""
+    n = 2**22
+    tracemalloc.start()
+    try:
+        check(np, n)
+        assert tracemalloc.get_traced_memory()[1] < (arrays + 1.5) * n
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("step", [BLOCK - 1, BLOCK, BLOCK + 1])
+def test_a_running_sum_faults_once_across_the_cpus_blocks(order, step):
+    values = np.zeros((2, 2 * BLOCK + 1), "float32", order)
+    values[1, [0, step]] = 3e38
+    assert report(np.cumsum(sa.asarray(values), 1)) == [(Kind.OVERFLOW, "cumsum", 1, (1, step))]
