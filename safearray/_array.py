@@ -18,7 +18,7 @@ from safearray._dispatch import casts, creation, dlpack, export, indexing
 from safearray._dispatch.dask_contact import decline
 from safearray._dispatch.devices import backend_named
 from safearray._dispatch.operands import is_foreign, is_foreign_type
-from safearray._dispatch.protocols import ROUTED_TYPES, apply_ufunc
+from safearray._dispatch.protocols import DIRECT_ROUTES, ROUTED_TYPES, apply_ufunc
 from safearray._dispatch.tracked import Tracked
 from safearray._functions.creation.like import TAKE_LIKE
 from safearray._functions.registry import FUNCTIONS, run
@@ -97,6 +97,9 @@ class SafeArray(Attributes, Conversions, CupyHooks, DaskProtocols, Methods, Oper
         return reduce_array(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        route = None if options else DIRECT_ROUTES.get((ufunc, method, len(inputs)))
+        if route and inputs[0] is self:
+            return route(*inputs)
         if ufunc.signature and ufunc in FUNCTIONS:  # matmul and its kin, which have no methods
             foreign = any(map(is_foreign, (*inputs, *options.get("out", ()))))
             return decline(ufunc, inputs, options) if foreign else run(ufunc, *inputs, **options)

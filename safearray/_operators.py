@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from safearray._dispatch import direct
 from safearray._dispatch.operands import is_foreign
-from safearray._dispatch.routes import call, call_in_place, operator_of
+from safearray._dispatch.routes import call, call_in_place
 from safearray._dispatch.tracked import Tracked
 from safearray._dispatch.ufuncs import call_with_options
 from safearray._ops.powers import operator_shortcut
@@ -26,7 +27,7 @@ def _defer(ufunc: np.ufunc, *operands: Any, **options: Any) -> Any:
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], Any]:
     op = OPS[ufunc]
-    return lambda self: call(op, (self,))
+    return direct.unary(op, lambda self: call(op, (self,)))
 
 
 def _forward(ufunc: np.ufunc) -> Binary:
@@ -37,7 +38,7 @@ def _forward(ufunc: np.ufunc) -> Binary:
             return _defer(ufunc, self, other)
         return call(op, (self, other))
 
-    return operator_of(op, operator)
+    return direct.binary(op, operator)
 
 
 def _reflected(ufunc: np.ufunc) -> Binary:

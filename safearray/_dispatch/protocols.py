@@ -1,11 +1,11 @@
 """Routes NumPy's `__array_ufunc__` calls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from safearray._dispatch import reductions, routes
+from safearray._dispatch import direct, reductions, routes
 from safearray._dispatch.creation import SEQUENCES, adopt, from_literal
 from safearray._dispatch.dask_contact import decline
 from safearray._dispatch.foreign import foreign_op, run_foreign
@@ -51,6 +51,27 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, An
         f"safearray cannot check {ufunc.__name__}.{method}: of a ufunc that is not NumPy's, only "
         "elementwise calls and outer are supported; pass x.unwrap() to run it unchecked"
     )
+
+
+def _direct_route(route: Any, ufunc: Any, method: str) -> Callable[..., Any]:
+    def general(*inputs: Any) -> Any:
+        return apply_ufunc(ufunc, method, inputs, {})
+
+    function: Callable[..., Any] = route(OPS[ufunc], general)
+    return function
+
+
+# By ufunc, method and number of inputs, for calls with a SafeArray first and no keywords.
+DIRECT_ROUTES = {
+    (ufunc, method, inputs): _direct_route(route, ufunc, method)
+    for route, method, nin, inputs in (
+        (direct.unary, "__call__", 1, 1),
+        (direct.binary, "__call__", 2, 2),
+        (direct.at, "at", 2, 3),
+    )
+    for ufunc in OPS
+    if isinstance(ufunc, np.ufunc) and (ufunc.nin, ufunc.nout) == (nin, 1)
+}
 
 
 def _crossed(inputs: Sequence[Any]) -> tuple[Any, Any]:

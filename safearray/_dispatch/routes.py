@@ -44,9 +44,23 @@ Route = tuple[tuple[Conversion, ...], Runner | None]
 _NO_ROUTE: Route = (), None
 
 
+class Routes(dict[tuple[Any, ...], Route]):
+    """By the forms of the operands."""
+
+    def __init__(self, find: Callable[[Op, Backend, list[Any]], Route]) -> None:
+        self._find = find
+
+    def learn(self, key: Any, op: Op, backend: Backend | None, raws: list[Any], result: Any) -> Any:
+        """Pass on the general function's result, which shows that such operands fit."""
+        if len(self) >= _MOST_ROUTES:
+            self.clear()
+        self[key] = self._find(op, backend, raws) if backend else _NO_ROUTE
+        return result
+
+
 def _routed(find: Callable[[Op, Backend, list[Any]], Route], general: Call, writes: bool) -> Call:
     """With `writes`, the first operand is the target."""
-    routes: dict[tuple[Any, ...], Route] = {}
+    routes = Routes(find)
 
     def call(op: Op, operands: Sequence[Any]) -> Any:
         backend: Any = None
@@ -69,14 +83,9 @@ def _routed(find: Callable[[Op, Backend, list[Any]], Route], general: Call, writ
                 key.append(type(x))
             else:
                 return general(op, operands)
-        try:
-            conversions, run = routes[tuple(key)]
-        except KeyError:
-            result = general(op, operands)  # raises for operands that do not fit
-            if len(routes) >= _MOST_ROUTES:
-                routes.clear()
-            routes[tuple(key)] = find(op, backend, raws) if backend else _NO_ROUTE
-            return result
+        if (route := routes.get(tuple(key))) is None:
+            return routes.learn(tuple(key), op, backend, raws, general(op, operands))
+        conversions, run = route
         for position, convert, lowest, highest in conversions:
             if not lowest <= raws[position] <= highest:
                 return general(op, operands)
@@ -105,7 +114,7 @@ def _is_array(raw: Raw) -> bool:
     return type(raw) not in SCALAR_TYPES
 
 
-def _find_elementwise(op: Op, backend: Backend, raws: list[Any], in_place: bool = False) -> Route:
+def find_elementwise(op: Op, backend: Backend, raws: list[Any], in_place: bool = False) -> Route:
     if op is POWER and not _is_array(raws[1]):  # the exponent's value picks the op
         return _NO_ROUTE
     types: Any = tuple(
@@ -121,7 +130,7 @@ def _find_elementwise(op: Op, backend: Backend, raws: list[Any], in_place: bool 
     return conversions, backend.bind_elementwise(program, raws, in_place)
 
 
-def _find_at(op: Op, backend: Backend, raws: list[Any]) -> Route:
+def find_at(op: Op, backend: Backend, raws: list[Any]) -> Route:
     if len(raws) != 3 or op is POWER or not _is_array(raws[1]) or raws[1].dtype.kind not in "iu":
         return _NO_ROUTE
     target, index, value = raws
@@ -136,37 +145,11 @@ def _find_at(op: Op, backend: Backend, raws: list[Any]) -> Route:
     return conversions, backend.bind_scatter(update, selection, value)
 
 
-def operator_of(op: Op, general: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """`general`, with a route of its own for the commonest call of all: two SafeArrays."""
-    runners: dict[tuple[Any, ...], Runner | None] = {}
-
-    def operator(a: Tracked, b: Any) -> Any:
-        backend = a._backend
-        if type(b) is not type(a) or b._backend is not backend:
-            return call(op, (a, b)) if type(b) in SCALAR_TYPES else general(a, b)
-        raws, form = [a._data, b._data], backend.form
-        key = backend, form(a._data), form(b._data)
-        if (run := runners.get(key)) is None:
-            result = general(a, b)
-            if len(runners) >= _MOST_ROUTES:
-                runners.clear()
-            if key not in runners:
-                runners[key] = _find_elementwise(op, backend, raws)[1]
-            return result
-        inherited, other = a._register.history, b._register.history
-        if other is not CLEAN:
-            inherited = merge(inherited, other)
-        (result,), own = run(raws)
-        return deliver(result, backend, inherited, own)
-
-    return operator
-
-
 def _call_in_place(op: Op, operands: Sequence[Any]) -> Any:
     return ufuncs.call_with_options(op, operands, out=(operands[0],))
 
 
-call = _routed(_find_elementwise, ufuncs.call, writes=False)
-_find_in_place = functools.partial(_find_elementwise, in_place=True)
+call = _routed(find_elementwise, ufuncs.call, writes=False)
+_find_in_place = functools.partial(find_elementwise, in_place=True)
 call_in_place = _routed(_find_in_place, _call_in_place, writes=True)
-at = _routed(_find_at, lambda op, operands: indexing.at(op, *operands), writes=True)
+at = _routed(find_at, lambda op, operands: indexing.at(op, *operands), writes=True)
