@@ -1,6 +1,5 @@
 """`show_config`."""
 
-import importlib.metadata
 import os
 import platform
 import sys
@@ -31,6 +30,8 @@ def _system() -> Iterator[tuple[str, str]]:
 
 def _packages() -> Iterator[tuple[str, str]]:
     """From their metadata, since importing a broken package may be the bug."""
+    import importlib.metadata  # which takes half as long to import as all of safearray
+
     installed = {
         str(each.name).lower().replace("_", "-"): each.version
         for each in reversed(list(importlib.metadata.distributions()))  # so that the first wins

@@ -46,7 +46,8 @@ def test_slow_modules_load_on_first_use():
     script = "import safearray, sys; print(*sys.modules)"
     root = Path(sa.__file__).parent.parent
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).split()
-    assert {"array_api_compat.numpy", "numpy.random", "numpy.testing"}.isdisjoint(loaded)
+    slow = {"array_api_compat.numpy", "importlib.metadata", "numpy.random", "numpy.testing"}
+    assert slow.isdisjoint(loaded)
     assert sa.testing is np.testing
     with pytest.raises(AttributeError, match="no attribute 'matrix'"):
         _ = sa.matrix
