@@ -150,6 +150,8 @@ class NumericsError(FloatingPointError):
     errors : Errors
     """
 
+    __module__ = "safearray"
+
     def __init__(self, errors: Errors) -> None:
         super().__init__(errors)
         self.errors = errors
@@ -161,3 +163,5 @@ class NumericsIndexError(NumericsError, IndexError):
 
 class NumericsWarning(RuntimeWarning):
     """Values with faults behind them went where there is no register to keep the faults."""
+
+    __module__ = "safearray"

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 class Kind(enum.Flag):
     """The kinds of fault. Combine them with ``|``."""
 
+    __module__ = "safearray"  # for pickles, which must outlive a move
+
     DIVIDE_BY_ZERO = 1
     INVALID = 2
     OVERFLOW = 4
