@@ -43,8 +43,7 @@ Each runs on the CPU and on CUDA, and its result inherits its operands' history.
 
 ## Functions
 
-† needs the array on the CPU: on a GPU it raises `NotImplementedError`.
-‡ does so for some arguments.
+† needs the array on the CPU for some arguments: on a GPU it then raises `NotImplementedError`.
 ° can wait for the GPU, mostly because the shape of its result depends on the values.
 
 | Group | The result's history | Functions |
@@ -95,8 +94,7 @@ def checks(op):
 
 def marked(function, cases):
     expected = [c.expected for c in cases if c.function is function and not c.expected.raises]
-    on_cpu = [each.cpu_only for each in expected]
-    marks = ("†" if all(on_cpu) else "‡") * any(on_cpu) + "°" * any(e.waits for e in expected)
+    marks = "†" * any(e.cpu_only for e in expected) + "°" * any(e.waits for e in expected)
     return f"`{name_of(function)}`{marks}"
 
 
