@@ -20,10 +20,11 @@ def _is_interruptible(filename, line):
 
 
 class Intrusion:
-    """In its block, calls `action` just before safearray runs its line number `position`."""
+    """In its block, calls `action` once safearray has run `position` different lines."""
 
     def __init__(self, position, action):
-        self._remaining, self._action, self.happened = position, action, False
+        self._position, self._action = position, action
+        self._seen, self.happened = set(), False
 
     def __enter__(self):
         self._outer = sys.gettrace()
@@ -33,11 +34,12 @@ class Intrusion:
         sys.settrace(self._outer)
 
     def _trace(self, frame, event, _):
-        if self.happened or not frame.f_code.co_filename.startswith(_PACKAGE):
+        filename = frame.f_code.co_filename
+        if self.happened or not filename.startswith(_PACKAGE):
             return None
-        if event == "line" and _is_interruptible(frame.f_code.co_filename, frame.f_lineno):
-            self._remaining -= 1
-            if self._remaining < 0:
+        if event == "line" and _is_interruptible(*(line := (filename, frame.f_lineno))):
+            self._seen.add(line)
+            if len(self._seen) > self._position:
                 self.happened = True
                 self._action()
         return self._trace

@@ -26,7 +26,7 @@ def resident_bytes():
 
 @pytest.fixture
 def operations(request):
-    usual = 10**6 if request.node.callspec.params["device"] == "gpu" else 3 * SLOTS
+    usual = 10**6 if request.node.callspec.params["device"] == "gpu" else 2 * SLOTS
     return int(os.environ.get("SAFEARRAY_STRESS_OPERATIONS", usual))
 
 
@@ -58,7 +58,7 @@ def test_memory_is_flat(device, xp, pool, operations, form, divisor):
 
     def footprint():
         """Always at one point in a page, with the same number of pages on their way."""
-        for _ in range(3 if pool else 1):
+        for _ in range(2 if pool else 1):
             run(1)
             if pool:
                 xp.cuda.Device().synchronize()

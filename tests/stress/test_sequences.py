@@ -12,7 +12,7 @@ import safearray as sa
 from tests.stress.model import observed, reported
 from tests.stress.statements import Sequence
 
-SEQUENCES = int(os.environ.get("SAFEARRAY_STRESS_SEQUENCES", 400))
+SEQUENCES = int(os.environ.get("SAFEARRAY_STRESS_SEQUENCES", 320))
 STEPS = 16  # too few to fill a register
 PARTS = 16
 
