@@ -9,6 +9,7 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import safearray as sa
@@ -56,23 +57,24 @@ def test_memory_is_flat(device, xp, pool, operations, form, divisor):
             else:
                 x = x // d
 
-    def footprint():
-        """Always at one point in a page, with the same number of pages on their way."""
-        for _ in range(2 if pool else 1):
-            run(1)
-            if pool:
-                xp.cuda.Device().synchronize()
+    def after_a_page():
+        run(1)
+        if pool:
+            xp.cuda.Device().synchronize()
         gc.collect()
         return sys.getallocatedblocks(), resident_bytes(), pool.used_bytes() if pool else 0
+
+    def footprint():
+        """The highest in a cycle: a GPU's status comes by the page, and a watch keeps a few."""
+        after_a_page()
+        cycle = 5 if pool and form == "watched" else 1
+        return np.max([after_a_page() for _ in range(cycle)], axis=0)
 
     with watch if form == "watched" else contextlib.nullcontext():
         run(operations // SLOTS // 10)  # lets the driver's queues and the pools reach their size
         early = footprint()
         run(-(-operations // SLOTS))
-        late = footprint()
-    blocks, resident, on_device = (
-        after - before for before, after in zip(early, late, strict=True)
-    )
+        blocks, resident, on_device = footprint() - early
     assert blocks < 500
     assert resident < 6 << 20
     assert on_device <= 0

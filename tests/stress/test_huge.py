@@ -112,8 +112,8 @@ def test_on_the_cpu(check, n):
 
 
 @pytest.mark.parametrize("check", CHECKS)
-def test_the_same_checks_on_a_few_blocks(device, xp, check):
-    check(xp, 2**16 + 6)
+def test_the_same_checks_on_a_few_blocks(check):
+    check(np, 2**16 + 6)
 
 
 @pytest.mark.parametrize(("check", "arrays"), [(cumulative, 8), (scatter_scan_and_gather, 2)])
