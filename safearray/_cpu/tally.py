@@ -8,9 +8,13 @@ import numpy as np
 from safearray._cpu.blocks import Block
 from safearray._cpu.verdicts import Verdict
 from safearray._ops.dtypes import Raw, Shape
+from safearray._status.errors import NO_ERRORS
 from safearray._status.fault import Fault, Kind
 from safearray._status.history import CLEAN, History, Itemised
 from safearray._status.origin import Check, Count, capture_origin, make_faults
+
+# Not CLEAN, from which `fuse` concludes that a scalar converts with no fault under any controls.
+_IGNORED = History(NO_ERRORS, {})
 
 
 class Finding(NamedTuple):
@@ -62,7 +66,7 @@ class Tally:
         origin, faults = capture_origin(), dict[int, list[Fault]]()
         for (check, _), count in self._counts.items():
             faults.setdefault(check, []).extend(make_faults(origin, check, checks[check], [count]))
-        return Itemised(faults) if any(faults.values()) else CLEAN
+        return Itemised(faults) if any(faults.values()) else _IGNORED
 
 
 def first_in_block(shape: Shape, block: Block, mask: Raw) -> int:

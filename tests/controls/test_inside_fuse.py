@@ -46,6 +46,19 @@ def test_a_block_covers_its_own_steps_under_any_callers_settings(inner, device):
             assert outcome(fused, x, y) == outcome(formula, x, y)
 
 
+@pytest.mark.parametrize("inner", [contextlib.nullcontext, sa.strict])
+@pytest.mark.parametrize("scalars", [(), (1e300,)], ids=["constant", "argument"])
+def test_a_scalars_overflow_that_was_ignored_is_found_later(inner, scalars, device):
+    def formula(x, limit=1e300):
+        with inner():
+            return x < limit
+
+    fused, x = sa.fuse(formula), sa.ones(2, "float32", device=device)
+    for outer in (sa.ignore, sa.ignore, contextlib.nullcontext, sa.ignore):
+        with outer():
+            assert outcome(fused, x, *scalars) == outcome(formula, x, *scalars)
+
+
 def test_a_decorated_helper_and_a_reduction(device):
     total = sa.ignore(lambda x: x.sum())
     x = sa.asarray([1e308, 1e308], device=device)
