@@ -159,8 +159,8 @@ def _dtype_for(out: Any, recipe: Recipe, source: DType) -> DType | None:
 def axes_for(reducer: Reducer, axis: Any, ndim: int) -> Shape:
     if reducer in POSITIONS:
         return as_axes(None if axis is None else _as_integer(axis), ndim)
-    if not ndim and reducer not in _FOLDS and axis is not None and axis != ():
-        raise np.exceptions.AxisError(axis, ndim)
+    if not ndim and reducer not in _FOLDS and not isinstance(axis, tuple | None):
+        raise np.exceptions.AxisError(_as_integer(axis), ndim)
     return as_axes(axis, ndim)
 
 
