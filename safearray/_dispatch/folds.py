@@ -70,7 +70,10 @@ def reduce_by(
         return deliver(keep_dims(result, data.shape, axes, keepdims), backend, inherited, own)
     backend, inputs, inherited = unwrap_inputs(a, where, mean)
     source = inputs[0].dtype
-    dtype = as_dtype(dtype) if dtype is not None else _dtype_for(out, recipe, source)
+    if dtype is not None:
+        dtype = as_dtype(dtype)
+    elif out is not None and out is not ...:
+        dtype = dtype_for_out(recipe, source, native(as_target(out)._data.dtype))
     centre = None if mean is None else inputs[-1].dtype
     reduction = lower_reduction(recipe, source, dtype, masked, centre)
     if masked:
@@ -145,11 +148,10 @@ def unwrap_inputs(a: Any, where: Any, mean: Any = None) -> tuple[Backend, list[R
     return backend, raws, inherited
 
 
-def _dtype_for(out: Any, recipe: Recipe, source: DType) -> DType | None:
+def dtype_for_out(recipe: Recipe, source: DType, target: DType) -> DType | None:
     """With no `dtype`, that of `out` takes part in choosing one."""
-    if out is None or out is ... or recipe.reducer in POSITIONS:
+    if recipe.reducer in POSITIONS:
         return None
-    target = native(as_target(out)._data.dtype)
     if recipe.ufunc and recipe.reducer in _FOLDS:
         return reduce_loop(recipe.ufunc, source, None, target)[0]
     widens = source.kind == target.kind == "f" and target.itemsize > source.itemsize

@@ -19,7 +19,7 @@ from safearray._dispatch.operands import (
     unwrap,
 )
 from safearray._dispatch.tracked import Tracked, commit, deliver, wrap
-from safearray._ops.dtypes import BOOL, Raw, limits
+from safearray._ops.dtypes import BOOL, DType, Raw, limits
 from safearray._ops.lowering import Call, HostScalar, lower_call, resolve_loop
 from safearray._ops.powers import POWER, refuse_negative, ufunc_shortcut
 from safearray._ops.table import Op
@@ -97,9 +97,13 @@ def as_mask(where: Any) -> Any:
     if not hasattr(where, "dtype") or isinstance(where, np.generic):
         mask = np.asarray(where, BOOL)
         return mask.tolist() if mask.size and mask.ndim else mask
-    if where.dtype != BOOL:
-        raise TypeError(f"where must have dtype bool, got {where.dtype}")
+    require_boolean(where.dtype)
     return where
+
+
+def require_boolean(mask: DType) -> None:
+    if mask != BOOL:
+        raise TypeError(f"where must have dtype bool, got {mask}")
 
 
 def _complete(backend: Backend, outs: list[Raw], dtypes: Any, raws: Sequence[Any]) -> list[Raw]:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from safearray._dispatch.casts import as_dtype, warn_of_lost_parts
-from safearray._dispatch.folds import NO_VALUE, axes_for, require_start
+from safearray._dispatch.folds import NO_VALUE, axes_for, dtype_for_out, require_start
 from safearray._dispatch.operands import require_broadcast
+from safearray._dispatch.ufuncs import require_boolean
 from safearray._functions.elementwise import clipping
 from safearray._fuse.graph import Mapped, Reduced, Scattered, Value
 from safearray._fuse.scalars import NUMBERS, Scalar, concrete, pinned
@@ -49,12 +50,13 @@ def _call(
     given = out or (None,) * op.function.nout
     dtypes = tuple(None if each is None else each.dtype for each in given)
     signature = dtype and (None,) * len(inputs) + (np.dtype(dtype),) * len(given)
-    results = active_trace().call(op, list(map(operand_of, inputs)), dtypes, signature, casting)
+    operands = list(map(operand_of, inputs))
+    results = active_trace().call(op, operands, dtypes, signature, casting)
     warn_of_lost_parts(results[0].node.program)  # type: ignore[attr-defined]
     if where is not True:
-        mask = cast(operand_of(where), BOOL)
+        mask = _mask(where)
         results = [
-            _select(mask, result, result.dtype.type(0) if each is None else value_of(each))
+            _masked(mask, result, each, operands)
             for result, each in zip(results, given, strict=True)
         ]
     for each, result in zip(given, results, strict=True):
@@ -62,6 +64,22 @@ def _call(
             write(each, result)
     returned = [Tracer(r) if each is None else each for each, r in zip(given, results, strict=True)]
     return returned[0] if len(returned) == 1 else tuple(returned)
+
+
+def _mask(where: Any) -> Value:
+    if type(where) is Tracer:
+        require_boolean(where.dtype)
+    return cast(operand_of(where), BOOL)
+
+
+def _masked(mask: Value, result: Value, out: Any, operands: Sequence[Any]) -> Value:
+    """`where=` spares its own step, but the steps behind its operands count everywhere."""
+    value = _select(mask, result, result.dtype.type(0) if out is None else value_of(out))
+    computed = [x for x in operands if type(x) is Value and isinstance(x.node, Mapped)]
+    if not computed:
+        return value
+    program = lower_overwrite(value.dtype, *(x.dtype for x in computed))
+    return active_trace().apply(program, [value, *computed], None)[0]
 
 
 def _select(condition: Value, x: Any, y: Any) -> Value:
@@ -106,17 +124,14 @@ def _traces(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any
     return register
 
 
-def _recorded_as(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    @contextlib.contextmanager
-    def naming() -> Iterator[None]:
-        trace = active_trace()
-        trace.function = name
-        try:
-            yield
-        finally:
-            trace.function = ""
-
-    return naming()
+@contextlib.contextmanager
+def _recorded_as(name: str) -> Iterator[None]:
+    trace = active_trace()
+    trace.function = name
+    try:
+        yield
+    finally:
+        trace.function = ""
 
 
 def _reduce(
@@ -133,9 +148,13 @@ def _reduce(
     args = [value_of(a)]
     if where is not True and where is not NO_VALUE:
         require_start(recipe.ufunc, initial)
-        args.append(cast(operand_of(where), BOOL))
+        args.append(_mask(where))
         require_broadcast(args[1].shape, args[0].shape)
-    dtype = None if dtype is None else as_dtype(dtype)
+    (target,) = out if type(out) is tuple else (out,)
+    if dtype is not None:
+        dtype = as_dtype(dtype)
+    elif target is not None:
+        dtype = dtype_for_out(recipe, args[0].dtype, target.dtype)
     if recipe.reducer in SPREADS and dtype is not None and not is_inexact(dtype):
         raise refusal(f"{recipe.name} needs a floating-point dtype", OUTSIDE)
     if initial is not NO_VALUE and not isinstance(initial, NUMBERS):
@@ -148,10 +167,12 @@ def _reduce(
     place = active_trace().next_place()
     node = Reduced(shape, tuple(args), recipe=recipe, place=place, dtype=dtype, options=options)
     (result,) = node.giving(lower_reduction(recipe, args[0].dtype, dtype, len(args) > 1).dtype)
-    if out is None:
+    if target is None:
         return Tracer(result)
-    (target,) = out if type(out) is tuple else (out,)
-    write(target, cast(result, target.dtype))
+    if type(target) is Tracer and target._value.shape != shape:
+        raise refusal(f"out has another shape than {shape}", "pass one that fits", ValueError)
+    with _recorded_as(recipe.name):
+        write(target, cast(result, target.dtype))
     return target
 
 
@@ -244,7 +265,10 @@ def _imag(val: Tracer) -> Tracer:
 
 
 def _part(x: Tracer, part: Callable[..., Any]) -> Tracer:
-    return Tracer(active_trace().apply(lower_part(part, x.dtype), [value_of(x)], None)[0])
+    whole = value_of(x)
+    result = Tracer(active_trace().apply(lower_part(part, x.dtype), [whole], None)[0])
+    result._scalar, result._part_of = x._scalar, (x, whole)
+    return result
 
 
 @_traces(np.full_like)

@@ -149,6 +149,27 @@ class Scalar:
         return Scalar._with_arrays(ufunc, method, inputs, options)
 
 
+def are_scalars(inputs: Sequence[Any]) -> bool:
+    """Whether all are numbers, and some are being traced."""
+    return Scalar in map(type, inputs) and all(map(_is_number, inputs))
+
+
+def call_checked(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
+    """A ufunc of scalars. It stays on the host unless it may fault, which only a step records."""
+    tape = next(x._tape for x in inputs if type(x) is Scalar)
+    if tape.decide(bool, tape.compute(_is_clean, ufunc, *inputs)):
+        return tape.compute(ufunc, *inputs)
+    return Scalar._with_arrays(ufunc, "__call__", inputs, {})
+
+
+def _is_clean(ufunc: np.ufunc, *values: Any) -> bool:
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            return bool(np.isfinite(ufunc(*values)).all())
+    except FloatingPointError:
+        return False
+
+
 def _is_number(x: Any) -> bool:
     # Compared with a Scalar, a NumPy scalar arrives as a 0-d array.
     return isinstance(x, NUMBERS) or (type(x) is np.ndarray and not x.ndim)

@@ -24,6 +24,7 @@ from safearray._ops.recipes import is_reorderable
 from safearray._ops.table import OPS, Op
 
 OUTSIDE = "do that outside the fused function, and pass the result in"
+_COPY = "work on a copy of the part, as in x.real.copy()"
 # `operations.py` fills these: NumPy's functions, and the methods of its ufuncs by name.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {}
@@ -45,6 +46,8 @@ class Tracer(NDArrayOperatorsMixin, CupyHooks):
         self._views: tuple[Callable[[Any], Any], ...] = ()
         self._scalar = not value.shape if scalar is None else scalar
         self._scattered = False
+        # For `real` and `imag`, which NumPy gives as views: the array, and its value at the time.
+        self._part_of: tuple[Tracer, Value] | None = None
 
     @property
     def dtype(self) -> DType:
@@ -173,6 +176,8 @@ def value_of(x: Any) -> Value:
         raise refusal("this array belongs to another trace", "pass it as an argument")
     if x._scattered:
         raise refusal("it reads an array after ufunc.at has updated it", "make ufunc.at come last")
+    if x._part_of and value_of(x._part_of[0]) is not x._part_of[1]:
+        raise refusal("it reads the real or imaginary part of an array that it has updated", _COPY)
     if x._number is not None:
         if x._views and x._number in trace.first_write:
             raise refusal("it reads a view of an array that it has updated", OUTSIDE)
@@ -202,6 +207,8 @@ def write(target: Any, value: Value) -> None:
     trace = active_trace()
     if type(target) is not Tracer or target._views:
         raise refusal("it writes to an array that is not an argument", "pass that array itself")
+    if target._part_of:
+        raise refusal("it writes to the real or imaginary part of an array", _COPY)
     old = target._value if target._number is not None else value_of(target)
     if target._scattered:
         value_of(target)

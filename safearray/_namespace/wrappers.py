@@ -13,6 +13,7 @@ from safearray._dispatch.indexing import at
 from safearray._dispatch.operands import is_foreign, is_foreign_type, is_scalar
 from safearray._dispatch.tracked import Tracked
 from safearray._functions.registry import run
+from safearray._fuse.scalars import are_scalars, call_checked
 from safearray._ops.table import OPS
 
 Function = Callable[..., Any]
@@ -104,6 +105,8 @@ def _call(method: Function, inputs: int, args: tuple[Any, ...], kwargs: dict[str
             break
     others = [*args, *kwargs.values()]
     if not args or holds_foreign(others):
+        if type(method) is np.ufunc and not kwargs and are_scalars(args):
+            return call_checked(method, args)
         return method(*args, **kwargs)
     position = min(range(len(args[:inputs])), key=lambda i: _reluctance(args[i]))
     x, device = args[position], None

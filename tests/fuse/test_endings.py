@@ -137,3 +137,11 @@ def test_the_cpu_makes_no_full_size_temporary(function):
     finally:
         tracemalloc.stop()
     assert peak < a.nbytes / 3
+
+
+@pytest.mark.parametrize(("source", "target"), [("f4", "f8"), ("f8", "f4")])
+def test_a_reduction_into_another_dtype(device, source, target):
+    def function(a, out):
+        np.sum(a, axis=0, out=out)
+
+    assert_fused_equals_eager(device, function, np.full((2, 3), 3e38, source), np.ones(3, target))

@@ -234,3 +234,22 @@ def test_the_example(device):
         (Kind.INVALID, "divide", 1, (2, 2)),
     ]
     assert not guarded
+
+
+def test_a_ufuncs_mask_does_not_hide_the_faults_in_its_operands(device):
+    def function(x):
+        return np.log(1 / x - 2, out=np.zeros_like(x), where=x > 0)
+
+    result = assert_fused_equals_eager(device, function, np.array([0.0, -1.0, 1.0]))
+    assert report(result) == [
+        (Kind.DIVIDE_BY_ZERO, "divide", 1, (0,)),
+        (Kind.INVALID, "log", 1, (2,)),
+    ]
+
+
+def test_safearrays_ufuncs_check_scalar_arguments(device):
+    fused, x = sa.fuse(lambda x, t: x * sa.sqrt(t)), sa.ones(2, device=device)
+    for _ in range(2):
+        assert_clean(fused(x, 4.0), [2, 2])
+        assert_clean(fused(x, np.inf), [np.inf, np.inf])
+        assert report(fused(x, -1.0)) == [(Kind.INVALID, "sqrt", 1, ())]

@@ -24,9 +24,12 @@ REFUSED = {
     "index": (lambda x: x[x > 0], TypeError, "indices.*outside"),
     "assignment": (lambda x: x.__setitem__(0, 1), TypeError, "np.where"),
     "other target": (lambda x: np.add(x, 1, out=ELSEWHERE), TypeError, "not an argument"),
+    "part as target": (lambda x: np.add(x, 1, out=(x * 1j).real), TypeError, "part.*copy"),
+    "stale part": (lambda x: (z := x * 1j).imag + np.exp(z, out=z), TypeError, "part.*copy"),
     "after at": (lambda x: np.add.at(x, [0], 1) or x + 1, TypeError, "last"),
     "mask in at": (lambda x: np.add.at(x, x > 0, 1), TypeError, "integer"),
     "shapes": (lambda x: x + np.ones(2), ValueError, "broadcast"),
+    "shape of out": (lambda x: np.sum(x, out=x), ValueError, "another shape"),
     "too long": (lambda x: sum(x for _ in range(1001)), ValueError, "1000 steps.*split"),
 }
 
@@ -50,6 +53,14 @@ def test_an_update_before_the_refusal_is_not_made(device):
     with pytest.raises(TypeError):
         sa.fuse(function)(x)
     assert_clean(x, [1])
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: np.sum(x, where=x), lambda x: np.exp(x, x, where=x)]
+)
+def test_a_mask_must_be_boolean(function):
+    with pytest.raises(TypeError, match="where must have dtype bool"):
+        sa.fuse(function)(sa.ones(2))
 
 
 def test_a_read_only_argument_stops_every_update():
