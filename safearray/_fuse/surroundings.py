@@ -2,8 +2,9 @@
 
 import functools
 import operator
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Callable, Iterable, Iterator
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from safearray._status.callsite import is_library_file, is_our_file
 
 _MISSING = object()
 _PLAIN = (type(None), int, float, complex, str, bytes, np.generic, np.dtype, np.ufunc, range)
+# Not every Mapping, since some read their values from a file.
+_DICTS = (dict, ChainMap, MappingProxyType, UserDict)
+_LISTS = (list, set, deque, UserList)
+_CALLED_UNNAMED = {"__call__", "__getattr__", "__getitem__"}
 _MOST_WATCHED = 2000
 
 
@@ -69,14 +74,21 @@ class Surroundings:
             if not is_library_file(getattr(obj, "__file__", None) or "<frozen "):
                 yield from self._watch_attributes(obj)
         else:
-            if isinstance(obj, dict):
+            if isinstance(obj, _DICTS):
                 yield from self._watch_items(lambda: (*obj, *obj.values()))
-            elif isinstance(obj, list | set):
+            elif isinstance(obj, _LISTS):
                 yield from self._watch_items(lambda: obj)
             elif isinstance(obj, tuple):
                 yield from obj
             yield from self._watch_attributes(obj)
-            yield from (getattr(obj, "__wrapped__", None), vars(type(obj)).get("__call__"))
+            yield from self._methods(type(obj))
+            yield getattr(obj, "__wrapped__", None)
+
+    def _methods(self, kind: type) -> list[FunctionType]:
+        """Those of the bases too, which `super` reaches."""
+        names = self._names | _CALLED_UNNAMED
+        found = (vars(base)[name] for base in kind.__mro__ for name in names & vars(base).keys())
+        return [method for method in found if isinstance(method, FunctionType)]
 
     def _watch_function(self, function: FunctionType) -> Iterator[Any]:
         filename = function.__code__.co_filename

@@ -1,5 +1,6 @@
 """When a function is traced again, and that its result is never stale."""
 
+import collections
 import functools
 import math
 import pickle
@@ -90,9 +91,24 @@ def test_a_changed_global_or_closure_variable(monkeypatch):
     assert_clean(fused(x), [7])
 
 
-class Config:
+class Base:
+    def __call__(self, x):
+        return x * self.rate
+
+    def __getitem__(self, name):
+        return self.table[name][0]
+
+    def step(self, x):
+        return x * self.rate
+
+
+class Config(Base):
     def __init__(self):
         self.rate, self.inner, self.table = 1.0, types.SimpleNamespace(rate=1.0), {"rate": [1.0]}
+        self.layers = collections.ChainMap({"recent": collections.deque([1.0])})
+
+    def step(self, x):
+        return super().step(x)
 
     @property
     def doubled(self):
@@ -104,6 +120,7 @@ class Config:
 
 def set_all(config, rate):
     config.rate = config.inner.rate = config.table["rate"][0] = rate
+    config.layers["recent"][0] = rate
 
 
 READS = {
@@ -112,6 +129,10 @@ READS = {
     "item": lambda config, x: x * config.table["rate"][0],
     "property": lambda config, x: x * config.doubled / 2,
     "method": lambda config, x: config.apply(x),
+    "inherited call": lambda config, x: config(x),
+    "own getitem": lambda config, x: x * config["rate"],
+    "super": lambda config, x: config.step(x),
+    "collections": lambda config, x: x * config.layers["recent"][0],
     "getattr": lambda config, x: x * getattr(config, "rate"),  # noqa: B009
 }
 
