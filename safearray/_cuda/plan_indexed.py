@@ -99,13 +99,19 @@ def plan_scatter(
 
 def _bins(selection: Selection) -> int:
     """How many bins would cover the target's memory, or 0 if they would not fit or pay."""
-    dtype, shape, strides = selection.view
+    dtype, _, strides = selection.view
     if not selection.indices or any(step < 0 or step % dtype.itemsize for step in strides):
         return 0
-    span = sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) + dtype.itemsize
+    span = _reach(selection.view)
     bins = int(span // dtype.itemsize)
     enough = max(_FEWEST_BINNED_UPDATES, 4 * _UPDATES_PER_BIN * bins)
     return bins if 0 < span <= BIN_BYTES and math.prod(selection.shape) >= enough else 0
+
+
+def _reach(view: Layout) -> int:
+    """The bytes from the array's address to the end of its last cell in memory."""
+    ahead = ((n - 1) * step for n, step in zip(view.shape, view.strides, strict=True) if step > 0)
+    return max(0, sum(ahead) + view.dtype.itemsize)
 
 
 def _policy(update: Update, binned: bool) -> str:
@@ -170,7 +176,7 @@ def _launch(
     each_axis = zip(view.shape[indexed], view.strides[indexed], cell_strides[indexed], strict=True)
     indexed_axes = b"".join(words(*axis) for axis in each_axis) or words(0, 0, 0)
     geometry = space.pack() + b"".join(each.packed for each in locators.values())
-    geometry += words(bins) + indexed_axes
+    geometry += words(bins, _reach(view)) + indexed_axes
     blocks = tiling.blocks(math.prod(shape))
     return Launch(kernel, blocks, tiling.threads, by_value(sources), geometry)
 

@@ -3,15 +3,15 @@
 #pragma once
 #include "status.cuh"
 
-// Read a cell, then replace it only if nobody else has. Either step may fail and be retried.
-template <class T, int BYTES = sizeof(T)> struct Transaction {
-  using Word = If<BYTES == 1, uint16, Bits<T>>;  // there is no 8-bit compare-and-swap
+// A transaction reads a cell, then replaces it only if nobody else has. Either step may fail and be
+// retried. `end` is the address past the target's last cell.
+template <class T> struct Swap {
+  using Word = If<sizeof(T) == 1, uint16, Bits<T>>;  // there is no 8-bit compare-and-swap
   Word* word;
   int shift;
   Word seen;
 
-  // Allocations are aligned and padded to far more than a word, so the word is inside one.
-  explicit Transaction(T* cell)
+  explicit Swap(T* cell, uint64 end = 0)
       : word(in_global_memory((Word*)(uint64(cell) & ~uint64(sizeof(Word) - 1)))),
         shift(uint64(cell) % sizeof(Word) * 8) {}
 
@@ -28,30 +28,47 @@ template <class T, int BYTES = sizeof(T)> struct Transaction {
   }
 };
 
-// Most GPUs have no 16-byte compare-and-swap either, so these cells take a lock.
-constexpr int LOCKS = 1 << 14;
-template <class T> __device__ uint32 cell_locks[LOCKS];
+template <int LOCKS> __device__ uint32 cell_locks[LOCKS];
 
-template <class T> struct Transaction<T, 16> {
-  volatile double* parts;
+// Most GPUs have no 16-byte compare-and-swap either, so those cells take a lock.
+template <class T, class Part, int LOCKS> struct Locked {
+  static constexpr int PARTS = sizeof(T) / sizeof(Part);
+  struct Parts { Part at[PARTS]; };
+  volatile Part* parts;
   uint32* lock;
 
-  explicit Transaction(T* cell) : parts((double*)cell), lock(cell_locks<T> + uint64(cell) / 16 % LOCKS) {}
+  Locked(T* cell, uint64 end) : parts((Part*)cell), lock(cell_locks<LOCKS> + uint64(cell) / sizeof(T) % LOCKS) {}
 
   bool begin(T& value) {
     if (atomicCAS(lock, 0u, 1u)) return false;
     __threadfence();
-    value = {parts[0], parts[1]};
+    Parts read;
+    for (int i = 0; i < PARTS; ++i) read.at[i] = parts[i];
+    value = bit_cast<T>(read);
     return true;
   }
 
   bool commit(T value) {
-    parts[0] = value.re, parts[1] = value.im;
+    for (int i = 0; i < PARTS; ++i) parts[i] = bit_cast<Parts>(value).at[i];
     __threadfence();
     atomicExch(lock, 0u);
     return true;
   }
 };
+
+// The hardware swaps a small cell by its aligned four bytes, which may pass the buffer's end.
+template <class T> struct SwapUnlessLast {
+  Swap<T> swap;
+  Locked<T, Bits<T>, 4> locked;
+  bool is_last;
+
+  SwapUnlessLast(T* cell, uint64 end) : swap(cell), locked(cell, end), is_last((uint64(cell) | 3) >= end) {}
+  bool begin(T& value) { return is_last ? locked.begin(value) : swap.begin(value); }
+  bool commit(T value) { return is_last ? locked.commit(value) : swap.commit(value); }
+};
+
+template <class T>
+using Transaction = If<sizeof(T) == 16, Locked<T, double, 1 << 14>, If<(sizeof(T) < 4), SwapUnlessLast<T>, Swap<T>>>;
 
 template <class T> T shuffle(T value, int lane) {
   struct Words { uint32 at[(sizeof(T) + 3) / 4]; } words = {};
@@ -64,12 +81,12 @@ template <class T> T shuffle(T value, int lane) {
 // Every lane of the warp must call this. Lanes that aim at one cell apply their updates in turn
 // and commit once, which with the back-off keeps a crowded cell moving. On return, `element`
 // holds the update as it took effect.
-template <class K> void update_atomically(K& element, bool pending) {
+template <class K> void update_atomically(K& element, bool pending, uint64 end) {
   using T = decltype(K::v0);
   int lane = threadIdx.x % 32;
   uint32 peers = __match_any_sync(ALL_LANES, pending ? uint64(element.cell) : uint64(lane));
   int leader = __ffs(peers) - 1;
-  Transaction<T> transaction(element.cell);
+  Transaction<T> transaction(element.cell, end);
   for (uint32 delay = 32; __any_sync(ALL_LANES, pending); delay = delay < (1 << 18) ? 2 * delay : delay) {
     if (delay > 64) __nanosleep(delay);
     T value{};

@@ -11,6 +11,7 @@ template <class K> struct IndexedArgs {
   Locator<K::CELL_NDIM> cells;     // positions in the target, before the indices are added
   Locator<K::UPDATE_NDIM> updates;  // positions in the selection, for the checks of a source
   uint64 bins;
+  uint64 reach;  // in bytes, from the indexed array's address to the end of its last cell
   IndexedAxis axes[K::INDICES ? K::INDICES : 1];
 };
 

@@ -18,9 +18,10 @@ template <class K, class F> uint32 each_remaining(K (&elements)[K::WIDTH], uint3
 
 // Every update is a compare-and-swap.
 template <class K> struct Swapping {
-  explicit Swapping(const IndexedArgs<K>&) {}
+  uint64 end;
+  explicit Swapping(const IndexedArgs<K>& args) : end(uint64(args.walk.data[0].address) + args.reach) {}
   uint32 apply(K (&)[K::WIDTH], uint32 live) { return live; }
-  static void apply_carefully(K& element, bool pending) { update_atomically(element, pending); }
+  void apply_carefully(K& element, bool pending) const { update_atomically(element, pending, end); }
   void finish() {}
 };
 
@@ -141,7 +142,7 @@ template <class K, bool SUBTRACTS> struct Binning : Swapping<K> {
 
   static void add_exactly(T* cell, T update) {
     if (cannot_flush(update)) return void(atomicAdd(cell, update));
-    Transaction<T> transaction(cell);
+    Swap<T> transaction(cell);
     for (T value; !(transaction.begin(value) && transaction.commit(value + update));) {}
   }
 };
@@ -153,7 +154,7 @@ template <class K> struct ScatterTallies {
 };
 
 template <class Policy, class K>
-void scatter_carefully(const IndexedArgs<K>& args, uint64 index, bool pending, ScatterTallies<K>& tallies) {
+void scatter_carefully(const Policy& policy, const IndexedArgs<K>& args, uint64 index, bool pending, ScatterTallies<K>& tallies) {
   K element{};
   K::Inputs::load_one(args.walk, pending ? index : 0, element);
   element.prepare();
@@ -162,7 +163,7 @@ void scatter_carefully(const IndexedArgs<K>& args, uint64 index, bool pending, S
     tally_out_of_bounds(args, index, false, tallies.bounds);
     pending = false;
   }
-  Policy::apply_carefully(element, pending);
+  policy.apply_carefully(element, pending);
   if (pending) tallies.program.add(element, position);
 }
 
@@ -194,7 +195,7 @@ template <class Policy, class K> void scatter(const IndexedArgs<K>& args) {
     for (; __any_sync(ALL_LANES, remaining); remaining &= remaining - 1) {
       int next = remaining ? __ffs(remaining) - 1 : 0;
       uint64 index = flat_span<K>(tile, next / K::WIDTH, args.walk.size).start + next % K::WIDTH;
-      scatter_carefully<Policy>(args, index, remaining != 0, tallies);
+      scatter_carefully(policy, args, index, remaining != 0, tallies);
     }
   }
   policy.finish();
