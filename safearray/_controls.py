@@ -151,6 +151,10 @@ class watch:
 
     def _merged(self, errors: Errors = NO_ERRORS) -> History:
         with self._lock:
-            pages = dict(self._recent.popitem() for _ in range(len(self._recent)))
+            pages = self._recent.copy()
             self._history = merge(self._history, History(errors, pages))
+            # Taken out only now, so that Ctrl-C loses none. Other threads may have added slots.
+            taken = {page: self._recent.pop(page, 0) for page in pages}
+            if taken != pages:
+                self._history = merge(self._history, History(NO_ERRORS, taken))
             return self._history

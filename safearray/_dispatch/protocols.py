@@ -41,12 +41,12 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, An
     if method == "__call__" and op is not None:
         return call_with_options(op, inputs, **options) if options else call(op, inputs)
     if method == "outer":
-        with recorded_as(f"{ufunc.__name__}.outer"):
-            return apply_ufunc(ufunc, "__call__", _crossed(inputs), options)
+        return as_one_operation(_outer, ufunc, inputs, options)
     if op is not None:
         return as_one_operation(_METHODS[method], op, *inputs, **options)
     if method == "__call__" and ufunc.signature is None:
-        return call_with_options(foreign_op(ufunc), inputs, engine=run_foreign, **options)
+        op = foreign_op(ufunc)
+        return as_one_operation(call_with_options, op, inputs, engine=run_foreign, **options)
     raise TypeError(
         f"safearray cannot check {ufunc.__name__}.{method}: of a ufunc that is not NumPy's, only "
         "elementwise calls and outer are supported; pass x.unwrap() to run it unchecked"
@@ -72,6 +72,11 @@ DIRECT_ROUTES = {
     for ufunc in OPS
     if isinstance(ufunc, np.ufunc) and (ufunc.nin, ufunc.nout) == (nin, 1)
 }
+
+
+def _outer(ufunc: np.ufunc, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    with recorded_as(f"{ufunc.__name__}.outer"):
+        return apply_ufunc(ufunc, "__call__", _crossed(inputs), options)
 
 
 def _crossed(inputs: Sequence[Any]) -> tuple[Any, Any]:

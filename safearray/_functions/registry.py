@@ -2,7 +2,6 @@
 
 import enum
 from collections.abc import Callable
-from contextvars import copy_context
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -74,5 +73,4 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     implementation = FUNCTIONS[function].implementation
     if function in _CALL_BACK:
         return implementation(*args, **kwargs)
-    # In a context of its own, so that not even Ctrl-C can leave its name or controls in force.
-    return copy_context().run(as_one_operation, implementation, *args, **kwargs)
+    return as_one_operation(implementation, *args, **kwargs)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -38,11 +37,24 @@ def pop() -> None:
     CONTROLS.set(CONTROLS.get().outer or NO_CONTROLS)
 
 
-@contextlib.contextmanager
-def unrecorded() -> Iterator[None]:
+class Scope:
+    """Sets a variable within a ``with`` block.
+
+    Not a generator: Ctrl-C could leave one to be closed later, in another context.
+    """
+
+    __slots__ = ("_token", "_value", "_variable")
+
+    def __init__(self, variable: ContextVar[Any], value: Any) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *exception: object) -> None:
+        self._variable.reset(self._token)
+
+
+def unrecorded() -> Scope:
     """Drop the faults of the block's operations: intermediates, whose result is judged later."""
-    push(recording=False)
-    try:
-        yield
-    finally:
-        pop()
+    return Scope(CONTROLS, dataclasses.replace(CONTROLS.get(), recording=False))

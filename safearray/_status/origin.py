@@ -1,14 +1,13 @@
 """Where, when and under what name an operation ran, and the faults that its counts become."""
 
-import contextlib
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import NamedTuple
 
 from safearray._status.callsite import Site, find_site, locate
-from safearray._status.controls import CONTROLS, Controls
+from safearray._status.controls import CONTROLS, Controls, Scope
 from safearray._status.dask_stack import Chunk, running_chunk
 from safearray._status.errstate import ERRSTATE, modes_of
 from safearray._status.fault import Fault, Kind
@@ -70,24 +69,15 @@ def capture_origin() -> Origin:
     return find_site(_frame(3)), _clock(), _get_label(), _get_controls(), _get_errstate(None), chunk
 
 
-@contextlib.contextmanager
-def _labelled(label: _Label) -> Iterator[None]:
-    token = _label.set(label)
-    try:
-        yield
-    finally:
-        _label.reset(token)
-
-
-def recorded_as(op: Name, message: str = "") -> contextlib.AbstractContextManager[None]:
+def recorded_as(op: Name, message: str = "") -> Scope:
     """Record the block's faults under a public function's name. The outermost name wins."""
     label = _label.get()
-    return _labelled(label if label.op else _Label(op, message, label.moment))
+    return Scope(_label, label if label.op else _Label(op, message, label.moment))
 
 
-def at_one_moment() -> contextlib.AbstractContextManager[None]:
+def at_one_moment() -> Scope:
     """Order the block's faults by their traced steps, in whatever order its kernels run."""
-    return _labelled(_label.get()._replace(moment=_clock()))
+    return Scope(_label, _label.get()._replace(moment=_clock()))
 
 
 def make_faults(origin: Origin, step: int, check: Check, counts: Iterable[Count]) -> list[Fault]:

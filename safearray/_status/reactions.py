@@ -3,9 +3,10 @@
 import sys
 import warnings
 from collections.abc import Callable
+from contextvars import copy_context
 from typing import Any, TypeVar
 
-from safearray._status.controls import CONTROLS, NO_CONTROLS, pop, push
+from safearray._status.controls import CONTROLS, push
 from safearray._status.dask_stack import dask_is_inferring
 from safearray._status.errors import Errors, NumericsWarning, collect
 from safearray._status.errstate import ERRSTATE
@@ -46,29 +47,29 @@ def react(own: History, at_once: bool = False) -> None:
 
 
 def as_one_operation(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    """Run a function of several steps to its end before raising, so that its output is written."""
-    controls, errstate = _get_controls(), _get_errstate(None)
-    if controls is NO_CONTROLS and errstate is None:
-        return function(*args, **kwargs)
+    """Run a function of several steps to its end before raising, so that its output is written.
+
+    It gets a context of its own, so that not even Ctrl-C can leave its name or controls in force.
+    """
+    controls, errstate, context = _get_controls(), _get_errstate(None), copy_context()
     waits = controls.insistent or must_wait(controls.strict, controls.ignored, errstate)
-    if not waits or controls.held is not None:
-        return function(*args, **kwargs)
+    if waits and controls.held is None:
+        return context.run(_holding_faults, function, args, kwargs)
+    return context.run(function, *args, **kwargs)
+
+
+def _holding_faults(function: Callable[..., T], args: Any, kwargs: Any) -> T:
     push(held=[])
-    try:
-        result = function(*args, **kwargs)
-        _enforce_held()
-        return result
-    finally:
-        pop()
+    result = function(*args, **kwargs)
+    _enforce_held()
+    return result
 
 
 def insistently(function: Callable[..., T], /, *args: Any) -> T:
     """As `as_one_operation`, for steps whose own settings need a wait."""
-    push(insistent=True)
-    try:
-        return as_one_operation(function, *args)
-    finally:
-        pop()
+    context = copy_context()
+    context.run(push, insistent=True)
+    return context.run(as_one_operation, function, *args)
 
 
 def _enforce_held() -> None:

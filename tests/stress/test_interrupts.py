@@ -28,6 +28,7 @@ OPERATIONS = {
     "scatter": (add_at, [(Kind.OUT_OF_BOUNDS, "add.at", 1, (1,))]),
     "scan": (lambda x, y: sa.check_numerics(y), [(Kind.NAN_FOUND, "check_numerics", 1, (2,))]),
     "composed": (lambda x, y: np.diff(y), []),
+    "outer": (lambda x, y: np.divide.outer(y, x[0]), []),
 }
 
 
@@ -63,9 +64,7 @@ def test_work_goes_on_after_ctrl_c(device, name):
     in_threads(lambda _: assert_working(device))  # so no lock was left held
 
 
-def test_a_watch_keeps_its_faults_through_ctrl_c(device, request):
-    reason = "`watch._merged` takes pending slots out before it has merged them"
-    request.applymarker(pytest.mark.xfail(device != "cpu", reason=reason, raises=AssertionError))
+def test_a_watch_keeps_its_faults_through_ctrl_c(device):
     for intrusion in at_every_line(press_ctrl_c):
         with sa.watch() as watch:
             x, y = operands(device)
