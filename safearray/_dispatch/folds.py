@@ -95,7 +95,7 @@ def _route(
     recipe: Recipe, backend: Backend, form: Any, dtype: DType, ndim: int, axis: Any, ddof: int
 ) -> tuple[Any, Shape]:
     """The commonest reductions, resolved once: what runs them, and along which axes."""
-    reduction = lower_reduction(recipe, dtype, None)
+    reduction = lower_reduction(recipe, dtype)
     axes = axes_for(reduction.reducer, axis, ndim)
     parameters = default_parameters(reduction.op, reduction.accumulator)
     parameters = parameters._replace(ddof=np.float64(ddof))

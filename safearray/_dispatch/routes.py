@@ -121,7 +121,9 @@ def find_elementwise(op: Op, backend: Backend, raws: list[Any], in_place: bool =
         x.dtype if _is_array(x) else HostScalar(x.dtype) if isinstance(x, np.generic) else type(x)
         for x in raws
     )
-    program, scalars = lower_call(op, types, (raws[0].dtype,) if in_place else None)
+    # Spelled as in `ufuncs.call`, so that both get one program, and the backend plans it once.
+    outs = [(raws[0].dtype,)] if in_place else []
+    program, scalars = lower_call(op, types, *outs)
     if len(program.outputs) > 1 or any(dtype.kind == "b" for _, dtype in scalars):
         return _NO_ROUTE
     conversions = tuple(_conversion(i, type(raws[i]), dtype) for i, dtype in scalars)
