@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import operator
+import tracemalloc
 from math import inf, nan
 
 import numpy as np
@@ -119,6 +120,18 @@ def test_in_place(device, dtype):
             lambda x, cut=cut: general(x[1:5], x[cut]),
             [[x] for x in (np.arange(8).astype(dtype), special_values(dtype)[-8:])],
         )
+
+
+def test_an_update_that_does_not_fit_is_refused_without_computing_it():
+    column, row = sa.ones((5000, 1)), sa.ones(5000)
+    row += row
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="broadcast"):
+            column += row
+        assert tracemalloc.get_traced_memory()[1] < 1e6
+    finally:
+        tracemalloc.stop()
 
 
 @each_dtype

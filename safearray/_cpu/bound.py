@@ -20,6 +20,8 @@ from safearray._ops.reduction import Parameters, Reducer, Reduction
 from safearray._ops.selection import Selection
 from safearray._status.history import CLEAN, History
 
+# Elements computed in vain, at most, when an operand broadcasts beyond its target.
+_LARGEST_MISFIT = 1 << 23
 _WRITTEN: Any = (), CLEAN
 _watching = WATCHING.copy
 
@@ -39,8 +41,10 @@ def bind_elementwise(program: Program, _: Sequence[Raw], in_place: bool) -> Runn
         return results, CLEAN
 
     def run_in_place(raws: list[Raw]) -> Any:
-        target = raws[0]
-        if target.size > BLOCK or raws[1].size > BLOCK or not target.flags.writeable:
+        target, other = raws
+        if (size := target.size) > BLOCK or not target.flags.writeable:
+            return None
+        if size * other.size > _LARGEST_MISFIT and other.shape != target.shape:
             return None
         context = _watching()
         result = context.run(function, *raws)
