@@ -164,7 +164,7 @@ class Executable:
             values[node.results[0]] = result.reshape(result.shape[extra:]) if extra else result
         else:
             target = raws[self._scatter_targets[node]]
-            indices = tuple(values[index] for index in node.args[1 : 1 + node.indices])
+            indices = tuple(values[index] for index in node.index_values)
             selection = select(Key(target, 0, indices, cells_of(target.shape), CLEAN), backend)
             own = scatter(backend, stage.work, selection, inputs)
         return own
@@ -189,7 +189,7 @@ def _readers_first(stages: list[Stage], targets: dict[Value, int]) -> list[Stage
 
 
 def _reads(stage: Stage) -> list[Value]:
-    indices = stage.node.args[1 : 1 + stage.node.indices] if type(stage.node) is Scattered else ()
+    indices = stage.node.index_values if type(stage.node) is Scattered else ()
     return [*stage.inputs, *(index for index in indices if not isinstance(index.node, Mapped))]
 
 

@@ -82,6 +82,10 @@ class Scattered(Node):
     indices: int
     selected: Shape
 
+    @property
+    def index_values(self) -> tuple[Value, ...]:
+        return self.args[1 : 1 + self.indices]
+
 
 def walk(values: Iterable[Value], through: tuple[type[Node], ...] = (Node,)) -> Iterator[Node]:
     """The nodes behind some values, each after its arguments. Only some kinds are looked into."""

@@ -40,7 +40,7 @@ def plan_stages(sinks: Sequence[Value]) -> list[Stage]:
     nodes = list(walk([*sinks, *guards.values()]))
     stages = [_stage_of(node) for node in nodes if isinstance(node, Reduced | Scattered)]
     maps: dict[Shape, Stage] = {}
-    indices = [i for node in nodes if isinstance(node, Scattered) for i in _indices(node)]
+    indices = [i for node in nodes if isinstance(node, Scattered) for i in node.index_values]
     for value in dict.fromkeys([*sinks, *indices]):
         if isinstance(value.node, Mapped):
             maps.setdefault(value.shape, Stage(value.shape)).outputs.append(value)
@@ -56,10 +56,6 @@ def plan_stages(sinks: Sequence[Value]) -> list[Stage]:
     for stage in ordered:
         _lower(stage, guards)
     return ordered
-
-
-def _indices(node: Scattered) -> tuple[Value, ...]:
-    return node.args[1 : 1 + node.indices]
 
 
 def _mapped_values(node: Reduced | Scattered) -> tuple[Value, ...]:
