@@ -32,7 +32,6 @@ from safearray._cuda.plan import (
     walk_constants,
 )
 from safearray._ops.dtypes import Shape
-from safearray._ops.recipes import SPREADS
 from safearray._ops.reduction import Reducer, Reduction
 from safearray._status.origin import Check
 
@@ -41,8 +40,6 @@ PACKS = 4
 BLOCKS_PER_PROCESSOR = 8
 UNITS_ACROSS = 32  # a block's width, in packs, when it reduces down columns
 STEPS_PER_LANE = 4  # enough work for a thread to outweigh merging it with the others
-# A variance has a large state that is costly to merge, so it takes fewer columns and more rows.
-SPREAD_COLUMNS, SPREAD_PACKS = 4, 8
 _SCRATCH_BYTES = 1 << 20
 _SHORTEST_VECTOR_ROW = 32
 
@@ -100,8 +97,6 @@ def plan_reduce(
     space = Space(shape, (*strides, *unstrided)).permuted(walk).coalesced()
     sizes = [math.prod(shape[axis] for axis in group) for group in (outer, reduced, columns)]
     split = _choose_split(sizes[0], sizes[1], sizes[2], vector_width(sources))
-    if split.columns > 1 and reduction.reducer in SPREADS:
-        split = split._replace(width=min(split.width, SPREAD_COLUMNS), packs=SPREAD_PACKS)
     packs, width = fit_to_program(reduction.program, split.packs, split.width)
     split = split._replace(packs=packs, width=width)
     inputs = locator(shape, dense_strides(shape), walk if reduction.program.checks else ())

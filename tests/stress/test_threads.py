@@ -92,16 +92,22 @@ def test_a_faulty_scatter_undoes_no_write_to_another_cell(updates):
 @on_cuda
 @pytest.mark.parametrize("stream", ["non_blocking", "ptds"])
 def test_errors_outlive_their_thread_and_stream(device, xp, stream):
+    # Made here: CuPy may give what a dead thread freed to a new one before its kernels have run.
+    divisors = [zero_at(n, device) for n in range(THREADS)]
+    xp.cuda.Device().synchronize()
+
     def work(n):
         with xp.cuda.Stream(**{stream: True}):
-            return 1 / zero_at(n, device)
+            return 1 / divisors[n]
 
     early, late = in_threads(work, THREADS), in_threads(work, THREADS)
     gc.collect()
     expected = [[by_zero(n)] for n in range(THREADS)]
     assert in_threads(lambda n: report(late[n - 1]), THREADS) == expected[-1:] + expected[:-1]
-    in_threads(work, THREADS)  # their new pages move the abandoned ones along
-    assert list(map(report, early)) == expected
+    last = in_threads(work, THREADS)  # their new pages move the abandoned ones along
+    assert list(map(report, early)) == list(map(report, last)) == expected
+    for n, y in enumerate(early):
+        assert_values(y, np.where(np.arange(THREADS) == n, np.inf, 1))
 
 
 @on_cuda
