@@ -7,7 +7,7 @@ import numpy as np
 
 from safearray._dispatch import direct
 from safearray._dispatch.operands import is_foreign
-from safearray._dispatch.routes import call, call_in_place
+from safearray._dispatch.routes import call
 from safearray._dispatch.tracked import Tracked
 from safearray._dispatch.ufuncs import call_with_options
 from safearray._ops.powers import operator_shortcut
@@ -60,9 +60,9 @@ def _in_place(ufunc: np.ufunc) -> Binary:
             return forward(self, other)
         if not isinstance(other, _FAMILIAR) and is_foreign(other):
             return _defer(ufunc, self, other, out=(self,))
-        return call_in_place(op, (self, other))
+        return call_with_options(op, (self, other), out=(self,))
 
-    return operator
+    return direct.binary(op, operator, in_place=True)
 
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:

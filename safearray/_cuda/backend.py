@@ -152,7 +152,7 @@ class CudaBackend:
         return run
 
     def summarize(self, data: Raw) -> Summary:
-        (words, _), _ = self._summary(self.form(data))([data], [b""] * len(Parameters._fields))
+        (words, *_), _ = self._summary(self.form(data))([data], [b""] * len(Parameters._fields))
         return read_summary(self.to_host(words), data.dtype, data.size)
 
     def accumulate(

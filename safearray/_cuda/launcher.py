@@ -18,6 +18,7 @@ from safearray._status.origin import capture_origin
 # Takes the operands, and any scalars that follow the results among the kernels' data.
 Ready = Callable[..., tuple[list[Raw], History]]
 
+_DATUM_FORMATS = {True: "16s", False: "Q8x", None: "16x"}
 _new = object.__new__
 
 
@@ -86,7 +87,7 @@ class Launcher:
         return run
 
     def _load(self, launch: Launch) -> tuple[int, int, int, Callable[..., None], bytes]:
-        data = "".join("16s" if by_value else "Q8x" for by_value in launch.by_value)
+        data = "".join(_DATUM_FORMATS[by_value] for by_value in launch.by_value)
         layout = struct.Struct(f"=Q{data}{len(launch.geometry)}s")
         if layout.size > ARGUMENT_BYTES:
             raise ValueError(

@@ -20,7 +20,7 @@ class Launch(NamedTuple):
     kernel: Kernel
     blocks: int
     threads: int
-    by_value: tuple[bool, ...]  # for each entry of the kernel's data
+    by_value: tuple[bool | None, ...]  # for each entry of the kernel's data; None if it is unused
     geometry: bytes  # the arguments that follow the data
 
 

@@ -77,7 +77,7 @@ class _Split(NamedTuple):
 def plan_reduce(
     reduction: Reduction, sources: Sequence[Source], axes: tuple[int, ...], processors: int
 ) -> Plan:
-    """The results are the reduced array, without `axes`, and scratch space for partial states."""
+    """The results are the reduced array, without `axes`, and any scratch for partial states."""
     shape = broadcast_shape([source for source in sources if isinstance(source, Layout)])
     strides = [strides_of(source, shape) for source in sources]
     outer, reduced, columns = _group_axes(reduction, shape, memory_order(len(shape), strides), axes)
@@ -90,7 +90,7 @@ def plan_reduce(
         Check(reduction.name, result_shape),
     )
     if 0 in result_shape:
-        return Plan((), checks, (result, result))
+        return Plan((), checks, (result,))
 
     walk = outer + reduced + columns
     unstrided = [(0,) * len(shape)] * 5  # the result, the scratch space and three parameters
@@ -111,17 +111,18 @@ def plan_reduce(
     def launch(lanes: int, splits: int, split_length: int, partials: int) -> Launch:
         geometry = space.pack() + inputs.packed + results.packed
         geometry += split.pack(lanes, splits, split_length, partials)
-        data = (*by_value(sources), False, False, True, True, True)
+        scratch = False if splits > 1 or partials else None
+        data = (*by_value(sources), False, scratch, True, True, True)
         return Launch(kernel, split.blocks(lanes) * splits, THREADS, data, geometry)
 
     # No reducer's state is larger than this.
     state_bytes = math.prod(result_shape) * (3 * max(reduction.accumulator.itemsize, 4) + 8)
     lanes, splits, split_length = _share_out(split, processors, _SCRATCH_BYTES // state_bytes)
-    launches = [launch(lanes, splits, split_length, 0)]
-    if splits > 1:
-        launches.append(launch(split.lanes(splits), 1, 0, splits))
-    scratch = Allocation(np.dtype(np.uint8), (state_bytes * splits * (splits > 1),), None)
-    return Plan(tuple(launches), checks, (result, scratch))
+    first = launch(lanes, splits, split_length, 0)
+    if splits == 1:
+        return Plan((first,), checks, (result,))
+    states = Allocation(np.dtype(np.uint8), (state_bytes * splits,), None)
+    return Plan((first, launch(split.lanes(splits), 1, 0, splits)), checks, (result, states))
 
 
 def _group_axes(

@@ -24,7 +24,7 @@ def plan_summary(source: Layout, processors: int) -> Plan:
     partials = Allocation(_WORD, (plan.launches[0].blocks, _WORDS), None)
     return plan._replace(
         launches=tuple(launch._replace(kernel=kernel) for launch in plan.launches),
-        results=(Allocation(_WORD, (_WORDS,), None), partials),
+        results=(Allocation(_WORD, (_WORDS,), None), partials)[: len(plan.results)],
     )
 
 

@@ -3,6 +3,7 @@
 Each takes a SafeArray first. As in `routes.py`, the general function defines the behaviour.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -33,11 +34,13 @@ def unary(op: Op, general: General) -> Callable[[Any], Any]:
     return call
 
 
-def binary(op: Op, general: General) -> Callable[[Any, Any], Any]:
-    routes = Routes(find_elementwise)
+def binary(op: Op, general: General, in_place: bool = False) -> Callable[[Any, Any], Any]:
+    routes = Routes(functools.partial(find_elementwise, in_place=in_place))
 
     def call(a: Tracked, b: Any) -> Any:
-        backend, inherited, kind = a._backend, a._register.history, type(b)
+        if in_place and a._scalar:
+            return general(a, b)
+        backend, inherited, kind = a._backend, CLEAN if in_place else a._register.history, type(b)
         form: Any = backend.form
         if kind is type(a) and b._backend is backend:
             raws, key = [a._data, b._data], (backend, form(a._data), form(b._data))
@@ -56,6 +59,8 @@ def binary(op: Op, general: General) -> Callable[[Any, Any], Any]:
             if not lowest <= b <= highest:
                 return general(a, b)
             raws[1] = convert(b)
+        if in_place:
+            return commit_to(a, inherited, outcome[1]) if (outcome := run(raws)) else general(a, b)
         (result,), own = run(raws)
         return deliver(result, backend, inherited, own)
 
@@ -65,22 +70,31 @@ def binary(op: Op, general: General) -> Callable[[Any, Any], Any]:
 def at(op: Op, general: General) -> Callable[[Any, Any, Any], None]:
     routes = Routes(find_at)
 
-    def call(a: Tracked, index: Any, b: Any) -> None:
-        backend, form = a._backend, a._backend.form
-        if (
-            type(a) is type(index) is type(b)
-            and backend is index._backend is b._backend
-            and CONTROLS.get().strict is NO_KINDS  # under which bounds come before writing
-        ):
-            raws = [a._data, index._data, b._data]
-            key = backend, form(a._data), form(index._data), form(b._data)
-            if (route := routes.get(key)) is None:
-                routes.learn(key, op, backend, raws, general(a, index, b))
-                return
-            inherited = merge(index._register.history, b._register.history)
-            if (run := route[1]) and (outcome := run(raws)):
-                commit_to(a, inherited, outcome[1])
-                return
-        general(a, index, b)
+    def call(a: Tracked, index: Any, b: Any) -> Any:
+        backend, kind = a._backend, type(b)
+        if type(index) is not type(a) or index._backend is not backend:
+            return general(a, index, b)
+        form: Any = backend.form
+        inherited = index._register.history
+        if kind is type(a) and b._backend is backend:
+            raws, kind = [a._data, index._data, b._data], form(b._data)
+            inherited = merge(inherited, b._register.history)
+        elif kind in SCALAR_TYPES:
+            raws = [a._data, index._data, b]
+        else:
+            return general(a, index, b)
+        key = backend, form(a._data), form(index._data), kind
+        if (route := routes.get(key)) is None:
+            return routes.learn(key, op, backend, raws, general(a, index, b))
+        conversions, run = route
+        for _, convert, lowest, highest in conversions:
+            if not lowest <= b <= highest:
+                return general(a, index, b)
+            raws[2] = convert(b)
+        # Under `strict`, the bounds are checked before anything is written.
+        if run and CONTROLS.get().strict is NO_KINDS and (outcome := run(raws)):
+            commit_to(a, inherited, outcome[1])
+            return None
+        return general(a, index, b)
 
     return call

@@ -28,12 +28,9 @@ _METHODS: dict[str, Any] = {
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     op = OPS.get(ufunc)
-    if op is not None and not options and ROUTED_TYPES.issuperset(map(type, inputs)):
-        if method == "__call__":
-            return routes.call(op, inputs)
-        if method == "at":
-            routes.at(op, inputs)
-            return None
+    is_plain_call = method == "__call__" and not options
+    if op is not None and is_plain_call and ROUTED_TYPES.issuperset(map(type, inputs)):
+        return routes.call(op, inputs)
     operands = inputs[::2] if method in ("at", "reduceat") else inputs
     for x in (*operands, *options["out"]) if "out" in options else operands:
         if is_foreign(x):

@@ -4,27 +4,22 @@ A route serves operands of given forms: SafeArrays on one device, and real scala
 route cannot do, it leaves untouched for the general function, which defines the behaviour.
 """
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from safearray._dispatch import indexing, ufuncs
+from safearray._dispatch import ufuncs
 from safearray._dispatch.devices import Backend
 from safearray._dispatch.keys import cells_of
-from safearray._dispatch.tracked import Tracked, commit_to, deliver
+from safearray._dispatch.tracked import Tracked, deliver
 from safearray._ops.dtypes import DType, Raw, Runner, is_inexact, limits, native
 from safearray._ops.lowering import HostScalar, lower_call, lower_update
 from safearray._ops.powers import POWER
 from safearray._ops.selection import Selection
 from safearray._ops.table import Op
-from safearray._status.controls import CONTROLS
-from safearray._status.fault import NO_KINDS
 from safearray._status.history import CLEAN, merge
-
-Call = Callable[[Op, Sequence[Any]], Any]
 
 SCALAR_TYPES = frozenset({float, int, np.float64, np.float32, np.int64})
 _MOST_ROUTES = 4096
@@ -56,49 +51,6 @@ class Routes(dict[tuple[Any, ...], Route]):
             self.clear()
         self[key] = self._find(op, backend, raws) if backend else _NO_ROUTE
         return result
-
-
-def _routed(find: Callable[[Op, Backend, list[Any]], Route], general: Call, writes: bool) -> Call:
-    """With `writes`, the first operand is the target."""
-    routes = Routes(find)
-
-    def call(op: Op, operands: Sequence[Any]) -> Any:
-        backend: Any = None
-        key: list[Any] = [op]
-        inherited, raws = CLEAN, []
-        for x in operands:
-            if isinstance(x, Tracked):
-                if x._backend is not backend:
-                    if backend is not None:
-                        return general(op, operands)
-                    backend = x._backend
-                    key.append(backend)
-                raws.append(x._data)
-                key.append(backend.form(x._data))
-                history = x._register.history
-                if history is not CLEAN and not (writes and x is operands[0]):
-                    inherited = history if inherited is CLEAN else merge(inherited, history)
-            elif type(x) in SCALAR_TYPES and (backend or not writes):
-                raws.append(x)
-                key.append(type(x))
-            else:
-                return general(op, operands)
-        if (route := routes.get(tuple(key))) is None:
-            return routes.learn(tuple(key), op, backend, raws, general(op, operands))
-        conversions, run = route
-        for position, convert, lowest, highest in conversions:
-            if not lowest <= raws[position] <= highest:
-                return general(op, operands)
-            raws[position] = convert(raws[position])
-        if writes and CONTROLS.get().strict is not NO_KINDS:  # bounds come before writing
-            return general(op, operands)
-        if run is None or (outcome := run(raws)) is None:
-            return general(op, operands)
-        if writes:
-            return commit_to(operands[0], inherited, outcome[1])
-        return deliver(outcome[0][0], backend, inherited, outcome[1])
-
-    return call
 
 
 def _conversion(position: int, kind: type, dtype: DType) -> Conversion:
@@ -133,7 +85,7 @@ def find_elementwise(op: Op, backend: Backend, raws: list[Any], in_place: bool =
 
 
 def find_at(op: Op, backend: Backend, raws: list[Any]) -> Route:
-    if len(raws) != 3 or op is POWER or not _is_array(raws[1]) or raws[1].dtype.kind not in "iu":
+    if op is POWER or raws[1].dtype.kind not in "iu":
         return _NO_ROUTE
     target, index, value = raws
     conversions: tuple[Conversion, ...] = ()
@@ -147,11 +99,38 @@ def find_at(op: Op, backend: Backend, raws: list[Any]) -> Route:
     return conversions, backend.bind_scatter(update, selection, value)
 
 
-def _call_in_place(op: Op, operands: Sequence[Any]) -> Any:
-    return ufuncs.call_with_options(op, operands, out=(operands[0],))
+_routes = Routes(find_elementwise)
 
 
-call = _routed(find_elementwise, ufuncs.call, writes=False)
-_find_in_place = functools.partial(find_elementwise, in_place=True)
-call_in_place = _routed(_find_in_place, _call_in_place, writes=True)
-at = _routed(find_at, lambda op, operands: indexing.at(op, *operands), writes=True)
+def call(op: Op, operands: Sequence[Any]) -> Any:
+    """`ufuncs.call`, by a route where there is one."""
+    backend: Any = None
+    key: list[Any] = [op]
+    inherited, raws = CLEAN, []
+    for x in operands:
+        if isinstance(x, Tracked):
+            if x._backend is not backend:
+                if backend is not None:
+                    return ufuncs.call(op, operands)
+                backend = x._backend
+                key.append(backend)
+            raws.append(x._data)
+            key.append(backend.form(x._data))
+            if (history := x._register.history) is not CLEAN:
+                inherited = history if inherited is CLEAN else merge(inherited, history)
+        elif type(x) in SCALAR_TYPES:
+            raws.append(x)
+            key.append(type(x))
+        else:
+            return ufuncs.call(op, operands)
+    if (route := _routes.get(tuple(key))) is None:
+        return _routes.learn(tuple(key), op, backend, raws, ufuncs.call(op, operands))
+    conversions, run = route
+    if run is None:
+        return ufuncs.call(op, operands)
+    for position, convert, lowest, highest in conversions:
+        if not lowest <= raws[position] <= highest:
+            return ufuncs.call(op, operands)
+        raws[position] = convert(raws[position])
+    (result,), own = run(raws)
+    return deliver(result, backend, inherited, own)

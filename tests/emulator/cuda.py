@@ -129,7 +129,6 @@ class Event:
 
 class Stream:
     def __init__(self, null=False, non_blocking=False, ptds=False):
-        self.is_non_blocking = non_blocking
         self._capturing = False
         if null or ptds:
             self.ptr, self.device_id = 0 if null else runtime.streamPerThread, -1
@@ -171,9 +170,6 @@ class Stream:
         event = event or Event()
         event.record(self)
         return event
-
-    def wait_event(self, event):
-        """The work before the event has been done already."""
 
     def synchronize(self):
         monitor.wait(self)

@@ -107,7 +107,7 @@ def test_errors_outlive_their_thread_and_stream(device, xp, stream):
     last = in_threads(work, THREADS)  # their new pages move the abandoned ones along
     assert list(map(report, early)) == list(map(report, last)) == expected
     for n, y in enumerate(early):
-        assert_values(y, np.where(np.arange(THREADS) == n, np.inf, 1))
+        assert_values(y, np.where(np.arange(THREADS) == n, np.inf, 1).astype("float32"))
 
 
 @on_cuda
