@@ -187,3 +187,9 @@ assert x.errors.kinds == sa.Kind.DIVIDE_BY_ZERO
     environment = {**os.environ, "PYTHONPATH": str(Path(sa.__file__).parents[1])}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
+
+
+@pytest.mark.parametrize("zero", [-0.0, complex(0, -0.0)])
+def test_a_zero_keeps_its_sign_on_the_way_to_a_device(device, zero):
+    for x in sa.asarray(zero, device=device), sa.asarray(zero).to_device(device):
+        assert repr(x.item()) == repr(zero)

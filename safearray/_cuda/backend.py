@@ -52,8 +52,12 @@ class CudaBackend:
         self._lines = remember(self._prepare_lines)
 
     def from_host(self, array: Raw) -> Raw:
+        array = array.astype(native(array.dtype), copy=False)
         with self.current():
-            return self.xp.asarray(array.astype(native(array.dtype), copy=False))
+            if array.ndim or array:
+                return self.xp.asarray(array)
+            # CuPy would drop the sign of a lone zero.
+            return self.xp.asarray(array.reshape(1)).reshape(()).copy()
 
     def to_host(self, array: Raw) -> Raw:
         with self.current():

@@ -88,7 +88,7 @@ def _on_gpu(
     function, xp = _cupy_version(backend.xp, ufunc), backend.xp
     with backend.current():
         computed = function(
-            *(x if devices.is_device_array(x) else xp.full((), x[()]) for x in args)
+            *(x if devices.is_device_array(x) else backend.from_host(np.asarray(x)) for x in args)
         )
     results = []
     for result, dtype in zip(

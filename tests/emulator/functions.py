@@ -120,7 +120,9 @@ def array(obj, dtype=None, copy=True, order="K", subok=False, ndmin=0, *, blocki
     if copy is False:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     with np.errstate(all="ignore"):
-        return upload(np.array(_on_host(obj), **options))
+        values = np.array(_on_host(obj), **options)
+    # CuPy fills a 0-d array, and clears its bytes for any value that equals 0.
+    return upload(np.zeros_like(values) if not values.ndim and values == 0 else values)
 
 
 def asarray(a, dtype=None, order=None, *, copy=None, blocking=False):
