@@ -41,7 +41,6 @@ from safearray._functions.creation.loaded import (
     loadtxt,
 )
 from safearray._functions.creation.ranges import arange
-from safearray._fuse.function import fuse
 from safearray._holders import errors
 from safearray._namespace.extras import *
 from safearray._namespace.functions import *
@@ -129,17 +128,28 @@ __all__ = [
 ]
 # fmt: on
 
-# Submodules that are slow to import, and so load on first use.
+# What is slow to import loads on first use.
 if _typing.TYPE_CHECKING:
     from numpy import polynomial as polynomial
     from numpy import testing as testing
 
     from safearray import dask as dask
     from safearray import random as random
+    from safearray._fuse.function import fuse
 else:
+    _LATE_MODULES = {
+        "dask": "safearray.dask",
+        "fuse": "safearray._fuse.function",
+        "polynomial": "numpy.polynomial",
+        "random": "safearray.random",
+        "testing": "numpy.testing",
+    }
 
     def __getattr__(name):
-        if name not in ("dask", "polynomial", "random", "testing"):
+        if name not in _LATE_MODULES:
             raise AttributeError(f"module 'safearray' has no attribute {name!r}")
-        package = "numpy" if name in ("polynomial", "testing") else "safearray"
-        return _importlib.import_module(f"{package}.{name}")
+        module = _importlib.import_module(_LATE_MODULES[name])
+        return module.fuse if name == "fuse" else module
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -39,7 +39,7 @@ def test_all_lists_exactly_the_public_names(name):
         name for name, value in vars(module).items() if not isinstance(value, types.ModuleType)
     }
     assert {name for name in names if not name.startswith("_")} <= set(module.__all__)
-    assert set(module.__all__) <= set(vars(module))
+    assert [name for name in module.__all__ if not hasattr(module, name)] == []
 
 
 def test_slow_modules_load_on_first_use():
@@ -48,6 +48,8 @@ def test_slow_modules_load_on_first_use():
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).split()
     slow = {"array_api_compat.numpy", "importlib.metadata", "numpy.random", "numpy.testing"}
     assert slow.isdisjoint(loaded)
+    assert "safearray._fuse.function" not in loaded
+    assert "fuse" in dir(sa)
     assert sa.testing is np.testing
     with pytest.raises(AttributeError, match="no attribute 'matrix'"):
         _ = sa.matrix
