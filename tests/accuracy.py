@@ -4,6 +4,8 @@ An ulp here is the dtype's epsilon times the size of NumPy's value, or of its la
 bounds leave room for the documented errors of both CUDA's math library and NumPy's.
 """
 
+import numpy as np
+
 _TRANSCENDENTAL = """exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh
     tanh arcsinh arccosh arctanh""".split()  # noqa: SIM905
 
@@ -31,8 +33,10 @@ EITHER_ZERO = {"minimum", "maximum", "fmin", "fmax", "clip"}
 def tolerance(name, dtype):
     """The keywords of `assert_values` for a ufunc whose first operand has `dtype`."""
     is_complex = dtype.kind == "c"
+    # Of two zeros, float16's nextafter gave the first before NumPy 2.5, and now gives the second.
+    is_old_half = dtype == np.float16 and np.lib.NumpyVersion(np.__version__) < "2.5.0"
     return {
         "ulps": (COMPLEX_ULPS if is_complex else REAL_ULPS).get(name, 0),
         "floor": float(name in (COMPLEX_ABSOLUTE if is_complex else REAL_ABSOLUTE)),
-        "signed_zeros": name not in EITHER_ZERO,
+        "signed_zeros": name not in EITHER_ZERO and not (is_old_half and name == "nextafter"),
     }

@@ -117,6 +117,14 @@ def test_a_nan_that_passes_through_is_no_fault(array, function):
     assert kinds(function(array(HOLDS_NAN))) == []
 
 
+@pytest.mark.parametrize("function", [linalg.svd, linalg.pinv, lambda a: linalg.lstsq(a, a[:, 1])])
+def test_singular_vectors_of_an_infinite_matrix_raise_on_the_cpu_and_never_hang(function):
+    a = np.random.default_rng(0).random((4, 3))
+    a[0, 0] = np.inf
+    with pytest.raises(linalg.LinAlgError, match="did not converge"):
+        function(sa.asarray(a))
+
+
 def test_the_unused_triangle_does_not_matter(array):
     assert_clean(linalg.eigvalsh(array([[1, NAN], [0, 2]])), [1, 2], ulps=4)
     assert_clean(linalg.cholesky(array([[4, 0], [NAN, 9]]), upper=True), [[2, 0], [0, 3]], ulps=2)

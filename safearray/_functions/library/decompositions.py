@@ -10,6 +10,7 @@ from safearray._functions.library.calls import Call
 from safearray._functions.library.matrices import (
     common_type,
     finish_each,
+    refuse_infinite,
     require_matrices,
     require_square,
     triangle,
@@ -66,6 +67,8 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
 def singular_values(call: Call, hermitian: bool, full: bool = False, vectors: bool = False) -> Any:
     """Unchecked, and with the vectors if asked."""
+    if call.on_cpu and vectors and not hermitian:
+        refuse_infinite(call.arrays[0])
     return _compute(
         call,
         np.linalg.svd,

@@ -74,3 +74,9 @@ def finish_each(call: Call, results: Any, source: Any) -> Any:
     for result in results:
         check(result)
     return tuple(map(call.deliver, results))
+
+
+def refuse_infinite(a: Raw) -> None:
+    """Before 2.5, NumPy's singular vectors of a matrix with an Inf can take forever."""
+    if a.ndim >= 2 and np.isinf(a).any():
+        raise LinAlgError("SVD did not converge")

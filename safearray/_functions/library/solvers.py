@@ -20,6 +20,7 @@ from safearray._functions.library.matrices import (
     for_each,
     in_double,
     real_type,
+    refuse_infinite,
     require_matrices,
     require_square,
     triangle,
@@ -123,6 +124,8 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
     if cutoff is None:
         cutoff = call.backend.from_host(np.array(max(a.shape[-2:]) * np.finfo(a.dtype).eps))
     if call.on_cpu:
+        if not hermitian:
+            refuse_infinite(a)
         inverse = call.run(np.linalg.pinv, a, cutoff, hermitian)
     elif not a.size:
         inverse = call.on_host(np.linalg.pinv, a)
@@ -141,6 +144,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     a, b, _ = call.arrays
     rcond = as_float(rcond)
     if call.on_cpu:
+        refuse_infinite(a)
         results = call.run(np.linalg.lstsq, a, b, rcond)
     else:
         results = call.run(_fit_on_gpu, call.xp, a, b, rcond)
