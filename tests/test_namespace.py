@@ -24,6 +24,7 @@ def test_every_supported_function_and_ufunc_has_its_name(ours, numpys):
     supported = {f for f, entry in FUNCTIONS.items() if entry.group is not Group.UNSUPPORTED}
     functions = {name: f for name in numpys.__all__ if callable(f := vars(numpys).get(name))}
     names = {name for name, f in functions.items() if f in supported or f in OPS}
+    names.discard("in1d")  # which NumPy 2.4 removed: our names are the same with every version
     assert len(names) > 10
     assert names - set(ours.__all__) == set()
     for name in ours.__all__:

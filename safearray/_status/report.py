@@ -13,6 +13,8 @@ _COLUMNS = ("Fault", "Operation", "Count", "First at", "Shape", "Place", "Source
 
 
 def source_line(fault: Fault) -> str:
+    if fault.filename == "<string>":  # shared by every `eval`, and by the command of `python -c`
+        return ""
     return linecache.getline(fault.filename, fault.lineno).strip()
 
 

@@ -62,7 +62,9 @@ def test_a_function_cannot_join_a_second_group():
 
 def test_every_supported_function_is_compared_with_numpy():
     compared = {case.function for case in all_cases() if not case.expected.raises}
-    assert names(FUNCTIONS.keys() - compared) == []
+    # NumPy 2.3 does not dispatch the functions of numpy.polynomial.
+    undispatched = {f for f in FUNCTIONS.keys() - overridable() if "polynomial." in name_of(f)}
+    assert names(FUNCTIONS.keys() - undispatched - compared) == []
 
 
 def test_an_unsupported_function_says_why():
