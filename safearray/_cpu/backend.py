@@ -17,6 +17,7 @@ from safearray._cpu.reduce import reduce
 from safearray._cpu.scatter import scatter
 from safearray._cpu.summary import summarize
 from safearray._ops.dtypes import Raw
+from safearray._ops.overlap import may_overlap
 
 
 class CpuBackend:
@@ -54,7 +55,7 @@ class CpuBackend:
         return result is source or result.base is not None
 
     def overlaps(self, a: Raw, b: Raw) -> bool:
-        return bool(np.may_share_memory(a, b, max_work=1000))
+        return may_overlap(a, b)
 
     def is_same_view(self, a: Raw, b: Raw) -> bool:
         same_layout = (a.dtype, a.shape, a.strides) == (b.dtype, b.shape, b.strides)

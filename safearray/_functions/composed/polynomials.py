@@ -46,7 +46,7 @@ def _without_leading(p: Any, negligible: Any) -> Any:
 
 @judged(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
-    roots = np.atleast_1d(as_tracked(seq_of_zeros))
+    roots: Any = np.atleast_1d(as_tracked(seq_of_zeros))
     if roots.ndim == 2 and roots.shape[0] == roots.shape[1] > 0:
         roots = np.linalg.eigvals(roots)
     if roots.ndim != 1:
