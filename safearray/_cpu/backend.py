@@ -17,7 +17,6 @@ from safearray._cpu.reduce import reduce
 from safearray._cpu.scatter import scatter
 from safearray._cpu.summary import summarize
 from safearray._ops.dtypes import Raw
-from safearray._ops.overlap import may_overlap
 
 
 class CpuBackend:
@@ -55,7 +54,7 @@ class CpuBackend:
         return result is source or result.base is not None
 
     def overlaps(self, a: Raw, b: Raw) -> bool:
-        return may_overlap(a, b)
+        return bool(np.may_share_memory(a, b, max_work=1000))  # type: ignore[arg-type, unused-ignore]
 
     def is_same_view(self, a: Raw, b: Raw) -> bool:
         same_layout = (a.dtype, a.shape, a.strides) == (b.dtype, b.shape, b.strides)

@@ -11,7 +11,6 @@ from safearray._cpu.evaluate import Shortcut, block_size, evaluate_block, find_s
 from safearray._cpu.flags import quietly
 from safearray._cpu.tally import Tally, first_in_block
 from safearray._ops.dtypes import Raw, Shape
-from safearray._ops.overlap import may_overlap
 from safearray._ops.program import Program
 from safearray._status.history import CLEAN, History
 from safearray._status.origin import Check
@@ -82,7 +81,7 @@ def _overlaps(array: Raw, outs: Sequence[Raw]) -> bool:
 def _safe_to_read(array: Raw, outs: Sequence[Raw]) -> Raw:
     """A copy, if writing one block could change what a later block reads."""
     for out in outs:
-        if array is not out and may_overlap(array, out):
+        if array is not out and np.may_share_memory(array, out, max_work=1000):  # type: ignore[arg-type, unused-ignore]
             same_layout = (array.shape, array.strides) == (out.shape, out.strides)
             if not same_layout or array.ctypes.data != out.ctypes.data:
                 return array.copy()

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 import numpy as np
 
 from safearray._ops.dtypes import Raw
-from safearray._ops.overlap import may_overlap
 
 
 def overlaps(a: Raw, b: Raw) -> bool:
@@ -15,7 +14,7 @@ def overlaps(a: Raw, b: Raw) -> bool:
     apart = first.ptr + first.size <= second.ptr or second.ptr + second.size <= first.ptr
     if apart and first.size and second.size:
         return False
-    return bool(a.size and b.size and may_overlap(_outline(a), _outline(b)))
+    return bool(a.size and b.size and np.may_share_memory(_outline(a), _outline(b), max_work=1000))  # type: ignore[arg-type, unused-ignore]
 
 
 def clobbers(out: Raw, operand: Raw) -> bool:

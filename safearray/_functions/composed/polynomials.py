@@ -46,16 +46,16 @@ def _without_leading(p: Any, negligible: Any) -> Any:
 
 @judged(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
-    roots: Any = np.atleast_1d(as_tracked(seq_of_zeros))
+    roots = np.atleast_1d(as_tracked(seq_of_zeros))
     if roots.ndim == 2 and roots.shape[0] == roots.shape[1] > 0:
         roots = np.linalg.eigvals(roots)
     if roots.ndim != 1:
         raise ValueError(f"poly takes a vector or a square matrix, got shape {roots.shape}")
     if not roots.size:
-        return inheriting(created(roots, "ones", ()), roots)
+        return inheriting(created(roots, "ones", ()), roots)  # type: ignore[arg-type, unused-ignore]
     roots = roots.astype(np.mintypecode(roots.dtype.char), copy=False)
     with unrecorded():
-        p = created(roots, "ones", len(roots) + 1, roots.dtype)
+        p = created(roots, "ones", len(roots) + 1, roots.dtype)  # type: ignore[arg-type, unused-ignore]
         for degree, root in enumerate(roots, 1):
             products = root * p[:degree]
             p[1:degree] -= products[:-1]

@@ -79,8 +79,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
 
 
 def _count_on_gpu(call: Call, x: Raw, weights: Raw | None, minlength: int) -> Raw:
-    samples: Any = [None if y is None else np.zeros((1,) * y.ndim, y.dtype) for y in (x, weights)]
-    np.bincount(samples[0], samples[1], min(minlength, 0))  # for its errors
+    samples = (None if y is None else np.zeros((1,) * y.ndim, y.dtype) for y in (x, weights))
+    # For its errors.
+    np.bincount(*samples, min(minlength, 0))  # type: ignore[arg-type, call-arg, call-overload, unused-ignore]
     if weights is not None and weights.shape != x.shape:
         raise ValueError("The weights and list don't have the same length.")
     x = call.convert(x, _INDEX)
