@@ -10,38 +10,20 @@ import typing as _typing
 
 from safearray import fft, linalg, special
 from safearray._array import SafeArray
-from safearray._checks import all_finite, check_numerics, contains_inf, contains_nan, summarize
-from safearray._config import show_config
-from safearray._controls import ignore, strict, watch
-from safearray._creation import asanyarray, asarray
-from safearray._cupy_kernels import call_kernel
-from safearray._dispatch.devices import default_device
-from safearray._functions.creation.converted import (
-    array,
-    ascontiguousarray,
-    asfortranarray,
-    require,
+from safearray._core.devices import default_device
+from safearray._interop.containers import errors
+from safearray._interop.cupy_kernels import call_kernel
+from safearray._ir.summary import Summary
+from safearray._namespace.checks import (
+    all_finite,
+    check_numerics,
+    contains_inf,
+    contains_nan,
+    summarize,
 )
-from safearray._functions.creation.filled import (
-    empty,
-    eye,
-    fromfunction,
-    full,
-    identity,
-    ones,
-    tri,
-    zeros,
-)
-from safearray._functions.creation.loaded import (
-    frombuffer,
-    fromfile,
-    fromiter,
-    fromstring,
-    genfromtxt,
-    loadtxt,
-)
-from safearray._functions.creation.ranges import arange
-from safearray._holders import errors
+from safearray._namespace.config import show_config
+from safearray._namespace.controls import ignore, strict, watch
+from safearray._namespace.creation import asanyarray, asarray
 from safearray._namespace.extras import *
 from safearray._namespace.functions import *
 from safearray._namespace.standard import (
@@ -55,7 +37,31 @@ from safearray._namespace.standard import (
 )
 from safearray._namespace.ufuncs import *
 from safearray._namespace.unchanged import *
-from safearray._ops.summary import Summary
+from safearray._routines.creation.converted import (
+    array,
+    ascontiguousarray,
+    asfortranarray,
+    require,
+)
+from safearray._routines.creation.filled import (
+    empty,
+    eye,
+    fromfunction,
+    full,
+    identity,
+    ones,
+    tri,
+    zeros,
+)
+from safearray._routines.creation.loaded import (
+    frombuffer,
+    fromfile,
+    fromiter,
+    fromstring,
+    genfromtxt,
+    loadtxt,
+)
+from safearray._routines.creation.ranges import arange
 from safearray._status.errors import Errors, NumericsError, NumericsWarning
 from safearray._status.fault import Fault, Kind
 

@@ -7,8 +7,8 @@ import copyreg
 import pickle
 from typing import Any
 
-from safearray._dispatch.devices import CPU, backend_named
-from safearray._dispatch.tracked import Tracked, wrap
+from safearray._core.devices import CPU, backend_named
+from safearray._core.tracked import Tracked, wrap
 from safearray._status.errors import Errors, collect
 from safearray._status.fault import Fault, Kind
 from safearray._status.history import CLEAN, History

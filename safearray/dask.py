@@ -4,8 +4,8 @@ from typing import Any as _Any
 
 import dask.array as _da
 
-from safearray._creation import asarray as _asarray
-from safearray._dask import registrations as _registrations  # noqa: F401
+from safearray._interop.dask import registrations as _registrations  # noqa: F401
+from safearray._namespace.creation import asarray as _asarray
 
 __all__ = ["wrap"]
 

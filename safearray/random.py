@@ -9,7 +9,7 @@ from typing import Any as _Any
 import numpy.random as _random
 
 from safearray._array import SafeArray as _SafeArray
-from safearray._dispatch import hosted as _hosted
+from safearray._core import hosted as _hosted
 from safearray._namespace.wrappers import made_on_host as _made_on_host
 
 # fmt: off

@@ -8,8 +8,8 @@ import shutil
 import numpy as np
 import pytest
 
-from safearray._cuda.runtime import load_platform
-from safearray._dispatch import devices
+from safearray._backends.cuda.runtime import load_platform
+from safearray._core import devices
 from safearray._status import callsite
 from tests import emulator as emulation
 from tests.emulator.compiler import COMPILER

@@ -5,9 +5,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from safearray._ops.lowering import resolve_loop
-from safearray._ops.program import Builder
-from safearray._ops.table import OPS
+from safearray._ir.lowering import resolve_loop
+from safearray._ir.program import Builder
+from safearray._ir.table import OPS
 from tests import reference
 from tests.accuracy import LARGEST_POWER_LOG
 from tests.samples import DTYPES, FLOATS, finfo, special_grid, special_values

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests import accuracy
-from tests.cuda.support import on_cuda, require
+from tests.backends.cuda.support import on_cuda, require
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(

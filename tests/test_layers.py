@@ -11,7 +11,7 @@ import safearray as sa
 
 PACKAGE = Path(sa.__file__).parent
 # Lowest first. Packages on one line may not import each other; all else is above them.
-LAYERS = [["_status"], ["_ops"], ["_cpu", "_cuda"], ["_dispatch"], ["_functions"]]
+LAYERS = [["_status"], ["_ir"], ["_backends"], ["_core"], ["_routines"]]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 
 
@@ -33,7 +33,7 @@ def test_imports_point_down(layer):
 
 
 def test_backends_never_see_a_register():
-    for path in [*(PACKAGE / "_cpu").glob("*.py"), *(PACKAGE / "_cuda").glob("*.py")]:
+    for path in (PACKAGE / "_backends").rglob("*.py"):
         assert not any(name.endswith(".Register") for name in imports(path)), path
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import safearray as sa
-from tests.cuda.support import require
+from tests.backends.cuda.support import require
 
 PINNED = Path(__file__).with_name("public_api.txt")
 REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from safearray._dispatch.creation import adopt
-from safearray._dispatch.devices import is_device_array
-from safearray._dispatch.tracked import Tracked
-from safearray._ops.dtypes import kind_of
+from safearray._core.creation import adopt
+from safearray._core.devices import is_device_array
+from safearray._core.tracked import Tracked
+from safearray._ir.dtypes import kind_of
 
 _BY_VALUE = (type(None), bool, np.bool, str, bytes, type, np.dtype, range, type(...))
 _NUMBERS = (int, float, complex)

@@ -4,18 +4,18 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from safearray._dispatch.casts import cast
-from safearray._dispatch.devices import Backend
-from safearray._dispatch.folds import run_reduction
-from safearray._dispatch.indexing import scatter
-from safearray._dispatch.keys import Key, cells_of, select
-from safearray._dispatch.operands import as_target, device_mismatch
-from safearray._dispatch.tracked import commit, deliver
+from safearray._core.casts import cast
+from safearray._core.devices import Backend
+from safearray._core.folds import run_reduction
+from safearray._core.indexing import scatter
+from safearray._core.keys import Key, cells_of, select
+from safearray._core.operands import as_target, device_mismatch
+from safearray._core.tracked import commit, deliver
 from safearray._fuse.graph import Mapped, Reduced, Scattered, Value, walk
 from safearray._fuse.scalars import resolved
 from safearray._fuse.stages import Stage, plan_stages
 from safearray._fuse.trace import ScalarUse, Trace
-from safearray._ops.dtypes import Raw
+from safearray._ir.dtypes import Raw
 from safearray._status.history import CLEAN, History, merge
 from safearray._status.origin import at_one_moment, recorded_as
 

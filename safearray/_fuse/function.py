@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 import safearray._fuse.operations  # noqa: F401
-from safearray._dispatch.creation import adopt, from_literal
-from safearray._dispatch.devices import CPU, Backend
-from safearray._dispatch.operands import unwrap
-from safearray._dispatch.routes import SCALAR_TYPES
-from safearray._dispatch.tracked import Tracked, deliver
+from safearray._core.creation import adopt, from_literal
+from safearray._core.devices import CPU, Backend
+from safearray._core.operands import unwrap
+from safearray._core.routes import SCALAR_TYPES
+from safearray._core.tracked import Tracked, deliver
 from safearray._fuse.arguments import Arguments, is_array, is_number, rebuilt
 from safearray._fuse.execution import Executable
 from safearray._fuse.graph import Value

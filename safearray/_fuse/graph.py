@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from safearray._ops.dtypes import DType, Shape
-from safearray._ops.program import Program
-from safearray._ops.recipes import Recipe
-from safearray._ops.table import Op
+from safearray._ir.dtypes import DType, Shape
+from safearray._ir.program import Program
+from safearray._ir.recipes import Recipe
+from safearray._ir.table import Op
 from safearray._status.callsite import Site
 from safearray._status.origin import Name, Traced
 from safearray._status.settings import Settings

@@ -3,10 +3,10 @@
 import numpy as np
 
 from safearray._fuse.graph import Mapped, Node, Reduced, Value, walk
-from safearray._ops.dtypes import BOOL, Shape
-from safearray._ops.lowering import lower_call
-from safearray._ops.recipes import RECIPES
-from safearray._ops.table import OPS
+from safearray._ir.dtypes import BOOL, Shape
+from safearray._ir.lowering import lower_call
+from safearray._ir.recipes import RECIPES
+from safearray._ir.table import OPS
 
 # A condition, and the truth that it must have.
 Literal = tuple[Value, bool]

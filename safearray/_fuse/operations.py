@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from safearray._dispatch.casts import as_dtype, warn_of_lost_parts
-from safearray._dispatch.folds import NO_VALUE, axes_for, dtype_for_out, require_start
-from safearray._dispatch.operands import require_broadcast
-from safearray._dispatch.ufuncs import require_boolean
-from safearray._functions.elementwise import clipping
+from safearray._core.casts import as_dtype, warn_of_lost_parts
+from safearray._core.folds import NO_VALUE, axes_for, dtype_for_out, require_start
+from safearray._core.operands import require_broadcast
+from safearray._core.ufuncs import require_boolean
 from safearray._fuse.graph import Mapped, Reduced, Scattered, Value
 from safearray._fuse.scalars import NUMBERS, Scalar, concrete, pinned
 from safearray._fuse.trace import refusal
@@ -27,13 +26,14 @@ from safearray._fuse.tracer import (
     value_of,
     write,
 )
-from safearray._ops.dtypes import BOOL, DType, is_inexact
-from safearray._ops.lowering import lower_overwrite, lower_part, lower_update
-from safearray._ops.powers import POWER, refuse_negative
-from safearray._ops.recipes import RECIPES, SPREADS, Recipe, lower_reduction
-from safearray._ops.reduction import Reducer
-from safearray._ops.rounding import lower_round, rounding_scale
-from safearray._ops.table import OPS, WHERE, Op
+from safearray._ir.dtypes import BOOL, DType, is_inexact
+from safearray._ir.lowering import lower_overwrite, lower_part, lower_update
+from safearray._ir.powers import POWER, refuse_negative
+from safearray._ir.recipes import RECIPES, SPREADS, Recipe, lower_reduction
+from safearray._ir.reduction import Reducer
+from safearray._ir.rounding import lower_round, rounding_scale
+from safearray._ir.table import OPS, WHERE, Op
+from safearray._routines.elementwise import clipping
 
 
 def _call(

@@ -4,9 +4,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from safearray._dispatch.devices import Backend
+from safearray._core.devices import Backend
 from safearray._fuse.execution import Executable
-from safearray._ops.dtypes import Raw
+from safearray._ir.dtypes import Raw
 from safearray._status.history import CLEAN
 
 # Takes arrays and scalars. Gives the results and their own history, or None to decline the call.

@@ -12,11 +12,11 @@ from typing import Any
 
 from safearray._fuse.graph import Mapped, Node, Place, Reduced, Scattered, Value, walk
 from safearray._fuse.guards import find_guards
-from safearray._ops.dtypes import Shape
-from safearray._ops.lowering import Update, lower_update
-from safearray._ops.program import ALWAYS, NEVER, Builder, Program
-from safearray._ops.recipes import end_in_reduction
-from safearray._ops.reduction import Reduction
+from safearray._ir.dtypes import Shape
+from safearray._ir.lowering import Update, lower_update
+from safearray._ir.program import ALWAYS, NEVER, Builder, Program
+from safearray._ir.recipes import end_in_reduction
+from safearray._ir.reduction import Reduction
 from safearray._status.origin import Name
 
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from safearray._dispatch.ufuncs import lower
+from safearray._core.ufuncs import lower
 from safearray._fuse.graph import Mapped, Node, Place, Scattered, Value, walk
 from safearray._fuse.scalars import Scalar, Tape, concrete
-from safearray._ops.dtypes import DType, Shape, native
-from safearray._ops.program import Program
-from safearray._ops.table import Op
+from safearray._ir.dtypes import DType, Shape, native
+from safearray._ir.program import Program
+from safearray._ir.table import Op
 from safearray._status.callsite import find_site, locate
 from safearray._status.controls import CONTROLS
 from safearray._status.errstate import ERRSTATE

@@ -10,18 +10,18 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from safearray._cupy_hooks import CupyHooks
-from safearray._dispatch.casts import as_dtype, cast_scalar, warn_of_lost_parts
-from safearray._dispatch.creation import SEQUENCES, adopt
-from safearray._dispatch.operands import require_broadcast
+from safearray._core.casts import as_dtype, cast_scalar, warn_of_lost_parts
+from safearray._core.creation import SEQUENCES, adopt
+from safearray._core.operands import require_broadcast
 from safearray._fuse.graph import Mapped, Value
 from safearray._fuse.scalars import NUMBERS, Scalar, concrete, pinned
 from safearray._fuse.trace import ACTIVE, Trace, refusal
-from safearray._ops.dtypes import DType, Shape
-from safearray._ops.lowering import lower_cast, lower_overwrite
-from safearray._ops.powers import operator_shortcut
-from safearray._ops.recipes import is_reorderable
-from safearray._ops.table import OPS, Op
+from safearray._interop.cupy_hooks import CupyHooks
+from safearray._ir.dtypes import DType, Shape
+from safearray._ir.lowering import lower_cast, lower_overwrite
+from safearray._ir.powers import operator_shortcut
+from safearray._ir.recipes import is_reorderable
+from safearray._ir.table import OPS, Op
 
 OUTSIDE = "do that outside the fused function, and pass the result in"
 _COPY = "work on a copy of the part, as in x.real.copy()"

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from safearray._array import SafeArray
-from safearray._dispatch import hosted
-from safearray._dispatch.creation import PYTHON_SCALARS, as_tracked, asarray
-from safearray._dispatch.tracked import Tracked
-from safearray._functions.creation.filled import empty
-from safearray._functions.registry import run
+from safearray._core import hosted
+from safearray._core.creation import PYTHON_SCALARS, as_tracked, asarray
+from safearray._core.tracked import Tracked
 from safearray._namespace.wrappers import made_on_host
+from safearray._routines.creation.filled import empty
+from safearray._routines.registry import run
 
 # fmt: off
 __all__ = [

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from safearray._dispatch import hosted
-from safearray._dispatch.creation import asarray
-from safearray._functions.creation.ranges import arange
+from safearray._core import hosted
+from safearray._core.creation import asarray
+from safearray._routines.creation.ranges import arange
 from safearray._status.origin import recorded_as
 
 

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from safearray._cpu.flags import quietly
-from safearray._dispatch import devices
-from safearray._dispatch.creation import adopt
-from safearray._dispatch.cupy_special import special_on_gpu
-from safearray._dispatch.devices import CPU, Backend
-from safearray._dispatch.operands import unwrap
-from safearray._dispatch.tracked import Tracked, deliver
-from safearray._dispatch.witnesses import Look, examine
+from safearray._backends.cpu.flags import quietly
+from safearray._core import devices
+from safearray._core.creation import adopt
+from safearray._core.cupy_special import special_on_gpu
+from safearray._core.devices import CPU, Backend
+from safearray._core.operands import unwrap
+from safearray._core.tracked import Tracked, deliver
+from safearray._core.witnesses import Look, examine
+from safearray._ir.dtypes import Raw
+from safearray._ir.rules import Family
 from safearray._namespace.wrappers import Function, Ufunc
-from safearray._ops.dtypes import Raw
-from safearray._ops.rules import Family
 from safearray._status.history import CLEAN, History
 
 # Not ufuncs, though each result depends on one element of each operand.

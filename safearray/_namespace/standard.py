@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from safearray._dispatch import creation, devices, dlpack
-from safearray._dispatch.tracked import Tracked
+from safearray._core import creation, devices, dlpack
+from safearray._core.tracked import Tracked
 from safearray._namespace.wrappers import dispatch
 
 

@@ -1,1 +1,1 @@
-"""What there is to compute and what counts as a fault, stated once for both backends."""
+"""Where stored pickles look for classes that have moved. Nothing else imports it."""

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from safearray._status.callsite import Site, find_site, locate
 from safearray._status.controls import CONTROLS, Controls, Scope
-from safearray._status.dask_stack import Chunk, running_chunk
 from safearray._status.errstate import ERRSTATE, modes_of
 from safearray._status.fault import Fault, Kind
+from safearray._status.schedulers import Chunk, running_chunk
 from safearray._status.settings import Settings
 
 # Monotonic within a process, and comparable between processes as far as their clocks agree.
@@ -59,13 +59,13 @@ _label: ContextVar[_Label] = ContextVar("safearray_label", default=_NO_LABEL)
 
 Origin = tuple[Site, int, _Label, Controls, object, Chunk | None]
 
-_frame, _modules, _clock = sys._getframe, sys.modules, time.perf_counter_ns
+_frame, _clock = sys._getframe, time.perf_counter_ns
 _get_label, _get_controls, _get_errstate = _label.get, CONTROLS.get, ERRSTATE.get
 
 
 def capture_origin() -> Origin:
     """Note the running operation. This frame and the two above must be safearray's own."""
-    chunk = running_chunk() if "dask" in _modules else None
+    chunk = running_chunk()
     return find_site(_frame(3)), _clock(), _get_label(), _get_controls(), _get_errstate(None), chunk
 
 

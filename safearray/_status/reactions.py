@@ -7,11 +7,11 @@ from contextvars import copy_context
 from typing import Any, TypeVar
 
 from safearray._status.controls import CONTROLS, push
-from safearray._status.dask_stack import dask_is_inferring
 from safearray._status.errors import Errors, NumericsWarning, collect
 from safearray._status.errstate import ERRSTATE
 from safearray._status.fault import NO_KINDS, Fault, Kind
 from safearray._status.history import History, merge_all
+from safearray._status.schedulers import is_rehearsal
 from safearray._status.settings import must_wait
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ _AS_IN_NUMPY = {
 
 _MOST_REMEMBERED_WARNINGS = 1000
 _shown: dict[Any, Any] = {}
-_get_controls, _get_errstate, _modules = CONTROLS.get, ERRSTATE.get, sys.modules
+_get_controls, _get_errstate = CONTROLS.get, ERRSTATE.get
 
 
 def react(own: History, at_once: bool = False) -> None:
@@ -35,7 +35,7 @@ def react(own: History, at_once: bool = False) -> None:
     waits = controls.insistent or controls.strict is not NO_KINDS
     if errstate is not None and not waits:
         waits = must_wait(NO_KINDS, controls.ignored, errstate)
-    if "dask" in _modules and (waits or controls.watchers) and dask_is_inferring():
+    if (waits or controls.watchers) and is_rehearsal():
         return
     for watcher in controls.watchers:
         watcher(own)
@@ -119,7 +119,7 @@ def warn_of(errors: Errors, destination: str) -> None:
     """Warn of each fault that nobody has noticed, at the line where it arose."""
     _enforce_held()  # an exception outranks a warning
     unnoticed = [fault for fault in errors if not fault._noticed]
-    if not unnoticed or dask_is_inferring():
+    if not unnoticed or is_rehearsal():
         return
     if len(_shown) > _MOST_REMEMBERED_WARNINGS:
         _shown.clear()

@@ -7,7 +7,7 @@ queued, so it cannot show races between streams or blocks, nor the accuracy of C
 import functools
 from types import SimpleNamespace
 
-from safearray._cuda.runtime import Platform
+from safearray._backends.cuda.runtime import Platform
 from tests.emulator.compiler import compile_cubin
 from tests.emulator.cuda import monitor
 from tests.emulator.functions import cupy, special

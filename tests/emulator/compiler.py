@@ -9,12 +9,12 @@ import re
 import subprocess
 from pathlib import Path
 
-from safearray import _cuda
+from safearray._backends import cuda
 
 COMPILER = "g++"
 CACHE = Path(__file__).parents[2] / "build" / "emulator"
 _NATIVE = Path(__file__).with_name("native")
-_INCLUDE = Path(_cuda.__file__).with_name("include")
+_INCLUDE = Path(cuda.__file__).with_name("include")
 
 _COMMON = "-std=c++17 -pipe -fPIC -ffp-contract=off -fno-exceptions -fno-rtti -fcf-protection=none"
 # Compile time is what counts: most kernels run once, on a few elements.

@@ -11,7 +11,7 @@ import pytest
 
 import safearray as sa
 from safearray import Kind
-from safearray._cuda import launcher
+from safearray._backends.cuda import launcher
 from tests.assertions import assert_clean, report
 
 RATE = 2.0

@@ -7,7 +7,7 @@ import pytest
 
 import safearray as sa
 from safearray import Kind
-from safearray._ops.recipes import RECIPES
+from safearray._ir.recipes import RECIPES
 from tests.assertions import assert_clean, report
 from tests.fuse.support import assert_fused_equals_eager
 

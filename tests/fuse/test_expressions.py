@@ -9,7 +9,7 @@ import safearray as sa
 from examples import options
 from safearray import Kind
 from tests.assertions import assert_clean, assert_values, report
-from tests.cuda.support import require
+from tests.backends.cuda.support import require
 from tests.fuse.support import assert_fused_equals_eager
 from tests.samples import sprinkled
 

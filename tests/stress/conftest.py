@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from safearray._cuda import pages
+from safearray._backends.cuda import pages
 
 
 @pytest.fixture

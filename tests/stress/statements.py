@@ -11,7 +11,7 @@ import numpy as np
 
 from safearray import Kind
 from tests import reference
-from tests.reductions import reference as reductions
+from tests.core.reductions import reference as reductions
 from tests.stress.model import Modelled, Session
 
 FLOATS, INTEGERS = "abcd", "ij"

@@ -14,7 +14,7 @@ import safearray as sa
 from safearray import Kind
 from tests import reference
 from tests.assertions import assert_faults, assert_outputs, assert_values, report
-from tests.reductions import reference as reductions
+from tests.core.reductions import reference as reductions
 
 SIZE = 1031
 LARGEST = 65504  # of float16

@@ -14,7 +14,7 @@ import pytest
 
 import safearray as sa
 from safearray import Kind
-from safearray._cuda.pages import SLOTS
+from safearray._backends.cuda.pages import SLOTS
 from tests.assertions import report
 
 _STATM = Path("/proc/self/statm")

@@ -8,7 +8,7 @@ import pytest
 import safearray as sa
 from safearray import Kind
 from tests.assertions import assert_values, host, report
-from tests.cuda.support import on_cuda, on_gpu
+from tests.backends.cuda.support import on_cuda, on_gpu
 from tests.stress.support import in_threads
 
 BY_ZERO = (Kind.DIVIDE_BY_ZERO, "divide", 1, (1,))

@@ -12,9 +12,9 @@ import pytest
 
 import safearray as sa
 from safearray import Kind
-from safearray._cpu.blocks import BLOCK
+from safearray._backends.cpu.blocks import BLOCK
 from tests.assertions import assert_values, report
-from tests.cuda.support import on_gpu
+from tests.backends.cuda.support import on_gpu
 
 SIZES = {"2^31": 2**31 + 6, "2^32": 2**32 + 6}
 LARGEST = 65504  # of float16

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.cuda.support import require
+from tests.backends.cuda.support import require
 from tests.stress.support import in_threads
 
 SOURCE = 'extern "C" __global__ void f(int* p) { *p = 1; }'
@@ -15,7 +15,7 @@ SOURCE = 'extern "C" __global__ void f(int* p) { *p = 1; }'
 @pytest.fixture
 def compiler(tmp_path, monkeypatch):
     require("cuda.core")
-    module = require("safearray._cuda.compiler")
+    module = require("safearray._backends.cuda.compiler")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     module._cache.cache_clear()
     yield module

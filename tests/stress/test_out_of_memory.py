@@ -6,7 +6,7 @@ import pytest
 import safearray as sa
 from safearray import Kind
 from tests.assertions import assert_clean, assert_values, report
-from tests.cuda.support import on_cuda
+from tests.backends.cuda.support import on_cuda
 
 BY_ZERO = (Kind.DIVIDE_BY_ZERO, "divide", 1, (1,))
 

@@ -12,7 +12,7 @@ import safearray as sa
 from safearray import Kind
 from tests import emulator
 from tests.assertions import report
-from tests.cuda.support import on_cuda
+from tests.backends.cuda.support import on_cuda
 from tests.stress.support import PATIENCE, at_every_line
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
@@ -73,7 +73,7 @@ def test_a_copy_on_the_host_needs_no_gpu(device):
 
 
 EMULATE = """
-from safearray._dispatch import devices
+from safearray._core import devices
 from tests import emulator
 devices.gpus = devices.Gpus(emulator.load_platform)
 """

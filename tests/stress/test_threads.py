@@ -9,7 +9,7 @@ import pytest
 import safearray as sa
 from safearray import Kind
 from tests.assertions import assert_values, report
-from tests.cuda.support import keep_busy, on_cuda, on_gpu
+from tests.backends.cuda.support import keep_busy, on_cuda, on_gpu
 from tests.stress.support import at_every_line, in_threads
 
 THREADS = 8

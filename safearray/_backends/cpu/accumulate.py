@@ -1,0 +1,95 @@
+"""`accumulate` and `reduceat` of a ufunc whose order does not matter."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from safearray._backends.cpu.blocks import Block, blocks, memory_order
+from safearray._backends.cpu.flags import quietly
+from safearray._backends.cpu.reduce import Outcome, history_of_verdict, values_of
+from safearray._backends.cpu.tally import Finding, Tally, first_in_block
+from safearray._backends.cpu.verdicts import all_finite, judge
+from safearray._ir.dtypes import DType, Raw, is_inexact
+from safearray._ir.reduction import Parameters, Reduction
+from safearray._ir.rules import Family, Rule
+from safearray._ir.table import nonfinite_part
+from safearray._status.history import History, merge
+from safearray._status.origin import Check
+
+_SUM_RULE = Rule(Family.SUM)
+
+
+def accumulate(
+    reduction: Reduction, data: Raw, axis: int, parameters: Parameters
+) -> tuple[Raw, History]:
+    """An element that is not used counts as `parameters.initial`."""
+    values, used, mapped = values_of(reduction, [data])
+    if used is not True:
+        values = np.where(used, values, parameters.initial)
+    tally = Tally()
+    result = quietly(_accumulate, reduction, values, axis, tally)
+    return result, merge(mapped, tally.history([Check(reduction.name, result.shape)]))
+
+
+def _accumulate(reduction: Reduction, values: Raw, axis: int, tally: Tally) -> Raw:
+    assert reduction.op is not None
+    running = reduction.op.function.accumulate(values, axis, reduction.accumulator)
+    result = running.astype(reduction.dtype, copy=False)
+    # Until it is narrowed, a running result that is not finite stays so to the end.
+    telltale = result[_along(axis, slice(-1, None))] if result is running else result
+    if reduction.checked and not all_finite(telltale):
+        for block in blocks(result.shape, memory_order(result)):
+            _judge_block(result, values, axis, block, tally)
+    return result
+
+
+def _judge_block(result: Raw, values: Raw, axis: int, block: Block, tally: Tally) -> None:
+    part, start = result[block], block[axis].start
+    if all_finite(part):
+        return
+    previous = np.roll(part, 1, axis)
+    edge = (*block[:axis], start - 1, *block[axis + 1 :])
+    previous[_along(axis, 0)] = result[edge] if start else 0
+    finding = Finding(0, judge(_SUM_RULE, part, [part, previous, values[block]]), part)
+    first = functools.partial(first_in_block, result.shape, block)
+    tally.add_findings([finding], np.broadcast_to(True, part.shape), first)
+
+
+def reduceat(
+    reduction: Reduction, data: Raw, indices: Raw, axis: int, parameters: Parameters
+) -> tuple[Raw, History]:
+    """The program must have no checks. A segment whose index is out of bounds reads as missing."""
+    values = values_of(reduction, [data])[0]
+    result, verdict = quietly(_reduceat, reduction, values, indices, axis, parameters.neutral)
+    return result, history_of_verdict(reduction.name, result, verdict)
+
+
+def _reduceat(reduction: Reduction, values: Raw, indices: Raw, axis: int, neutral: Any) -> Outcome:
+    assert reduction.op is not None
+    length = values.shape[axis]
+    bad = (indices < 0) | (indices >= length)
+    if bad.any():  # one more element gives an index past the end a place to point
+        padding = np.full(_with_extent(values.shape, axis, 1), neutral)
+        values, indices = np.concatenate([values, padding], axis), indices.clip(0, length)
+    totals = reduction.op.function.reduceat(values, indices, axis, reduction.accumulator)
+    result = totals.astype(reduction.dtype, copy=False)
+    result[_along(axis, bad)] = missing(result.dtype)
+    if not reduction.checked or all_finite(result):
+        return result, {}
+    witness = np.maximum.reduceat(nonfinite_part(values), indices, axis)
+    witness[_along(axis, bad)] = np.nan
+    return result, judge(_SUM_RULE, result, [result, witness])
+
+
+def missing(dtype: DType) -> float:
+    return np.nan if is_inexact(dtype) else 0
+
+
+def _along(axis: int, key: Any) -> tuple[Any, ...]:
+    return (*[slice(None)] * axis, key)
+
+
+def _with_extent(shape: Sequence[int], axis: int, extent: int) -> tuple[int, ...]:
+    return (*shape[:axis], extent, *shape[axis + 1 :])

@@ -1,0 +1,112 @@
+"""The fault rules in NumPy. Call these with its warnings off."""
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from safearray._backends.cpu.blocks import BLOCK, blocks, memory_order
+from safearray._ir.dtypes import DType, Raw, limits
+from safearray._ir.rules import Family, Pole, Rule
+from safearray._status.fault import Kind
+
+# For each kind, where it occurred. Masks broadcast against the result.
+Verdict = dict[Kind, Raw]
+
+
+def all_finite(array: Raw) -> bool:
+    if array.size <= BLOCK:
+        return bool(np.count_nonzero(np.isfinite(array)) == array.size)
+    return all(all_finite(array[block]) for block in blocks(array.shape, memory_order(array)))
+
+
+def is_clean(rule: Rule, result: Raw, args: Sequence[Raw]) -> bool:
+    """A quick test that never passes a fault, though it may fail values that have none."""
+    if rule.family in (Family.REAL, Family.COMPLEX, Family.FOUND, Family.SUM, Family.LIBRARY):
+        return all_finite(result)
+    if rule.family is Family.TO_INTEGER:
+        extremes = [args[0].min(), args[0].max()] if result.size else []
+        return not _unrepresentable(np.array(extremes), result.dtype).any()
+    return not any(mask.any() for mask in judge(rule, result, args).values())
+
+
+def judge(rule: Rule, result: Raw, args: Sequence[Raw]) -> Verdict:
+    match rule.family:
+        case Family.REAL:
+            return _judge_real(rule.pole, result, args)
+        case Family.COMPLEX:
+            return _judge_complex(rule.pole, result, args)
+        case Family.DIVISOR:
+            return {Kind.DIVIDE_BY_ZERO: args[-1] == 0}
+        case Family.QUOTIENT:
+            verdict = {Kind.DIVIDE_BY_ZERO: args[1] == 0}
+            if result.dtype.kind == "i":
+                verdict[Kind.OVERFLOW] = (args[1] == -1) & (args[0] == limits(result.dtype)[0])
+            return verdict
+        case Family.EXPONENT:
+            return {Kind.INVALID: args[1] < 0}
+        case Family.TO_INTEGER:
+            return {Kind.INVALID: _unrepresentable(args[0], result.dtype)}
+        case Family.FOUND:
+            return {Kind.NAN_FOUND: np.isnan(result), Kind.INF_FOUND: np.isinf(result)}
+        case Family.SUM | Family.LIBRARY:
+            return _judge_by_witnesses(rule.family is Family.SUM, result, args[1:])
+
+
+def mend(rule: Rule, result: Raw, args: Sequence[Raw], verdict: Verdict) -> Raw:
+    """Put the promised value where NumPy's depends on the processor."""
+    if rule.family is Family.DIVISOR:
+        return np.where(verdict[Kind.DIVIDE_BY_ZERO], 0, result)
+    if rule.family is Family.EXPONENT:
+        return np.where(verdict[Kind.INVALID], 0, result)
+    if rule.family is Family.TO_INTEGER:
+        lowest, highest = map(result.dtype.type, limits(result.dtype))
+        saturated = np.where(args[0] > 0, highest, np.where(args[0] < 0, lowest, 0))
+        return np.where(verdict[Kind.INVALID], saturated, result)
+    return result
+
+
+def _judge_real(pole: Pole | None, result: Raw, args: Sequence[Raw]) -> Verdict:
+    infinite = np.isinf(result) & _every(map(np.isfinite, args))
+    at_pole = _at_pole(pole, args)
+    return {
+        Kind.DIVIDE_BY_ZERO: infinite & at_pole,
+        Kind.INVALID: np.isnan(result) & _every(~np.isnan(arg) for arg in args),
+        Kind.OVERFLOW: infinite & ~at_pole,
+    }
+
+
+def _judge_complex(pole: Pole | None, result: Raw, args: Sequence[Raw]) -> Verdict:
+    created = ~np.isfinite(result) & _every(map(np.isfinite, args))
+    at_pole = _at_pole(pole, args)
+    undefined = at_pole & (args[0] == 0) if pole and pole.quotient else np.False_
+    return {
+        Kind.DIVIDE_BY_ZERO: created & at_pole & ~undefined,
+        Kind.INVALID: created & undefined,
+        Kind.OVERFLOW: created & ~at_pole,
+    }
+
+
+def _judge_by_witnesses(is_sum: bool, result: Raw, witnesses: Sequence[Raw]) -> Verdict:
+    finite = _every([np.True_, *map(np.isfinite, witnesses)])
+    new_nan = _every([np.isnan(result), *(~np.isnan(each) for each in witnesses)])
+    overflowed = finite & (~np.isfinite(result) if is_sum else np.isinf(result))
+    return {Kind.INVALID: new_nan & ~overflowed, Kind.OVERFLOW: overflowed}
+
+
+def _at_pole(pole: Pole | None, args: Sequence[Raw]) -> Raw:
+    if pole is None:
+        return np.False_
+    return functools.reduce(operator.or_, [args[pole.operand] == point for point in pole.at])
+
+
+def _every(masks: Iterable[Raw]) -> Raw:
+    return functools.reduce(operator.and_, masks)
+
+
+def _unrepresentable(values: Raw, dtype: DType) -> Raw:
+    # Both bounds are zero or a power of two, which float64 holds exactly.
+    lowest, highest = limits(dtype)
+    whole = np.trunc(values.astype(np.float64))
+    return ~((whole >= float(lowest)) & (whole < float(highest + 1)))

@@ -1,0 +1,155 @@
+"""Renders a kernel's source: the program as a struct, and the entry point. Pure."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from safearray._ir.dtypes import DType
+from safearray._ir.program import ALWAYS, NEVER, Program, Step
+from safearray._ir.propagation import steps_shown_later
+from safearray._ir.rules import Family, Rule
+from safearray._ir.table import CAST
+
+
+class Binding(NamedTuple):
+    """Ties an entry of the kernel's data to a field of its struct."""
+
+    operand: int
+    field: str
+    access: str
+
+
+class Kernel(NamedTuple):
+    """Everything that decides a kernel's source. Sizes and scalar values are not among it."""
+
+    loop: str  # the header and function that run it
+    args: str  # the type of its one argument
+    program: Program
+    constants: tuple[tuple[str, int], ...]
+    inputs: tuple[Binding, ...]
+    outputs: tuple[Binding, ...] = ()
+    mask: str = "true"
+    members: tuple[str, ...] = ()  # what the loop needs beyond the program
+    policy: str = ""
+    source: Program | None = None  # a second program, rendered as the struct Source
+
+    @property
+    def name(self) -> str:
+        """What profilers show."""
+        ops = [step.op.name for step in self.program.steps if step.op is not CAST]
+        return "_".join(["safearray", self.loop, *ops[-1:]])
+
+
+def c_type(dtype: DType) -> str:
+    """`types.cuh` uses NumPy's names."""
+    return dtype.name
+
+
+@functools.lru_cache(1024)
+def render(kernel: Kernel) -> str:
+    policy = f"<{kernel.policy}>" if kernel.policy else ""
+    run = f"{kernel.loop}{policy}(args);"
+    if kernel.program.gated:
+        run = f"if (*(const float*)args.walk.data[{kernel.program.inputs - 1}].address != 0) {run}"
+    source = _struct("Source", _program_members(kernel.source, {})) if kernel.source else ""
+    return f"""\
+#include "{kernel.loop}.cuh"
+#include "ops.cuh"
+#include "rules.cuh"
+
+{source}{_struct("K", _members(kernel))}\
+extern "C" __global__ void __launch_bounds__(K::THREADS)
+{kernel.name}(const __grid_constant__ {kernel.args}<K> args) {{ {run} }}
+"""
+
+
+def _struct(name: str, members: Iterable[str]) -> str:
+    return "\n  ".join([f"struct {name} {{", *members]) + "\n};\n\n"
+
+
+def _members(kernel: Kernel) -> Iterator[str]:
+    constants = ", ".join(f"{name} = {int(value)}" for name, value in kernel.constants)
+    yield f"static constexpr int {constants};"
+    scalars = {field: operand for operand, field, access in kernel.inputs if access == "VALUE"}
+    yield from _program_members(kernel.program, scalars)
+    yield from kernel.members
+    for name, bindings in (("Inputs", kernel.inputs), ("Outputs", kernel.outputs)):
+        each = (f"Operand<{i}, K, decltype({f}), &K::{f}, {access}>" for i, f, access in bindings)
+        yield f"using {name} = Operands<{', '.join(each)}>;"
+    yield f"bool enabled() const {{ return {kernel.mask}; }}"
+
+
+def _program_members(program: Program, scalars: dict[str, int]) -> Iterator[str]:
+    """`Given` is a copy of the inputs, less the `scalars` that the kernel's data still hold."""
+    yield f"static constexpr int CHECKS = {len(program.checks)};"
+    types = {f"v{value}": c_type(dtype) for value, dtype in enumerate(program.dtypes)}
+    inputs = list(types)[: program.inputs]
+    copied = [v for v in inputs if v not in scalars]
+    yield from (f"{kind} {v};" for v, kind in types.items())
+    yield f"struct Given {{ {' '.join(f'{types[v]} {v};' for v in copied)} }};"
+    yield f"Given given() const {{ return {{{', '.join(copied)}}}; }}"
+    yield "__forceinline__ void take(const Given& given, const Datum* data) {"
+    for v in inputs:
+        value = f"scalar_in<{types[v]}>(data[{scalars[v]}])" if v in scalars else f"given.{v}"
+        yield f"  {v} = {value};"
+    yield "}"
+    if program.outputs:
+        yield f"auto result() const {{ return v{program.outputs[0]}; }}"
+    yield "template <class Judge> __forceinline__ void run(Judge&& check) {"
+    yield from (f"  {line}" for line in _steps_and_checks(program))
+    yield "}"
+    yield "void compute() { run(Blind()); }"
+    yield "template <class Judge> void judge(Judge& check) const {"
+    yield from (f"  {line}" for step in program.steps for line in _checks(program, step))
+    yield "}"
+
+
+def _steps_and_checks(program: Program) -> Iterator[str]:
+    """Each check comes as early as its values allow, so that they need not be kept for long."""
+    steps_of: dict[int, list[Step]] = {}
+    for step in program.steps:
+        if step.rule and program.guard_of(step) != NEVER:
+            steps_of.setdefault(step.check, []).append(step)
+    shown_later = steps_shown_later(program)
+    due: dict[int, list[int]] = {}
+    for check, steps in steps_of.items():
+        due.setdefault(max(steps[-1].results[-1], program.guard_of(steps[-1])), []).append(check)
+    for step in program.steps:
+        yield _statement(program, step)
+        for check in (check for result in step.results for check in due.get(result, ())):
+            for each in steps_of[check]:
+                prefix = "if (check.THOROUGH) " * (each in shown_later)
+                yield from (prefix + line for line in _checks(program, each))
+            yield f"check.finish({check});"
+
+
+def _checks(program: Program, step: Step) -> Iterator[str]:
+    if step.rule and (guard := program.guard_of(step)) != NEVER:
+        condition = "" if guard == ALWAYS else f"if (v{guard}) "
+        for result in step.results:
+            values = ", ".join(f"v{value}" for value in (result, *step.args))
+            yield f"{condition}check({step.check}, {_rule_type(step.rule)}(), {values});"
+
+
+def _statement(program: Program, step: Step) -> str:
+    def assign(result: int, expression: str) -> str:
+        return f"v{result} = cast<{c_type(program.dtypes[result])}>({expression});"
+
+    if step.op is CAST:
+        return assign(step.results[0], f"v{step.args[0]}")
+    args = (f"v{arg}" if step.op.reads_bits else f"widen(v{arg})" for arg in step.args)
+    call = f"ops::{step.op.name}({', '.join(args)})"
+    if len(step.results) == 1:
+        return assign(step.results[0], call)
+    first, second = step.results
+    return f"{{ auto r = {call}; {assign(first, 'r.first')} {assign(second, 'r.second')} }}"
+
+
+def _rule_type(rule: Rule | None) -> str:
+    assert rule is not None
+    if rule.family not in (Family.REAL, Family.COMPLEX):
+        return str(rule.family.value)
+    if rule.pole is None:
+        return f"{rule.family.value}<>"
+    points = ", ".join(f"Point<{int(z.real)}, {int(z.imag)}>" for z in rule.pole.at)
+    return f"{rule.family.value}<Pole<{rule.pole.operand}, {int(rule.pole.quotient)}, {points}>>"

@@ -1,0 +1,113 @@
+"""Everything that the backend asks of CuPy, and the only place that imports it."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from safearray._ir.dtypes import DType, Raw, Shape
+
+_OLDEST_ARCHITECTURE = 70  # for independent thread scheduling and 16-bit atomics
+
+Compiler = Callable[[str, str], bytes]
+
+
+def allocator(ndarray: Any) -> Callable[[Shape, DType], Raw]:
+    """What `ndarray(shape, dtype)` does, without two wrappers that cost a tenth of a small call."""
+    new, initialize = ndarray.__base__.__new__, ndarray._init
+
+    def allocate(shape: Shape, dtype: DType) -> Raw:
+        array = new(ndarray)
+        initialize(array, shape, dtype)
+        return array
+
+    return allocate
+
+
+class Runtime:
+    """One GPU. Its methods, but for `current`, expect it to be the current device."""
+
+    def __init__(self, cupy: Any, cupyx: Any, compile_cubin: Compiler, index: int) -> None:
+        self.xp, self.index = cupy, index
+        self.array_type, self.allocate = cupy.ndarray, allocator(cupy.ndarray)
+        self.current_device: Callable[[], int] = cupy.cuda.runtime.getDevice
+        self.current_stream: Callable[[int], Any] = cupy.cuda.get_current_stream
+        self.launch: Callable[..., None] = cupy.cuda.driver.launchKernel
+        self.empty_pinned: Callable[..., Raw] = cupyx.empty_pinned
+        device = cupy.cuda.Device(index)
+        self.processors: int = device.attributes["MultiProcessorCount"]
+        self._architecture: str = device.compute_capability
+        if int(self._architecture) < _OLDEST_ARCHITECTURE:
+            raise RuntimeError(
+                f"GPU {index} has compute capability {int(self._architecture) / 10}, and "
+                "safearray needs 7.0 or later; use device='cpu'"
+            )
+        self._compile = compile_cubin
+        self._functions: dict[str, Any] = {}
+
+    def current(self) -> Any:
+        """A context manager that makes this the current device."""
+        return self.xp.cuda.Device(self.index)
+
+    def load(self, source: str, name: str) -> int:
+        """The handle of a kernel, which stays loaded."""
+        if source not in self._functions:
+            module = self.xp.cuda.Module()
+            module.load(self._compile(source, self._architecture))
+            self._functions.setdefault(source, module.get_function(name))
+        return int(self._functions[source].ptr)
+
+    def shareable(self, stream: Any) -> Any:
+        """A stream that follows `stream`'s work and means the same in every thread."""
+        per_thread = stream.ptr == self.xp.cuda.runtime.streamPerThread
+        return self.xp.cuda.Stream.null if per_thread else stream
+
+
+class Platform:
+    """CuPy and the compiler, once both are known to be there."""
+
+    def __init__(self, cupy: Any, cupyx: Any, compile_cubin: Compiler) -> None:
+        self._cupy, self._cupyx, self._compile = cupy, cupyx, compile_cubin
+        self.array_type: type = cupy.ndarray
+
+    def current_device(self) -> int:
+        return int(self._cupy.cuda.runtime.getDevice())
+
+    def device_count(self) -> int:
+        try:
+            return int(self._cupy.cuda.runtime.getDeviceCount())
+        except self._cupy.cuda.runtime.CUDARuntimeError as error:
+            raise RuntimeError(
+                f"CuPy finds no GPU ({error}); check the NVIDIA driver with nvidia-smi, "
+                "or use device='cpu'"
+            ) from error
+
+    def describe(self) -> list[tuple[str, str]]:
+        """The versions of CUDA, and each GPU."""
+        runtime, count = self._cupy.cuda.runtime, self.device_count()
+        versions = {"driver": runtime.driverGetVersion(), "runtime": runtime.runtimeGetVersion()}
+        facts = [(f"CUDA {part}", f"{v // 1000}.{v % 1000 // 10}") for part, v in versions.items()]
+        for index in range(count):
+            gpu = runtime.getDeviceProperties(index)
+            capability = f"compute capability {gpu['major']}.{gpu['minor']}"
+            memory = f"{gpu['totalGlobalMem'] / 2**30:.0f} GiB"
+            facts.append((f"cuda:{index}", f"{gpu['name'].decode()}, {capability}, {memory}"))
+        return facts
+
+    def special_function(self, name: str) -> Any:
+        """CuPy's version of a function of `scipy.special`, or None."""
+        return getattr(self._cupyx.scipy.special, name, None)
+
+    def open(self, index: int) -> Runtime:
+        return Runtime(self._cupy, self._cupyx, self._compile, index)
+
+
+def load_platform() -> Platform:
+    names = "cupy", "cupyx", "safearray._backends.cuda.compiler"
+    try:
+        cupy, cupyx, compiler = map(importlib.import_module, names)
+    except ImportError as error:
+        raise RuntimeError(
+            f"the GPU needs CuPy and cuda-core ({error}); install safearray's cuda12 or cuda13 "
+            "extra, as in pip install '.[cuda13]', or use device='cpu'"
+        ) from error
+    return Platform(cupy, cupyx, compiler.compile_cubin)

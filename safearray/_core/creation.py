@@ -1,0 +1,139 @@
+"""Turns whatever users pass into a SafeArray, and moves one between devices."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from safearray._core import devices
+from safearray._core.casts import as_dtype, as_order, astype, cast, is_laid_out
+from safearray._core.devices import CPU, Backend, backend_named, default_backend
+from safearray._core.tracked import Tracked, deliver, wrap
+from safearray._ir.dtypes import DType, require_supported
+from safearray._status.history import CLEAN, merge
+
+PYTHON_SCALARS = frozenset({bool, int, float, complex})
+SEQUENCES = (list, tuple, range)
+
+
+def asarray(
+    obj: Any, dtype: Any = None, device: Any = None, copy: bool | None = None, order: Any = None
+) -> Any:
+    dtype = None if dtype is None else as_dtype(dtype)
+    backend = None if device is None else backend_named(device)
+    if isinstance(obj, (*SEQUENCES, *PYTHON_SCALARS, np.generic)):
+        if copy is False:
+            raise ValueError(f"a {type(obj).__name__} cannot become an array without a copy")
+        x, copy = from_literal(obj, dtype, backend), None
+    else:
+        x = adopt(obj)
+    order = as_order(order, x._data)
+    converts = (dtype is not None and dtype != x._data.dtype) or not is_laid_out(x._data, order)
+    moves = backend is not None and backend is not x._backend
+    if copy is False:
+        if converts or moves:
+            raise ValueError("a new dtype, order or device needs a copy, and copy is False")
+        return x
+    if converts or (not moves and (copy or x._scalar)):
+        x = astype(x, x._data.dtype if dtype is None else dtype, order)
+        x._scalar = False
+    if moves:
+        x = move(x, backend or CPU)
+        x._scalar = False
+    return x
+
+
+def as_tracked(x: Any) -> Any:
+    """An array argument. Unlike `asarray`, this leaves a scalar result as it is."""
+    return x if isinstance(x, Tracked) else asarray(x)
+
+
+def adopt(obj: Any) -> Any:
+    """A SafeArray as it is, and any other array wrapped where it lives."""
+    if isinstance(obj, Tracked):
+        return obj
+    if type(obj) is not np.ndarray:
+        if devices.is_device_array(obj):
+            require_supported(obj.dtype)
+            return wrap(obj, devices.gpus.open(obj.device.id))
+        _refuse_masked(type(obj))
+        obj = np.asarray(obj)
+    require_supported(obj.dtype)
+    return wrap(obj, CPU)
+
+
+def move(x: Tracked, backend: Backend) -> Any:
+    """`x` if it is on that device, and otherwise a copy there with its history."""
+    if x._backend is backend:
+        return x
+    data, history = backend.from_host(x._backend.to_host(x._data)), x._register.history
+    if backend is CPU:
+        history.read()  # now, since the copy may go to a forked process, where CUDA does not work
+    return wrap(data, backend, history, x._scalar)
+
+
+def from_literal(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:
+    """An array from a scalar or nested sequences, on `backend` or else where its arrays are."""
+    kinds = _leaf_types(obj)
+    if any(issubclass(kind, Tracked) or devices.gpus.is_array_type(kind) for kind in kinds):
+        return _stack(obj, dtype, backend)
+    for kind in kinds:
+        _refuse_masked(kind)
+    if dtype is not None and dtype.kind in "iub" and kinds <= {int, bool}:
+        data = np.array(obj, dtype)  # exact, or NumPy's OverflowError
+    else:
+        data = np.array(obj)
+        if dtype is not None and data.dtype.kind == "O" and kinds <= PYTHON_SCALARS:
+            data = data.astype(complex if complex in kinds else float)  # integers past 64 bits
+        require_supported(data.dtype)
+    history = CLEAN
+    if dtype is not None and dtype != data.dtype:
+        if complex in kinds and dtype.kind not in "cb":
+            raise TypeError(f"cannot convert Python complex numbers to {dtype}")
+        data, history = cast(CPU, data, dtype)
+    backend = backend or default_backend()
+    x = deliver(backend.from_host(data), backend, CLEAN, history)
+    x._scalar = False
+    return x
+
+
+def _leaf_types(obj: Any) -> set[type]:
+    if not isinstance(obj, SEQUENCES):
+        return {type(obj)}
+    kinds: set[type] = set(map(type, obj))
+    if any(issubclass(kind, SEQUENCES) for kind in kinds):
+        return set().union(*map(_leaf_types, obj))
+    return kinds
+
+
+def _stack(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:
+    """Join sequences that hold tracked or device arrays, without a trip to the host."""
+    parts = [
+        from_literal(part, dtype, CPU if _is_plain(part) else backend)
+        if isinstance(part, (*SEQUENCES, *PYTHON_SCALARS))
+        else adopt(part)
+        for part in obj
+    ]
+    if len({part._data.shape for part in parts}) > 1:
+        raise ValueError("the sequence is ragged: its arrays have inhomogeneous shapes")
+    backend = backend or next((part._backend for part in parts if part._backend is not CPU), CPU)
+    dtype = np.result_type(*(part._data.dtype for part in parts)) if dtype is None else dtype
+    parts = [move(astype(part, dtype, copy=False), backend) for part in parts]
+    history = CLEAN
+    for part in parts:
+        history = merge(history, part._register.history)
+    with backend.current():
+        return wrap(backend.xp.stack([part._data for part in parts]), backend, history)
+
+
+def _is_plain(obj: Any) -> bool:
+    return _leaf_types(obj) <= PYTHON_SCALARS
+
+
+def _refuse_masked(kind: type) -> None:
+    # NumPy imports numpy.ma on first use, and there can be no masked array before that.
+    if "numpy.ma" in sys.modules and issubclass(kind, np.ma.MaskedArray):
+        raise TypeError(
+            "safearray does not take masked arrays, because the mask would be lost; "
+            "pass a.filled(value) or a.compressed()"
+        )

@@ -1,0 +1,99 @@
+"""Device names, the backend behind each, and the default device."""
+
+import contextlib
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+
+from safearray._backends.cpu.backend import CpuBackend
+from safearray._backends.cuda.backend import CudaBackend
+from safearray._backends.cuda.runtime import Platform, load_platform
+from safearray._status.schedulers import announce_arrays
+
+Backend = CpuBackend | CudaBackend
+
+CPU = CpuBackend()
+
+
+class Gpus:
+    """The CUDA backends, opened on first use, so that CuPy is imported only when it is needed."""
+
+    def __init__(self, load: Callable[[], Platform]) -> None:
+        self._load = load
+        self._platform: Platform | None = None
+        self._backends: dict[int, CudaBackend] = {}
+        self._lock = threading.RLock()
+
+    @property
+    def platform(self) -> Platform:
+        if self._platform is None:
+            self._platform = self._load()
+        return self._platform
+
+    def open(self, index: int | None) -> CudaBackend:
+        """The backend of a GPU; with None, of the current one."""
+        announce_arrays()  # a task may make a GPU array and at once use it as a chunk
+        if index is None:
+            if not self._backends:
+                self.platform.device_count()  # explains a missing driver
+            index = self.platform.current_device()
+        if index not in self._backends:
+            with self._lock:
+                if index >= (count := self.platform.device_count()):
+                    raise ValueError(f"there is no device 'cuda:{index}': CuPy finds {count} GPUs")
+                self._backends.setdefault(index, CudaBackend(self.platform.open(index)))
+        return self._backends[index]
+
+    def is_array_type(self, kind: type) -> bool:
+        # There can be no CuPy array before someone has imported CuPy.
+        if self._platform is None and self._load is load_platform:
+            cupy = sys.modules.get("cupy")
+            return cupy is not None and issubclass(kind, cupy.ndarray)
+        return issubclass(kind, self.platform.array_type)
+
+
+gpus = Gpus(load_platform)
+
+_default: ContextVar[Backend | None] = ContextVar("safearray_device", default=None)
+
+
+def is_device_array(obj: object) -> bool:
+    return gpus.is_array_type(type(obj))
+
+
+def backend_named(device: object) -> Backend:
+    """The backend for a name, or for a `cupy.cuda.Device`."""
+    if device == "cpu":
+        return CPU
+    if isinstance(device, str):
+        if match := re.fullmatch(r"cuda(?::([0-9]+))?", device):
+            return gpus.open(None if match[1] is None else int(match[1]))
+    elif isinstance(index := getattr(device, "id", None), int) and hasattr(device, "mem_info"):
+        return gpus.open(index)
+    raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', got {device!r}")
+
+
+def default_backend() -> Backend:
+    return _default.get() or backend_named(os.environ.get("SAFEARRAY_DEVICE") or "cpu")
+
+
+@contextlib.contextmanager
+def default_device(device: str) -> Iterator[None]:
+    """Within the block, create arrays on `device` unless they are given one.
+
+    It outranks the environment variable ``SAFEARRAY_DEVICE``. Existing arrays, wrapped or not,
+    stay where they are.
+
+    Parameters
+    ----------
+    device : str
+        ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+    """
+    token = _default.set(backend_named(device))
+    try:
+        yield
+    finally:
+        _default.reset(token)

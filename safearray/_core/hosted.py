@@ -1,0 +1,84 @@
+"""Arrays that NumPy makes on the host, from files, generators or a few numbers."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from safearray._backends.cpu.flags import quietly
+from safearray._core import export
+from safearray._core.creation import PYTHON_SCALARS, adopt
+from safearray._core.devices import CPU, Backend, backend_named, default_backend
+from safearray._core.tracked import Tracked, deliver
+from safearray._core.witnesses import judge, witness
+from safearray._ir.dtypes import Raw
+from safearray._ir.rules import Family
+from safearray._status.history import CLEAN, History, merge
+
+_NUMERIC = (float, complex, list, tuple, np.ndarray, np.number)
+
+
+def destination(device: Any, like: Any = None, arguments: Iterable[Any] = ()) -> Backend:
+    """Where a new array goes: where it is told to, with its arguments, or to the default device."""
+    if device is not None:
+        return backend_named(device)
+    if like is not None:
+        if not hasattr(like, "__array_function__"):
+            raise TypeError(f"like must be an array, got {type(like).__name__}")
+        model: Tracked = adopt(like)
+        return model._backend
+    for x in arguments:
+        if isinstance(x, Tracked) and (x._backend is not CPU or x._data.ndim):
+            return x._backend
+    return default_backend()
+
+
+def history_behind(arguments: Iterable[Any]) -> History:
+    history = CLEAN
+    for x in arguments:
+        if isinstance(x, Tracked):
+            history = merge(history, x._register.history)
+    return history
+
+
+def on_host(x: Any) -> Any:
+    """An argument whose history the result inherits. Of a GPU's arrays, only 0-d ones are read."""
+    if not isinstance(x, Tracked):
+        return x
+    if not x._data.ndim:
+        return x._backend.to_host(x._data)[()]
+    export.require_host(x)
+    return x._data
+
+
+def upload(result: Any, backend: Backend, inherited: History = CLEAN, own: History = CLEAN) -> Any:
+    """Wrap a new NumPy array, or each in a tuple. Anything else stays as it is."""
+    if isinstance(result, tuple):
+        return tuple(upload(each, backend, inherited, own) for each in result)
+    if isinstance(result, np.generic):  # which mixes with every device from where it is
+        return deliver(adopt(result)._data, CPU, inherited, own)
+    if not isinstance(result, np.ndarray):
+        return result
+    x = deliver(backend.from_host(adopt(result)._data), backend, inherited, own)
+    x._scalar = False
+    return x
+
+
+def call(function: Callable[..., Any], /, *args: Any, device: Any = None, **kwargs: Any) -> Any:
+    """Run NumPy's function, check its result, and place it, with the history of the arguments."""
+    arguments = [*args, *kwargs.values()]
+    backend, values = destination(device, None, arguments), [*map(on_host, arguments)]
+    options = dict(zip(kwargs, values[len(args) :], strict=True))
+    result = quietly(function, *values[: len(args)], **options)
+    if type(result) in PYTHON_SCALARS and any(isinstance(x, Tracked) for x in arguments):
+        result = np.asarray(result)[()]
+    own = CLEAN
+    if isinstance(result, np.ndarray | np.generic):
+        data = adopt(result)._data
+        own = judge(CPU, data, lambda: _witnesses(values), Family.LIBRARY, function.__name__)
+    return upload(result, backend, history_behind(arguments), own)
+
+
+def _witnesses(values: list[Any]) -> list[Raw]:
+    arrays = [np.asarray(x) for x in values if isinstance(x, _NUMERIC)]
+    return [witness(CPU, array, tuple(range(array.ndim))) for array in arrays]

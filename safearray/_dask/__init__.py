@@ -1,1 +1,0 @@
-"""SafeArray as a Dask chunk. Of these modules, only `registrations` loads Dask."""

@@ -1,3 +1,0 @@
-"""The functions that make an array from something else, which NumPy dispatches by `like=`."""
-
-from safearray._functions.creation import converted, filled, loaded, ranges  # noqa: F401

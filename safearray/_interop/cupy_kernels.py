@@ -1,0 +1,125 @@
+"""Kernels of CuPy's that NumPy has no name for: CuPy runs them, and each output is judged."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from safearray._core import devices
+from safearray._core.devices import CPU, Backend
+from safearray._core.operands import device_mismatch, unwrap
+from safearray._core.tracked import Tracked, commit, deliver
+from safearray._core.witnesses import Look, Witnesses, examine
+from safearray._interop.cupy_hooks import is_reduction, may_keep_outputs, raw_positions
+from safearray._ir.dtypes import Raw, is_inexact
+from safearray._ir.rules import Family
+from safearray._status.history import CLEAN, History, merge
+
+
+def call_kernel(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a CuPy kernel, so that its outputs are checked and inherit the inputs' history.
+
+    An ``ElementwiseKernel`` that is given a SafeArray comes here by itself, but CuPy drops
+    ``size``, ``stream`` and ``block_size`` on the way. A ``ReductionKernel`` does not come here.
+
+    Parameters
+    ----------
+    kernel : cupy.ElementwiseKernel or cupy.ReductionKernel
+        The kernel to call.
+    *args, **kwargs
+        The kernel's own arguments.
+
+    Returns
+    -------
+    SafeArray or tuple of SafeArray
+        What the kernel returns. An output that was passed in is returned as it is.
+    """
+    if not hasattr(kernel, "nin"):
+        raise TypeError(f"expected an ElementwiseKernel or a ReductionKernel, got {kernel!r}")
+    out = kwargs.get("out")
+    given = _arrays([*args[kernel.nin :], *(out if isinstance(out, tuple) else [out])])
+    inputs = _arrays([*args[: kernel.nin], kwargs.get("_where")])
+    backend, inherited = _locate(kernel, inputs, given)
+    raws, options = _raw(args), {name: _raw(value) for name, value in kwargs.items()}
+    with backend.current(), options.pop("stream", None) or contextlib.nullcontext():
+        result, own = _run(backend, kernel, raws, options, _raw(tuple(given)))
+        commit(given, inherited, own)
+
+        def returned(data: Raw) -> Any:
+            same = [each for each in given if _raw(each) is data]
+            return same[0] if same else deliver(data, backend, inherited, own)
+
+        if isinstance(result, tuple):
+            return tuple(map(returned, result))
+        return None if result is None else returned(result)
+
+
+def _arrays(values: Iterable[Any]) -> list[Any]:
+    return [x for x in values if isinstance(x, Tracked | np.ndarray) or devices.is_device_array(x)]
+
+
+def _raw(x: Any) -> Any:
+    if isinstance(x, tuple):
+        return tuple(map(_raw, x))
+    data = x._data if isinstance(x, Tracked) else x
+    return data[()] if isinstance(data, np.ndarray) else data
+
+
+def _locate(kernel: Any, inputs: list[Any], outputs: list[Any]) -> tuple[Backend, History]:
+    """The GPU on which the kernel runs, and the history of its inputs."""
+    backend = unwrap([*inputs, *outputs])[0]
+    if backend is CPU:
+        raise TypeError(
+            f"the CuPy kernel {kernel.name} needs arrays on a GPU; use x.to_device('cuda')"
+        )
+    if any(unwrap([out])[0] is CPU for out in outputs):
+        raise device_mismatch(backend, CPU)
+    return backend, unwrap(inputs)[2]
+
+
+def _run(
+    backend: Backend, kernel: Any, args: Sequence[Any], options: dict[str, Any], outs: Sequence[Raw]
+) -> tuple[Any, History]:
+    """The kernel's result and its faults."""
+    inputs = [_evidence(backend, x, outs) for x in args[: kernel.nin]]
+    before = [out.copy() for out in outs] if may_keep_outputs(kernel, options) else []
+    result = kernel(*args, **options)
+    results = outs if result is None else result if isinstance(result, tuple) else [result]
+    own = CLEAN
+    for position, output in enumerate(results, kernel.nin):
+        previous = [old for out, old in zip(outs, before, strict=False) if out is output]
+        witnesses = _witnesses(kernel, inputs, previous, position, output, options.get("axis"))
+        own = merge(own, examine(backend, output, witnesses, Family.LIBRARY, kernel.name))
+    return result, own
+
+
+def _evidence(backend: Backend, x: Any, outs: Sequence[Raw]) -> Raw:
+    """An input as a witness, safe from being overwritten."""
+    if devices.is_device_array(x):
+        return x.copy() if any(backend.xp.may_share_memory(x, out) for out in outs) else x
+    return np.asarray(x if isinstance(x, float | complex | np.inexact) else 0)[()]
+
+
+def _witnesses(
+    kernel: Any, inputs: list[Raw], previous: list[Raw], position: int, output: Raw, axis: Any
+) -> Witnesses:
+    """Of one output. The kernel may reach any element of a raw parameter."""
+    raw = raw_positions(kernel)
+    is_whole = [position in raw or i in raw or not x.ndim for i, x in enumerate(inputs)]
+    aligned = [x for x, whole in zip(inputs, is_whole, strict=True) if not whole]
+
+    def witnesses(look: Look) -> list[Raw]:
+        found = [look(x) for x, whole in zip(inputs, is_whole, strict=True) if whole]
+        parts = _along(look, aligned, axis, output) if is_reduction(kernel) else aligned
+        return [*found, *parts, *previous]
+
+    return witnesses
+
+
+def _along(look: Look, inputs: list[Raw], axis: Any, output: Raw) -> Iterator[Raw]:
+    axes = axis if axis is None or np.iterable(axis) else [axis]
+    for x in look.backend.xp.broadcast_arrays(*inputs):
+        if is_inexact(x.dtype):
+            found = look(x, axes)
+            yield found.reshape(output.shape) if found.ndim else found

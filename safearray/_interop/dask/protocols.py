@@ -1,0 +1,57 @@
+"""What Dask asks of a chunk itself: its token, its size, and pieces to send to other workers."""
+
+import ctypes
+import math
+from typing import Any
+
+import numpy as np
+
+from safearray._core.tracked import Tracked
+from safearray._interop.dask import contact
+from safearray._pickle import reduce_array
+
+
+class DaskProtocols(Tracked):
+    __slots__ = ()
+
+    def __dask_tokenize__(self) -> Any:
+        """Dask takes arrays with one token for the same array, so the history is part of it."""
+        from dask.base import tokenize
+
+        contact.register()
+        values = np.asarray(self._backend.to_host(self._data), order="C")
+        errors = self._register.history.read()
+        history = [*map(repr, errors), errors.kinds.value, errors.nan, errors.inf, errors.truncated]
+        # The token of an ndarray does not tell ml_dtypes' types apart.
+        return "SafeArray", tokenize(
+            values, values.dtype.name, self._backend.name, self._scalar, history
+        )
+
+    def __sizeof__(self) -> int:
+        """Includes the data, which is how workers know when to spill."""
+        contact.register()  # a worker measures every chunk that it makes or receives
+        data = self._data
+        stored = (
+            n if stride else min(n, 1) for n, stride in zip(data.shape, data.strides, strict=True)
+        )
+        return object.__sizeof__(self) + math.prod(stored) * int(data.itemsize)
+
+
+class Shard(ctypes.Structure):
+    """A piece of a chunk on its way to another worker, where it unpickles as a SafeArray.
+
+    Peer-to-peer rechunking takes a `memoryview` of each piece, and pickles the small ones. A GPU
+    array has no such buffer, nor has any Python class before 3.12. This one has an empty buffer.
+    """
+
+    _fields_ = ()
+
+    def __init__(self, piece: Tracked) -> None:
+        self.nbytes = piece._data.nbytes
+        self._reduced = reduce_array(piece)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+    def __sizeof__(self) -> int:
+        return int(self.nbytes)

@@ -1,0 +1,56 @@
+"""What Dask is doing, read from the call stack, since it tells the code that it runs nothing.
+
+Every private name of Dask's is here. tests/interop/test_dask*.py fail if one changes.
+"""
+
+import operator
+import sys
+from types import FrameType
+
+from safearray._status.schedulers import Chunk
+
+# Dask finds a result's dtype and array type by running the code on zeros and on empty arrays.
+INFERENCE = frozenset({"apply_infer_dtype", "compute_meta", "meta_from_array", "partial_reduce"})
+
+
+def dask_is_inferring() -> bool:
+    frame: FrameType | None = sys._getframe(1) if "dask" in sys.modules else None
+    while frame is not None:
+        if frame.f_code.co_name in INFERENCE and _module(frame).startswith("dask.array."):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def running_chunk() -> Chunk | None:
+    """The index of the chunk that this thread is computing.
+
+    A worker's own record of its task will not do: that names only the last of many fused tasks.
+    """
+    task = getattr(sys.modules.get("dask._task_spec"), "Task", None)
+    if task is None:
+        return None
+    call = task.__call__.__code__
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if frame.f_code is call and (chunk := _chunk_in(frame.f_locals["self"].key)) is not None:
+            return chunk
+        frame = frame.f_back
+    return None
+
+
+def is_cutting_shards(frame: FrameType) -> bool:
+    """Whether a frame is where peer-to-peer rechunking cuts a chunk up, to send the pieces."""
+    name = frame.f_code.co_name
+    return name == "_shard_partition" and _module(frame).startswith("distributed.")
+
+
+def _chunk_in(key: object) -> Chunk | None:
+    """A chunk's key is its array's name and then its index."""
+    if isinstance(key, tuple) and all(hasattr(part, "__index__") for part in key[1:]):
+        return tuple(map(operator.index, key[1:]))
+    return None
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))

@@ -1,0 +1,131 @@
+"""Turns eager operations into programs, with NumPy's own type resolution."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from safearray._ir.dtypes import BOOL, DType, native, require_supported
+from safearray._ir.program import Builder, Program
+from safearray._ir.rules import Family, Rule
+from safearray._ir.table import CAST, JUDGED, WHERE, Op
+from safearray._status.origin import Name
+
+# An operand's dtype, or `int`, `float` or `complex` for a Python scalar, which adapts to the rest.
+OperandType = DType | type
+
+
+class Call(NamedTuple):
+    """A resolved ufunc call."""
+
+    program: Program
+    # The Python and NumPy scalars to convert on the host first: position and dtype.
+    scalars: tuple[tuple[int, DType], ...]
+
+
+class HostScalar(NamedTuple):
+    """The type of a NumPy scalar: it promotes as its dtype, but is converted on the host."""
+
+    dtype: DType
+
+
+def resolve_loop(
+    op: Op,
+    types: tuple[OperandType, ...],
+    outs: tuple[DType | None, ...] | None = None,
+    signature: Any = None,
+    casting: str = "same_kind",
+) -> tuple[DType, ...]:
+    """The dtypes in which NumPy runs `op`: its operands', then its results'."""
+    loop: tuple[DType, ...]
+    if op is WHERE:
+        common = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in types[1:]))
+        loop = (BOOL, *[native(common)] * 3)
+    else:
+        options = {"signature": signature} if signature else {}
+        outs = outs or (None,) * op.function.nout
+        loop = op.function.resolve_dtypes(types + outs, casting=casting, **options)
+    for dtype in loop:
+        require_supported(dtype)
+    return loop
+
+
+@functools.cache
+def lower_call(
+    op: Op,
+    types: tuple[OperandType | HostScalar, ...],
+    outs: tuple[DType | None, ...] | None = None,
+    signature: Any = None,
+    casting: str = "same_kind",
+) -> Call:
+    """Resolve a ufunc call, raising what NumPy raises for dtypes that do not fit."""
+    promoted = tuple(kind.dtype if isinstance(kind, HostScalar) else kind for kind in types)
+    loop = resolve_loop(op, promoted, outs, signature, casting)
+    outs = outs or (None,) * (len(loop) - len(types))
+    inputs = [kind if isinstance(kind, np.dtype) else loop[i] for i, kind in enumerate(types)]
+    builder = Builder(inputs)
+    results = builder.call(op, range(len(types)), loop, op.label)
+    outputs = [
+        result if dtype is None else builder.cast(result, dtype, op.label)
+        for result, dtype in zip(results, outs, strict=True)
+    ]
+    scalars = tuple((i, loop[i]) for i, kind in enumerate(types) if not isinstance(kind, np.dtype))
+    return Call(builder.finish(outputs), scalars)
+
+
+@functools.cache
+def lower_cast(source: DType, target: DType) -> Program:
+    builder = Builder([source])
+    return builder.finish([builder.cast(0, target)])
+
+
+@functools.cache
+def lower_scan(dtype: DType) -> Program:
+    """A program with no output that counts the NaN and Inf in its input."""
+    builder = Builder([dtype])
+    builder.step(CAST, [0], [dtype], Rule(Family.FOUND), "check_numerics")
+    return builder.finish([])
+
+
+@functools.cache
+def lower_judgement(family: Family, name: str, result: DType, *witnesses: DType) -> Program:
+    """A program with no output that judges a library's result."""
+    builder = Builder([result, *witnesses])
+    builder.step(JUDGED, range(1 + len(witnesses)), [result], Rule(family), name)
+    return builder.finish([])
+
+
+@functools.cache
+def lower_overwrite(new: DType, *others: DType) -> Program:
+    """The first input, broadcast against the others."""
+    builder = Builder([new, *others])
+    return builder.finish(builder.step(JUDGED, range(1 + len(others)), [new], None, ""))
+
+
+@functools.cache
+def lower_part(part: Any, dtype: DType) -> Program:
+    """`np.real` or `np.imag` of complex numbers."""
+    builder = Builder([dtype])
+    return builder.finish(builder.step(Op(part), [0], [np.finfo(dtype).dtype], None, ""))
+
+
+class Update(NamedTuple):
+    """What a scatter does to a cell. The program's inputs are the cell, then any operand."""
+
+    name: Name
+    op: Op | None  # None assigns
+    program: Program
+    # If given, the scatter's values are this program's inputs, and the operand is its output.
+    source: Program | None = None
+
+
+@functools.cache
+def lower_update(op: Op | None, target: DType, *operand: DType) -> Update:
+    """As in `ufunc.at`, the result of every update is cast back to the target's dtype."""
+    builder = Builder([target, *operand])
+    if op is None:
+        return Update("setitem", None, builder.finish([builder.cast(1, target)]))
+    name = f"{op.name}.at"
+    loop = op.function.resolve_dtypes((native(target), *operand, None), casting="unsafe")
+    (result,) = builder.call(op, range(1 + len(operand)), loop, name, cast_name=name)
+    return Update(name, op, builder.finish([builder.cast(result, target, name)]))

@@ -1,0 +1,191 @@
+"""Functions whose result is not an array, or does not depend on the array's values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from safearray._core.casts import as_dtype, as_order
+from safearray._core.creation import as_tracked
+from safearray._core.devices import CPU, backend_named
+from safearray._core.indexing import setitem
+from safearray._core.tracked import wrap
+from safearray._routines.arrangement.arguments import is_array, on_host, stand_in
+from safearray._routines.registry import Group, implements
+from safearray._status.origin import recorded_as
+
+
+def _forward(function: Callable[..., Any], convert: Callable[[Any], Any]) -> None:
+    """Let NumPy answer, from converted arguments."""
+
+    def implementation(*args: Any, **kwargs: Any) -> Any:
+        return function(*map(convert, args), **{key: convert(x) for key, x in kwargs.items()})
+
+    implements(Group.METADATA, function)(implementation)
+
+
+def _described(obj: Any) -> Any:
+    """Only an array is replaced, since a tuple may be a dtype or some axes."""
+    return stand_in(obj) if is_array(obj) else obj
+
+
+_OF_VALUES: tuple[Callable[..., Any], ...] = (
+    np.array2string,
+    np.array_repr,
+    np.array_str,
+    np.save,
+    np.savetxt,
+    np.savez,
+    np.savez_compressed,
+)
+_OF_DTYPES: tuple[Callable[..., Any], ...] = (np.can_cast, np.common_type, np.result_type)
+_OF_ARRAY_LIKES: tuple[Callable[..., Any], ...] = (np.iscomplexobj, np.isrealobj, np.ndim, np.shape)
+
+for _functions, _convert in [
+    (_OF_VALUES, on_host),
+    (_OF_DTYPES, _described),
+    (_OF_ARRAY_LIKES, stand_in),
+]:
+    for _function in _functions:
+        _forward(_function, _convert)
+
+
+@implements(Group.METADATA, np.size)
+def size(a: Any, axis: Any = None) -> Any:
+    return np.size(stand_in(a), axis)
+
+
+@implements(Group.METADATA, np.min_scalar_type)
+def min_scalar_type(a: Any, /) -> Any:
+    described = stand_in(a)
+    return np.min_scalar_type(described if np.ndim(described) else on_host(a))
+
+
+@implements(Group.METADATA, np.may_share_memory)
+def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> bool:
+    return _overlap(a, b, max_work)
+
+
+@implements(Group.METADATA, np.shares_memory)
+def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:
+    return _overlap(a, b, max_work, exact=True)
+
+
+def _overlap(a: Any, b: Any, max_work: Any, exact: bool = False) -> bool:
+    x, y = as_tracked(a), as_tracked(b)
+    if x._backend is not y._backend:
+        return False
+    function: Any = np.shares_memory if exact else np.may_share_memory
+    return bool(function(_footprint(x), _footprint(y), max_work))
+
+
+class _Addresses:
+    """The addresses of a GPU array, for NumPy to compare. Nothing may read through them."""
+
+    def __init__(self, data: Any) -> None:
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (data.data.ptr, True),
+            "shape": data.shape,
+            "strides": data.strides,
+            "typestr": f"|V{data.itemsize}",
+        }
+
+
+def _footprint(x: Any) -> Any:
+    if x._backend is CPU:
+        return x._data
+    return _Addresses(x._data) if x._data.size else np.empty(0)
+
+
+def _indices_from(x: Any, indices: Callable[..., Any], *options: Any) -> Any:
+    found = indices(stand_in(x), *options)
+    return tuple(wrap(x._backend.from_host(each.copy()), x._backend) for each in found)
+
+
+@implements(Group.METADATA, np.diag_indices_from)
+def diag_indices_from(arr: Any) -> Any:
+    x = as_tracked(arr)
+    if x.ndim < 2 or len(set(x.shape)) > 1:
+        raise ValueError(f"the array must have two or more axes of equal length, got {x.shape}")
+    return _indices_from(x, lambda _: np.diag_indices(len(x), x.ndim))
+
+
+@implements(Group.METADATA, np.tril_indices_from)
+def tril_indices_from(arr: Any, k: Any = 0) -> Any:
+    return _indices_from(as_tracked(arr), np.tril_indices_from, on_host(k))
+
+
+@implements(Group.METADATA, np.triu_indices_from)
+def triu_indices_from(arr: Any, k: Any = 0) -> Any:
+    return _indices_from(as_tracked(arr), np.triu_indices_from, on_host(k))
+
+
+def _like(name: str, a: Any, dtype: Any, order: Any, shape: Any, device: Any) -> Any:
+    """A clean array from the library's `empty` or `zeros`."""
+    x = as_tracked(a)
+    data, backend = x._data, x._backend if device is None else backend_named(device)
+    dtype, order = data.dtype if dtype is None else as_dtype(dtype), as_order(order, data)
+    with backend.current():
+        if shape is None and backend is x._backend:
+            return wrap(getattr(backend.xp, f"{name}_like")(data, dtype, order), backend)
+        shape = data.shape if shape is None else np.broadcast_shapes(on_host(shape))
+        if order == "K":
+            order = as_order("A", data) if len(shape) == data.ndim else "C"
+        return wrap(getattr(backend.xp, name)(shape, dtype, order), backend)
+
+
+@implements(Group.METADATA, np.empty_like)
+def empty_like(
+    prototype: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    return _like("empty", prototype, dtype, order, shape, device)
+
+
+@implements(Group.METADATA, np.zeros_like)
+def zeros_like(
+    a: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    return _like("zeros", a, dtype, order, shape, device)
+
+
+@implements(Group.METADATA, np.ones_like)
+def ones_like(
+    a: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    return full_like(a, 1, dtype, order, subok, shape, device=device)
+
+
+@implements(Group.COMPOSED, np.full_like)
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    result = _like("empty", a, dtype, order, shape, device)
+    with recorded_as("full_like"):
+        setitem(result, ..., fill_value)
+    return result

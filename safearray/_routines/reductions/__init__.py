@@ -1,0 +1,3 @@
+"""Reductions and cumulative functions."""
+
+from safearray._routines.reductions import cumulative, moments, totals  # noqa: F401

@@ -1,0 +1,40 @@
+"""Libraries that run the user's code for them, piece by piece, and what to ask of those."""
+
+import sys
+from typing import Protocol
+
+Chunk = tuple[int, ...]
+
+
+class Scheduler(Protocol):
+    module: str  # it is asked nothing until somebody has imported this
+
+    def running_chunk(self) -> Chunk | None:
+        """The index of the chunk that this thread is computing."""
+
+    def is_rehearsing(self) -> bool:
+        """Whether it is trying the code on made-up values, whose faults mean nothing."""
+
+    def expect_arrays(self) -> None:
+        """Get ready for SafeArrays among its chunks."""
+
+
+SCHEDULERS: list[Scheduler] = []
+_modules = sys.modules
+
+
+def running_chunk() -> Chunk | None:
+    for scheduler in SCHEDULERS:
+        if scheduler.module in _modules and (chunk := scheduler.running_chunk()) is not None:
+            return chunk
+    return None
+
+
+def is_rehearsal() -> bool:
+    return any(each.module in _modules and each.is_rehearsing() for each in SCHEDULERS)
+
+
+def announce_arrays() -> None:
+    for scheduler in SCHEDULERS:
+        if scheduler.module in _modules:
+            scheduler.expect_arrays()

@@ -1,0 +1,85 @@
+"""The real compiler accepts the kernels that operations on the emulated device ask for."""
+
+import numpy as np
+import pytest
+
+import safearray as sa
+from safearray._backends.cuda import launcher
+from safearray._core import devices
+from tests import emulator as emulation
+from tests.backends.cuda.support import require
+
+
+@pytest.fixture
+def compiler():
+    require("cuda.core")
+    return require("safearray._backends.cuda.compiler")
+
+
+@pytest.fixture
+def sources(emulator, monkeypatch):
+    """The source of every kernel that the test's operations load."""
+    seen, render = [], launcher.render
+    monkeypatch.setattr(devices, "gpus", devices.Gpus(emulation.load_platform))
+    monkeypatch.setattr(launcher, "render", lambda kernel: seen.append(render(kernel)) or seen[-1])
+    return seen
+
+
+def ones(dtype, *shape):
+    return sa.asarray(np.ones(shape, dtype), device="cuda")
+
+
+OPERATIONS = {
+    "contiguous": lambda: ones("f2", 9) / ones("f2", 9),
+    "scalar": lambda: divmod(ones("i1", 9), 3),
+    "tiled": lambda: ones("c16", 40, 40) / ones("c8", 40, 40).T,
+    "masked": lambda: np.log(ones("f8", 3, 1), out=ones("f4", 3, 4), where=ones("?", 4)),
+    "cast": lambda: ones("f4", 9).astype("u8"),
+    "scan": lambda: sa.check_numerics(ones("c8", 9)),
+    "reduction": lambda: sa.all_finite(ones("f4", 9)),
+    "summary": lambda: [sa.summarize(ones(dtype, 9)) for dtype in ("?", "i8", "f2", "c16")],
+    "variance": lambda: np.nanvar(ones("c8", 3, 9), 0, mean=ones("c16", 1, 9)),
+    "extreme": lambda: np.nanmax(ones("f2", 9)),
+    "integer mean": lambda: np.mean(ones("f4", 9), dtype="i2", where=ones("?", 9)),
+    "running sum": lambda: np.nancumsum(ones("f8", 9), dtype="f2"),
+    "running product": lambda: np.cumprod(ones("c16", 9, 3), 0),
+    "segments": lambda: np.add.reduceat(ones("f4", 9), [0, 4]),
+    "seeded chain": lambda: np.divide.reduce(ones("f2", 9), initial=2, where=ones("?", 9)),
+    "running chain": lambda: np.power.accumulate(ones("i4", 9)),
+    "gather": lambda: ones("f2", 3, 3)[ones("u1", 2), ones("i8", 2)],
+    "assignment": lambda: ones("i2", 3).__setitem__([1], ones("f8", 1)),
+    "adding rows": lambda: np.add.at(ones("f4", 3, 8), [1], ones("f4", 1, 8)),
+    "binning": lambda: np.subtract.at(ones("f8", 3), ones("i4", 1 << 14), 1.0),
+    "bounding": lambda: np.maximum.at(ones("i8", 3), [1], 2),
+    "swapping bytes": lambda: np.multiply.at(ones("u1", 3), [1], ones("u1", 1)),
+    "product": lambda: np.vecdot(ones("c8", 3, 4), ones("c8", 4)),
+    "locking": lambda: np.divide.at(ones("c16", 3), [1], 2),
+}
+
+
+@pytest.mark.parametrize("architecture", ["75", "90"])
+@pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
+def test_kernels_compile(compiler, sources, operation, architecture):
+    operation()
+    assert sources
+    for source in set(sources):
+        assert compiler.compile_cubin(source, architecture).startswith(b"\x7fELF")
+
+
+def test_sizes_and_scalar_values_do_not_reach_the_source(sources):
+    for size, scalar in [(10, 2.5), (100_003, 1e30)]:
+        ones("f4", size) / scalar
+    assert len(sources) == 2
+    assert len(set(sources)) == 1
+
+
+def test_the_headers_are_part_of_the_cache_key(compiler, tmp_path, monkeypatch):
+    monkeypatch.setattr(compiler, "INCLUDE", tmp_path)
+    source = '#include "n.cuh"\nextern "C" __global__ void f(int* p) { *p = N; }'
+    cubins = set()
+    for value in (1, 2):
+        (tmp_path / "n.cuh").write_text(f"constexpr int N = {value};")
+        compiler._headers_digest.cache_clear()
+        cubins.add(compiler.compile_cubin(source, "90"))
+    compiler._headers_digest.cache_clear()
+    assert len(cubins) == 2
