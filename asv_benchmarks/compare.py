@@ -5,19 +5,23 @@ Exits with 1 if a case raises or gives a wrong result. A missed target shows onl
 
 import argparse
 import importlib
+import itertools
 import json
 import os
 import pkgutil
 import platform
+import statistics
 import sys
 import traceback
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from . import benchmarks
 from .benchmarks._case import Case, Suite
 from .benchmarks._libraries import CHECKED, PEERS, cupy, has_gpu, libraries, release_memory
+from .benchmarks._targets import Target
 from .benchmarks._verify import find_mistake
 
 CONTESTANTS = (CHECKED, *PEERS)
@@ -35,13 +39,14 @@ class Row:
     result: str = "ERROR"
     problem: str | None = None
 
+    def figure(self, name: str) -> str:
+        cost = self.costs[name]
+        return f"{cost:.{3 if cost < 1 else 1}f} {self.unit}"
+
     def cells(self) -> list[str]:
-        costs = [
-            f"{self.costs[name]:.1f} {self.unit}" if name in self.costs else ""
-            for name in CONTESTANTS
-        ]
+        costs = [self.figure(name) if name in self.costs else "" for name in CONTESTANTS]
         rivals = [name for name in self.costs if name not in CONTESTANTS]
-        others = ", ".join(f"{name} {self.costs[name]:.1f} {self.unit}" for name in rivals)
+        others = ", ".join(f"{name} {self.figure(name)}" for name in rivals)
         return [self.area, self.case, *costs, others, self.ratio, self.target, self.result]
 
 
@@ -87,13 +92,13 @@ def describe_machine(devices: set[str]) -> dict[str, str]:
     return machine
 
 
-def judge(case: Case, costs: dict[str, float]) -> tuple[str, str]:
+def judge(targets: Sequence[Target], costs: dict[str, float]) -> tuple[str, str]:
     """The Ratio and Result cells. A target whose peer is not installed cannot be judged."""
-    verdicts = [target.judge(costs) for target in case.targets if set(target.peers) <= set(costs)]
+    verdicts = [target.judge(costs) for target in targets if set(target.peers) <= set(costs)]
     ratio = ", ".join(figure for figure, _ in verdicts)
     if not all(met for _, met in verdicts):
         return ratio, "MISSED"
-    return ratio, "met" if len(verdicts) == len(case.targets) else "peer absent"
+    return ratio, "met" if len(verdicts) == len(targets) else "peer absent"
 
 
 def run_case(suite: Suite, case: Case) -> Row:
@@ -103,12 +108,39 @@ def run_case(suite: Suite, case: Case) -> Row:
         with suite.surroundings():
             mistake = find_mistake(case, suite.device, inputs)
             row.costs = suite.meter.measure(case.bind_with_rivals(suite.device, inputs))
-        row.ratio, row.result = judge(case, row.costs)
+        row.ratio, row.result = judge(case.targets, row.costs)
         if mistake:
             row.result, row.problem = "WRONG", mistake
     except Exception:
         row.problem = traceback.format_exc(limit=-3)
     return row
+
+
+def mean_row(suite: Suite, rows: list[Row]) -> Row:
+    """A ratio of geometric means is the geometric mean of the ratios. Only a whole suite counts."""
+    sound = [row.costs for row in rows if not row.problem]
+    name = f"geometric mean of {len(sound)} of {len(suite.cases)} cases on {suite.device}"
+    row = Row(suite.area, name, suite.meter.unit, ", ".join(map(str, suite.mean_targets)))
+    row.costs = {
+        contestant: statistics.geometric_mean(costs[contestant] for costs in sound)
+        for contestant in CONTESTANTS
+        if sound and all(contestant in costs for costs in sound)
+    }
+    row.ratio, row.result = judge(suite.mean_targets, row.costs)
+    if len(sound) < len(suite.cases):
+        row.result = "incomplete"
+    return row
+
+
+def run(chosen: list[tuple[Suite, Case]]) -> Iterator[Row]:
+    for suite, pairs in itertools.groupby(chosen, key=lambda pair: pair[0]):
+        rows = []
+        for _, case in pairs:
+            rows.append(run_case(suite, case))
+            yield rows[-1]
+            release_memory(suite.device)
+        if suite.mean_targets:
+            yield mean_row(suite, rows)
 
 
 def print_row(cells: list[str] | tuple[str, ...]) -> None:
@@ -121,15 +153,14 @@ def report(chosen: list[tuple[Suite, Case]], json_file: Path | None) -> list[Row
     print_row(COLUMNS)
     print_row(["---"] * len(COLUMNS))
     rows = []
-    for suite, case in chosen:
-        rows.append(run_case(suite, case))
-        print_row(rows[-1].cells())
+    for row in run(chosen):
+        rows.append(row)
+        print_row(row.cells())
         if json_file:  # after every case, so that an interrupted run keeps its figures
-            record = {"machine": machine, "rows": [asdict(row) for row in rows]}
+            record = {"machine": machine, "rows": list(map(asdict, rows))}
             json_file.write_text(json.dumps(record, indent=2) + "\n")
-        if rows[-1].problem:
-            print(f"{case.name}: {rows[-1].problem}", file=sys.stderr, flush=True)
-        release_memory(suite.device)
+        if row.problem:
+            print(f"{row.case}: {row.problem}", file=sys.stderr, flush=True)
     return rows
 
 
@@ -139,11 +170,13 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m asv_benchmarks.compare", description=__doc__)
     parser.add_argument("filters", nargs="*", help=f"an area ({areas}) or part of a case's name")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures to FILE")
+    parser.add_argument("--device", choices=("cpu", "cuda"), help="only this device's cases")
     arguments = parser.parse_args()
     try:
         selected = select(suites, arguments.filters)
     except LookupError as error:
         parser.error(f"{error}; the areas are {areas}")
+    selected = [pair for pair in selected if arguments.device in (None, pair[0].device)]
     runnable = [(suite, case) for suite, case in selected if suite.can_run()]
     rows = report(runnable, arguments.json)
     tally = Counter(row.result for row in rows)

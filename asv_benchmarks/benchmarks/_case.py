@@ -10,7 +10,8 @@ from typing import Any
 from ._inputs import Random
 from ._libraries import CHECKED, has_gpu, libraries
 from ._meters import Call, PoolPeak, Timer, event_seconds
-from ._targets import Target
+from ._statement import Statement
+from ._targets import Ratio, Target
 
 Operation = Callable[..., Any]
 
@@ -27,6 +28,7 @@ class Case:
         Draws the plain arrays that all libraries share.
     operation
         Takes a library's namespace and the inputs as its arrays, and returns the result.
+        A `Statement` is timed with no call around it.
     targets
         What safearray must achieve.
     spellings
@@ -40,6 +42,8 @@ class Case:
         Whether the result must carry a fault. If not, it must be clean.
     rtol
         How far the result may be from a peer's, where that is more than a few roundings.
+    initialized
+        Whether the result has values to compare, beside its shape and dtype.
     """
 
     name: str
@@ -52,6 +56,7 @@ class Case:
     in_place: bool = False
     faulty: bool = False
     rtol: float | None = None
+    initialized: bool = True
 
     def make_inputs(self, device: str) -> Sequence[Any]:
         return self.inputs(Random(device))
@@ -60,8 +65,11 @@ class Case:
         calls = {}
         for name, library in libraries(device).items():
             if operation := self.spellings.get(name, self.operation):
-                bound = functools.partial(operation, library.namespace, *map(library.wrap, inputs))
-                calls[name] = Call(bound, allocates_result=not self.in_place)
+                arguments = library.namespace, *map(library.wrap, inputs)
+                loop = operation.own_loop(*arguments) if isinstance(operation, Statement) else None
+                calls[name] = Call(
+                    functools.partial(operation, *arguments), not self.in_place, loop
+                )
         return calls
 
     def bind_with_rivals(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
@@ -75,6 +83,7 @@ class Suite(abc.ABC):
 
     device = "cuda"
     meter: Timer | PoolPeak = Timer(event_seconds)
+    mean_targets: Sequence[Ratio] = ()  # for the geometric mean over the cases
     param_names = ("case",)
 
     @property

@@ -20,60 +20,69 @@ class Call(NamedTuple):
 
     function: Callable[[], Any]
     allocates_result: bool
+    own_loop: Callable[[int], Callable[[], None]] | None = None
+
+    def loop(self, calls: int) -> Callable[[], None]:
+        """What to time for so many calls. Preparing it is no part of their cost."""
+        if self.own_loop:
+            return self.own_loop(calls)
+        function = self.function
+
+        def repeat() -> None:
+            for _ in range(calls):
+                function()
+
+        return repeat
 
 
-def event_seconds(function: Callable[[], Any], calls: int) -> float:
+def event_seconds(call: Call, calls: int) -> float:
     """Device time per call. PyTorch and CuPy both use the default stream."""
+    loop = call.loop(calls)
     start, end = cupy().cuda.Event(), cupy().cuda.Event()
     if calls > 1:
-        function()  # keeps the device busy, so that a short kernel's launch is not timed
+        call.function()  # keeps the device busy, so that a short kernel's launch is not timed
     start.record()
-    for _ in range(calls):
-        function()
+    loop()
     end.record()
     end.synchronize()
     return cupy().cuda.get_elapsed_time(start, end) / 1e3 / calls
 
 
-def wall_seconds(
-    function: Callable[[], Any], calls: int, wait: Callable[[], None] = lambda: None
-) -> float:
+def wall_seconds(call: Call, calls: int, wait: Callable[[], None] = lambda: None) -> float:
+    loop = call.loop(calls)
     wait()
     start = time.perf_counter()
-    for _ in range(calls):
-        function()
+    loop()
     wait()
     return (time.perf_counter() - start) / calls
 
 
-def synchronized_seconds(function: Callable[[], Any], calls: int) -> float:
-    return wall_seconds(function, calls, cupy().cuda.runtime.deviceSynchronize)
+def synchronized_seconds(call: Call, calls: int) -> float:
+    return wall_seconds(call, calls, cupy().cuda.runtime.deviceSynchronize)
 
 
 @dataclass(frozen=True)
 class Timer:
     """Median time per call. Contestants take turns, so that drift falls on all alike."""
 
-    clock: Callable[[Callable[[], Any], int], float]
+    clock: Callable[[Call, int], float]
     calls: int | None = None
+    seconds: float = SECONDS_PER_CASE  # after which only the first MIN_ROUNDS rounds start
     unit: ClassVar[str] = "µs"
 
-    def calls_per_sample(self, function: Callable[[], Any]) -> int:
-        self.clock(function, 1)  # compiles kernels and fills the memory pool
-        return self.calls or math.ceil(SECONDS_PER_SAMPLE / self.clock(function, 1))
+    def calls_per_sample(self, call: Call) -> int:
+        self.clock(call, 1)  # compiles kernels and fills the memory pool
+        return self.calls or math.ceil(SECONDS_PER_SAMPLE / self.clock(call, 1))
 
     def measure(self, contestants: dict[str, Call]) -> dict[str, float]:
-        turns = [
-            (name, call.function, self.calls_per_sample(call.function))
-            for name, call in contestants.items()
-        ]
+        turns = [(name, call, self.calls_per_sample(call)) for name, call in contestants.items()]
         samples: dict[str, list[float]] = {name: [] for name in contestants}
-        deadline = time.perf_counter() + SECONDS_PER_CASE
+        deadline = time.perf_counter() + self.seconds
         for finished in range(MAX_ROUNDS):
             if finished >= MIN_ROUNDS and time.perf_counter() > deadline:
                 break
-            for name, function, calls in turns:
-                samples[name].append(self.clock(function, calls))
+            for name, call, calls in turns:
+                samples[name].append(self.clock(call, calls))
             turns.append(turns.pop(0))
         return {name: statistics.median(times) * 1e6 for name, times in samples.items()}
 

@@ -11,29 +11,33 @@ from ._libraries import CHECKED, PEERS, backend, libraries
 ROUNDINGS = 8
 
 
-def run_once(case: Case, device: str, inputs: Sequence[Any], name: str) -> Any:
-    if case.in_place:
-        inputs = (inputs[0].copy(), *inputs[1:])
-    return case.bind(device, inputs)[name].function()
+def run_once(case: Case, device: str, inputs: Sequence[Any], name: str) -> list[Any]:
+    """The result, and then the plain array that was written, if any."""
+    written = [inputs[0].copy()] if case.in_place else []
+    return [case.bind(device, [*written, *inputs[len(written) :]])[name].function(), *written]
 
 
-def agree(xp: Any, ours: Any, theirs: Any, rtol: float | None) -> bool:
+def agree(case: Case, xp: Any, ours: Any, theirs: Any) -> bool:
     if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
         return False
+    if not case.initialized:
+        return True
     if ours.dtype.kind != "f":
         return bool(xp.array_equal(ours, theirs))
-    rtol = rtol or ROUNDINGS * float(np.finfo(ours.dtype).eps)
+    rtol = case.rtol or ROUNDINGS * float(np.finfo(ours.dtype).eps)
     return bool(xp.allclose(ours, theirs, rtol=rtol, atol=0.0, equal_nan=True))
 
 
 def find_mistake(case: Case, device: str, inputs: Sequence[Any]) -> str | None:
     """What is wrong with safearray's faults or values, if anything."""
-    result = run_once(case, device, inputs, CHECKED)
+    result, *written = run_once(case, device, inputs, CHECKED)
     if bool(result.errors) != case.faulty:
         return "the fault was missed" if case.faulty else f"unexpected fault: {result.errors}"
+    ours = [result.unwrap(), *written]
     peers = [name for name in case.bind(device, inputs) if name in PEERS]
     for name in peers:
-        theirs = libraries(device)[name].unwrap(run_once(case, device, inputs, name))
-        if agree(backend(device), result.unwrap(), theirs, case.rtol):
+        theirs = run_once(case, device, inputs, name)
+        theirs[0] = libraries(device)[name].unwrap(theirs[0])
+        if all(agree(case, backend(device), *pair) for pair in zip(ours, theirs, strict=True)):
             return None
     return f"the result differs from that of {' and '.join(peers)}"

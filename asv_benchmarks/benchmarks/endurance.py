@@ -17,9 +17,9 @@ class Loop(Timer):
     """Mean time per call in one unbroken loop."""
 
     def measure(self, contestants: dict[str, Call]) -> dict[str, float]:
-        self.clock(contestants[CHECKED].function, SIZE)  # compiles the kernel and fills the pools
+        self.clock(contestants[CHECKED], SIZE)  # compiles the kernel and fills the pools
         return {
-            name: self.clock(contestants[name].function, calls) * 1e6
+            name: self.clock(contestants[name], calls) * 1e6
             for name, calls in CALLS.items()
             if name in contestants
         }

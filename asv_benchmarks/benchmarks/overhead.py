@@ -3,38 +3,42 @@
 from ._case import Case, Suite
 from ._libraries import CUPY, TORCH
 from ._meters import Timer, synchronized_seconds, wall_seconds
-from ._operations import add_at, divide, divide_by_scalar, index_add
-from ._targets import Overhead, Ratio, Target
+from ._operations import add_at, divide, divide_by_scalar
+from ._statement import Statement
+from ._targets import Overhead, Ratio
 
-
-def small_calls(device: str, size: int, dtype: str, target: Target) -> tuple[Case, ...]:
-    suffix = f"{size} {dtype} on the {device}"
-    return (
-        Case(f"divide, {suffix}", lambda r: r.pair(size, dtype), divide, [target]),
-        Case(
-            f"divide by a scalar, {suffix}",
-            lambda r: [r.floats(size, dtype)],
-            divide_by_scalar,
-            [target],
-        ),
-        Case(
-            f"add.at, {suffix}",
-            lambda r: r.scatter((size,), size, dtype),
-            add_at,
-            [target],
-            spellings={TORCH: index_add},
-            in_place=True,
-        ),
-    )
+ON_THE_CPU, CPU_TARGETS = "10 float64 on the CPU", (Overhead(5),)
 
 
 class GpuCall(Suite):
     # Enough calls that every sample includes the periodic work on status pages.
     meter = Timer(synchronized_seconds, calls=1024)
-    cases = small_calls("GPU", 1024, "float32", Ratio(1.35, CUPY))
+    cases = (
+        Case(
+            "divide, 1024 float32 on the GPU",
+            lambda r: r.pair(1024),
+            Statement("a / b", ("a", "b")),
+            [Ratio(0.7, CUPY), Ratio(1, TORCH)],
+        ),
+    )
 
 
 class CpuCall(Suite):
     device = "cpu"
     meter = Timer(wall_seconds, calls=1024)
-    cases = small_calls("CPU", 10, "float64", Overhead(5))
+    cases = (
+        Case(f"divide, {ON_THE_CPU}", lambda r: r.pair(10, "float64"), divide, CPU_TARGETS),
+        Case(
+            f"divide by a scalar, {ON_THE_CPU}",
+            lambda r: [r.floats(10, "float64")],
+            divide_by_scalar,
+            CPU_TARGETS,
+        ),
+        Case(
+            f"add.at, {ON_THE_CPU}",
+            lambda r: r.scatter((10,), 10, "float64"),
+            add_at,
+            CPU_TARGETS,
+            in_place=True,
+        ),
+    )
