@@ -8,6 +8,9 @@ This module is also an array API namespace, and has NumPy's names.
 import importlib as _importlib
 import typing as _typing
 
+from safearray import _loader  # noqa: F401  (first, since it decides how the rest is imported)
+
+# isort: split
 from safearray import fft, linalg, special
 from safearray._array import SafeArray
 from safearray._core.devices import default_device

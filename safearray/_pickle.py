@@ -7,8 +7,9 @@ import copyreg
 import pickle
 from typing import Any
 
-from safearray._core.devices import CPU, backend_named
-from safearray._core.tracked import Tracked, wrap
+from safearray._core.devices import backend_named
+from safearray._core.export import values_of
+from safearray._core.storage import Tracked, wrap
 from safearray._status.errors import Errors, collect
 from safearray._status.fault import Fault, Kind
 from safearray._status.history import CLEAN, History
@@ -34,10 +35,10 @@ def load(version: int, *contents: Any) -> Any:
 
 def reduce_array(x: Tracked) -> tuple[Any, ...]:
     state = {
-        "data": x._backend.to_host(x._data),
-        "device": "cpu" if x._backend is CPU else "cuda",  # another process numbers GPUs its way
+        "data": values_of(x),
+        "device": "cpu" if x._backend.on_host else "cuda",  # another process numbers GPUs its way
         "scalar": x._scalar,
-        "errors": _errors_state(x._register.history.read()),
+        "errors": _errors_state(x._storage.history.read()),
     }
     return load, (VERSION, "array", state)
 

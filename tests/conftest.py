@@ -46,8 +46,8 @@ def emulated_gpus():
         give_up(f"the emulated GPU needs {COMPILER}")
     with pytest.MonkeyPatch.context() as patch:
         # Like CuPy's, the stand-in's frames are never the user's line.
-        packages = (*callsite._INTERNAL_PACKAGES, emulation.__name__)
-        patch.setattr(callsite, "_INTERNAL_PACKAGES", packages)
+        packages = (*callsite.INTERNAL_PACKAGES, emulation.__name__)
+        patch.setattr(callsite, "INTERNAL_PACKAGES", packages)
         yield devices.Gpus(emulation.load_platform)
 
 

@@ -28,10 +28,18 @@ BORROWED_MODULES = "polynomial", "testing"
 RESULTS = sa.Errors, sa.Fault, sa.Kind, sa.Summary
 # What dataclasses add for their own use, some of it in newer Pythons only.
 MACHINERY = {"__delattr__", "__getstate__", "__replace__", "__setattr__", "__setstate__"}
+# What Python adds to a class for its instances' memory, and Cython to go with `__setitem__`.
+LAYOUT = {"__delitem__", "__dict__", "__weakref__"}
 
 
 def is_ours(obj):
     return str(getattr(obj, "__module__", "")).partition(".")[0] == "safearray"
+
+
+def is_code(value):
+    """Whether it is a function, compiled or not. An operator's slot is one too."""
+    kinds = "function", "cython_function_or_method", "wrapper_descriptor", "method_descriptor"
+    return type(value).__name__ in kinds
 
 
 def parameters(function, is_method=False):
@@ -44,12 +52,12 @@ def parameters(function, is_method=False):
 
 
 def described(value):
-    if inspect.isfunction(value) or inspect.ismethod(value):
+    if is_code(value) or inspect.ismethod(value):
         return parameters(value)
     if not inspect.isclass(value) or not is_ours(value) or value in RESULTS or value is sa.ndarray:
         return ""
     base = f" is a {value.__base__.__name__}" if issubclass(value, Exception) else ""
-    return (parameters(value.__init__, is_method=True) if is_ours(value.__init__) else "") + base
+    return (parameters(value) if is_ours(value.__init__) or value is sa.SafeArray else "") + base
 
 
 def module_lines(name):
@@ -77,11 +85,11 @@ def member_lines(label, instance):
         members.update(vars(owner))
     lines = []
     for name, value in sorted(members.items()):
-        is_function = inspect.isfunction(value)
+        is_function = is_code(value)
         if not name.startswith("_"):
             lines.append(f"{label}.{name}{parameters(value, True) if is_function else ''}")
-        elif name.endswith("_") and (is_function or isinstance(value, property)):
-            is_protocol = name not in {"__init__", "__wrapped__", *MACHINERY}
+        elif name.endswith("_") and (is_function or inspect.isdatadescriptor(value)):
+            is_protocol = name not in {"__init__", "__wrapped__", *MACHINERY, *LAYOUT}
             lines += [f"{label}.{name}"] * is_protocol
     return lines
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from types import GenericAlias, ModuleType
@@ -9,29 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from safearray._array.attributes import Attributes
-from safearray._array.conversions import Conversions
-from safearray._array.methods import Methods
-from safearray._array.operators import Operators
-from safearray._array.protocols import DIRECT_ROUTES, ROUTED_TYPES, apply_ufunc
-from safearray._core import casts, creation, dlpack, export, indexing
+from safearray._array.protocols import Protocols
+from safearray._core import casts, creation, dlpack, export
 from safearray._core.devices import backend_named
-from safearray._core.operands import is_foreign, is_foreign_type
-from safearray._core.tracked import Tracked
+from safearray._core.storage import addressable, give_results_as
 from safearray._interop.cupy_hooks import CupyHooks
 from safearray._interop.cupy_kernels import call_kernel
-from safearray._interop.dask.contact import decline
 from safearray._interop.dask.protocols import DaskProtocols
+from safearray._native import acyclic, python_methods
 from safearray._pickle import reduce_array
-from safearray._routines.creation.like import TAKE_LIKE
-from safearray._routines.registry import FUNCTIONS, run
 from safearray._status.errors import Errors
 from safearray._status.reactions import noticed
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+# Compiled, `__init__` has none that `inspect` could read.
+_SIGNATURE = inspect.signature(lambda data: None)
 
 
-class SafeArray(Attributes, Conversions, CupyHooks, DaskProtocols, Methods, Operators):
+@acyclic
+@python_methods
+class SafeArray(Protocols, CupyHooks, DaskProtocols):
     """A NumPy or CuPy array that remembers the faults in the computation behind it.
 
     Parameters
@@ -44,20 +42,21 @@ class SafeArray(Attributes, Conversions, CupyHooks, DaskProtocols, Methods, Oper
     __slots__ = ()
     __array_priority__ = 1000  # above CuPy's, so that its operators give ours a turn
 
+    __signature__ = _SIGNATURE
+
     def __init__(self, data: Any) -> None:
         x = creation.asarray(data)
-        self._data, self._backend, self._register = x._data, x._backend, x._register
-        self._scalar = False
+        self._view, self._storage, self._scalar = addressable(x), x._storage, False
 
     @property
     def errors(self) -> Errors:
         """The faults behind this array. On a GPU, reading them waits for the work so far."""
-        errors: Errors = noticed(self._register.history.read())
+        errors: Errors = noticed(self._storage.history.read())
         return errors
 
     def clear_errors(self) -> None:
         """Empty the register, which views share. Earlier results keep their own history."""
-        self._register.clear()
+        self._storage.clear()
 
     def unwrap(self) -> Any:
         """The backing NumPy or CuPy array, with no copy, wait or warning."""
@@ -75,12 +74,6 @@ class SafeArray(Attributes, Conversions, CupyHooks, DaskProtocols, Methods, Oper
         moved: SafeArray = creation.move(self, backend_named(device))
         return moved
 
-    __getitem__ = indexing.getitem
-    __setitem__ = indexing.setitem
-
-    def __len__(self) -> int:
-        return len(self._data)
-
     def __iter__(self) -> Iterator[SafeArray]:
         return (self[position] for position in range(len(self)))
 
@@ -96,22 +89,6 @@ class SafeArray(Attributes, Conversions, CupyHooks, DaskProtocols, Methods, Oper
     def __reduce__(self) -> tuple[Any, ...]:
         return reduce_array(self)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        route = None if options else DIRECT_ROUTES.get((ufunc, method, len(inputs)))
-        if route and inputs[0] is self:
-            return route(*inputs)
-        if ufunc.signature and ufunc in FUNCTIONS:  # matmul and its kin, which have no methods
-            foreign = any(map(is_foreign, (*inputs, *options.get("out", ()))))
-            return decline(ufunc, inputs, options) if foreign else run(ufunc, *inputs, **options)
-        return apply_ufunc(ufunc, method, inputs, options)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if any(map(is_foreign_type, types)):
-            return decline(function, args, kwargs)
-        if function in TAKE_LIKE:
-            return run(function, *args, **kwargs, like=self)
-        return run(function, *args, **kwargs)
-
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *_API_VERSIONS):
             raise ValueError(f"api_version must be one of {_API_VERSIONS}, got {api_version!r}")
@@ -122,9 +99,9 @@ class SafeArray(Attributes, Conversions, CupyHooks, DaskProtocols, Methods, Oper
         /,
         *,
         stream: Any = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: Any = None,
     ) -> Any:
         return dlpack.capsule(self, stream, max_version, dl_device, copy)
 
@@ -140,15 +117,15 @@ class SafeArray(Attributes, Conversions, CupyHooks, DaskProtocols, Methods, Oper
     def _run_cupy_kernel(self, kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return call_kernel(kernel, *args, **kwargs)
 
+    @classmethod
     def __class_getitem__(cls, parameters: Any) -> GenericAlias:
         return GenericAlias(cls, parameters)
 
     def __str__(self) -> str:
-        return str(self._backend.to_host(self._data))
+        return str(export.values_of(self))
 
     def __repr__(self) -> str:
         return export.describe(self)
 
 
-Tracked._concrete = SafeArray
-ROUTED_TYPES.add(SafeArray)
+give_results_as(SafeArray)

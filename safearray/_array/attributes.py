@@ -5,45 +5,64 @@ from typing import Any
 import numpy as np
 
 from safearray._array.flat import Flat
-from safearray._core import devices, indexing, views
-from safearray._core.tracked import Tracked, view_of
+from safearray._core.devices import is_device_array
+from safearray._core.indexing import setitem
+from safearray._core.storage import Tracked, view_of
+from safearray._core.views import transpose
 from safearray._ir.dtypes import is_supported
+from safearray._native import acyclic, python_methods
 from safearray._routines.registry import run
 
 
+def _is_array(obj: object) -> bool:
+    return isinstance(obj, np.ndarray) or is_device_array(obj)
+
+
+@acyclic
+@python_methods
 class Attributes(Tracked):
     __slots__ = ()
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self._data.dtype
+        dtype: np.dtype[Any] = self._view.dtype
         return dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
-        shape: tuple[int, ...] = self._data.shape
+        shape: tuple[int, ...] = self._view.shape
         return shape
 
     @property
     def strides(self) -> tuple[int, ...]:
-        strides: tuple[int, ...] = self._data.strides
+        strides: tuple[int, ...] = self._view.strides
         return strides
 
     @property
     def ndim(self) -> int:
-        return int(self._data.ndim)
+        ndim: int = self._view.ndim
+        return ndim
 
     @property
     def size(self) -> int:
-        return int(self._data.size)
+        size: int = self._view.size
+        return size
 
     @property
     def itemsize(self) -> int:
-        return int(self._data.itemsize)
+        itemsize: int = self._view.itemsize
+        return itemsize
 
     @property
     def nbytes(self) -> int:
-        return int(self._data.nbytes)
+        nbytes: int = self._view.size * self._view.itemsize
+        return nbytes
+
+    def __len__(self) -> int:
+        shape: tuple[int, ...] = self._view.shape
+        if not shape:
+            raise TypeError("len() of unsized object")
+        return shape[0]
 
     @property
     def flags(self) -> Any:
@@ -53,19 +72,21 @@ class Attributes(Tracked):
     @property
     def base(self) -> Any:
         """What owns the memory, or None if this array does. An array shares this one's register."""
-        base = self._data.base
-        is_array = isinstance(base, np.ndarray) or devices.is_device_array(base)
-        return view_of(self, base) if is_array and is_supported(base.dtype) else base
+        own, whole = self._data, self._backend.expose(self._storage.memory)
+        base = whole.base
+        if own is not whole and not _is_array(base):
+            base = whole
+        return view_of(self, base) if _is_array(base) and is_supported(base.dtype) else base
 
     @property
     def T(self) -> Any:
-        return views.transpose(self)
+        return transpose(self)
 
     @property
     def mT(self) -> Any:
         if self.ndim < 2:
             raise ValueError("matrix transpose with ndim < 2 is undefined")
-        return views.rearranged(self, lambda data: data.swapaxes(-1, -2))
+        return transpose(self, (*range(self.ndim - 2), -1, -2))
 
     @property
     def real(self) -> Any:
@@ -73,7 +94,7 @@ class Attributes(Tracked):
 
     @real.setter
     def real(self, value: Any) -> None:
-        indexing.setitem(self.real, ..., value)
+        setitem(self.real, ..., value)
 
     @property
     def imag(self) -> Any:
@@ -83,7 +104,7 @@ class Attributes(Tracked):
     def imag(self, value: Any) -> None:
         if self.dtype.kind != "c":
             raise TypeError("array does not have imaginary part to set")
-        indexing.setitem(self.imag, ..., value)
+        setitem(self.imag, ..., value)
 
     @property
     def flat(self) -> Flat:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from safearray._core.bind import is_scalar
 from safearray._core.casts import copy_of
 from safearray._core.creation import asarray
 from safearray._core.indexing import getitem, setitem
-from safearray._core.operands import is_scalar
 from safearray._core.views import reshape
 from safearray._status.reactions import as_one_operation
 
@@ -37,7 +37,7 @@ class Flat:
         if _is_position(key):
             return getitem(self.base, self._coordinates(key))
         selected = getitem(reshape(self.base, -1), key)
-        return copy_of(selected) if selected._register is self.base._register else selected
+        return copy_of(selected) if selected._storage is self.base._storage else selected
 
     def __setitem__(self, key: Any, value: Any) -> None:
         as_one_operation(self._assign, key, value)
@@ -54,7 +54,7 @@ class Flat:
                 return None
             value = np.resize(value, getitem(flat, key).shape) if value.size > 1 else value.flat[0]
         setitem(flat, key, value)
-        if flat._register is not base._register:
+        if flat._storage is not base._storage:
             setitem(base, ..., reshape(flat, base.shape))
         return None
 

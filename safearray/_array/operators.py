@@ -1,119 +1,223 @@
 """Python's operators, each of which is a ufunc call."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from safearray._core import direct
-from safearray._core.operands import is_foreign
-from safearray._core.routes import call
-from safearray._core.tracked import Tracked
-from safearray._core.ufuncs import call_with_options
-from safearray._ir.powers import operator_shortcut
-from safearray._ir.table import OPS
+from safearray._array.methods import Methods
+from safearray._backends.views import dtype_of
+from safearray._core.bind import is_foreign
+from safearray._core.calls import execute, writing_to
+from safearray._core.indexing import getitem, setitem
+from safearray._core.storage import Tracked, tracked
+from safearray._ir.powers import POWER, operator_shortcut
+from safearray._ir.table import OPS, Op
+from safearray._native import acyclic, python_methods
 
-Binary = Callable[[Any, Any], Any]
+_ADD, _SUBTRACT, _MULTIPLY = OPS[np.add], OPS[np.subtract], OPS[np.multiply]
+_DIVIDE, _FLOOR_DIVIDE = OPS[np.divide], OPS[np.floor_divide]
+_REMAINDER, _DIVMOD = OPS[np.remainder], OPS[np.divmod]
+_AND, _OR, _XOR = OPS[np.bitwise_and], OPS[np.bitwise_or], OPS[np.bitwise_xor]
+_LEFT_SHIFT, _RIGHT_SHIFT = OPS[np.left_shift], OPS[np.right_shift]
+_EQUAL, _NOT_EQUAL = OPS[np.equal], OPS[np.not_equal]
+_LESS, _LESS_EQUAL = OPS[np.less], OPS[np.less_equal]
+_GREATER, _GREATER_EQUAL = OPS[np.greater], OPS[np.greater_equal]
+_NEGATIVE, _POSITIVE = OPS[np.negative], OPS[np.positive]
+_ABSOLUTE, _INVERT = OPS[np.absolute], OPS[np.invert]
 
-_FAMILIAR = (Tracked, float, int)
 
-
-def _defer(ufunc: np.ufunc, *operands: Any, **options: Any) -> Any:
+def _defer(ufunc: Any, *operands: Any, **options: Any) -> Any:
     """Let NumPy find the other library's implementation, unless that opts out of ufuncs."""
     if any(getattr(x, "__array_ufunc__", True) is None for x in operands):
         return NotImplemented
     return ufunc(*operands, **options)
 
 
-def _unary(ufunc: np.ufunc) -> Callable[[Any], Any]:
-    op = OPS[ufunc]
-    return direct.unary(op, lambda self: call(op, (self,)))
+def _binary(op: Op, left: Any, right: Any) -> Any:
+    if is_foreign(left) or is_foreign(right):
+        return _defer(op.function, left, right)
+    return execute(op, [left, right], None)
 
 
-def _forward(ufunc: np.ufunc) -> Binary:
-    op = OPS[ufunc]
-
-    def operator(self: Tracked, other: Any) -> Any:
-        if not isinstance(other, _FAMILIAR) and is_foreign(other):
-            return _defer(ufunc, self, other)
-        return call(op, (self, other))
-
-    return direct.binary(op, operator)
+def _in_place(op: Op, x: Tracked, other: Any) -> Any:
+    if x._scalar:  # rebinds, as a NumPy scalar does
+        return _binary(op, x, other)
+    if is_foreign(other):
+        return _defer(op.function, x, other, out=(x,))
+    return execute(op, [x, other], writing_to((x,)))
 
 
-def _reflected(ufunc: np.ufunc) -> Binary:
-    op = OPS[ufunc]
-
-    def operator(self: Tracked, other: Any) -> Any:
-        if not isinstance(other, _FAMILIAR) and is_foreign(other):
-            return _defer(ufunc, other, self)
-        return call(op, (other, self))
-
-    return operator
-
-
-def _in_place(ufunc: np.ufunc) -> Binary:
-    op, forward = OPS[ufunc], _forward(ufunc)
-
-    def operator(self: Tracked, other: Any) -> Any:
-        if self._scalar:  # rebinds, as a NumPy scalar does
-            return forward(self, other)
-        if not isinstance(other, _FAMILIAR) and is_foreign(other):
-            return _defer(ufunc, self, other, out=(self,))
-        return call_with_options(op, (self, other), out=(self,))
-
-    return direct.binary(op, operator, in_place=True)
-
-
-def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
-    return _forward(ufunc), _reflected(ufunc), _in_place(ufunc)
-
-
-def _equality(ufunc: np.ufunc) -> Binary:
+def _equality(op: Op, x: Tracked, other: Any) -> Any:
     """Arrays get compared with anything, as in ``x in [None, "auto"]``."""
-    forward = _forward(ufunc)
-
-    def operator(self: Tracked, other: Any) -> Any:
-        numeric = isinstance(other, int | float | complex | list | tuple | range)
-        return forward(self, other) if numeric or hasattr(other, "__array__") else NotImplemented
-
-    return operator
+    numeric = tracked(other) is not None or isinstance(
+        other, (int, float, complex, list, tuple, range)
+    )
+    return _binary(op, x, other) if numeric or hasattr(other, "__array__") else NotImplemented
 
 
-_power, _reflected_power, _power_in_place = _arithmetic(np.power)
-
-
-class Operators(Tracked):
+@acyclic
+@python_methods
+class Operators(Methods):
     __slots__ = ()
 
-    __add__, __radd__, __iadd__ = _arithmetic(np.add)
-    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
-    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
-    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
-    __divmod__, __rdivmod__ = _forward(np.divmod), _reflected(np.divmod)
-    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
-    __lt__, __le__ = _forward(np.less), _forward(np.less_equal)
-    __gt__, __ge__ = _forward(np.greater), _forward(np.greater_equal)
-    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
-    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
-    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
-    __lshift__, __rlshift__, __ilshift__ = _arithmetic(np.left_shift)
-    __rshift__, __rrshift__, __irshift__ = _arithmetic(np.right_shift)
-    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
-    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
-    __rpow__ = _reflected_power
+    def __getitem__(self, key: Any) -> Any:
+        return getitem(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        setitem(self, key, value)
+
+    def __add__(self, other: Any) -> Any:
+        return _binary(_ADD, self, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return _binary(_ADD, other, self)
+
+    def __iadd__(self, other: Any) -> Any:
+        return _in_place(_ADD, self, other)
+
+    def __sub__(self, other: Any) -> Any:
+        return _binary(_SUBTRACT, self, other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return _binary(_SUBTRACT, other, self)
+
+    def __isub__(self, other: Any) -> Any:
+        return _in_place(_SUBTRACT, self, other)
+
+    def __mul__(self, other: Any) -> Any:
+        return _binary(_MULTIPLY, self, other)
+
+    def __rmul__(self, other: Any) -> Any:
+        return _binary(_MULTIPLY, other, self)
+
+    def __imul__(self, other: Any) -> Any:
+        return _in_place(_MULTIPLY, self, other)
+
+    def __truediv__(self, other: Any) -> Any:
+        return _binary(_DIVIDE, self, other)
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return _binary(_DIVIDE, other, self)
+
+    def __itruediv__(self, other: Any) -> Any:
+        return _in_place(_DIVIDE, self, other)
+
+    def __floordiv__(self, other: Any) -> Any:
+        return _binary(_FLOOR_DIVIDE, self, other)
+
+    def __rfloordiv__(self, other: Any) -> Any:
+        return _binary(_FLOOR_DIVIDE, other, self)
+
+    def __ifloordiv__(self, other: Any) -> Any:
+        return _in_place(_FLOOR_DIVIDE, self, other)
+
+    def __mod__(self, other: Any) -> Any:
+        return _binary(_REMAINDER, self, other)
+
+    def __rmod__(self, other: Any) -> Any:
+        return _binary(_REMAINDER, other, self)
+
+    def __imod__(self, other: Any) -> Any:
+        return _in_place(_REMAINDER, self, other)
+
+    def __divmod__(self, other: Any) -> Any:
+        return _binary(_DIVMOD, self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return _binary(_DIVMOD, other, self)
+
+    def __and__(self, other: Any) -> Any:
+        return _binary(_AND, self, other)
+
+    def __rand__(self, other: Any) -> Any:
+        return _binary(_AND, other, self)
+
+    def __iand__(self, other: Any) -> Any:
+        return _in_place(_AND, self, other)
+
+    def __or__(self, other: Any) -> Any:
+        return _binary(_OR, self, other)
+
+    def __ror__(self, other: Any) -> Any:
+        return _binary(_OR, other, self)
+
+    def __ior__(self, other: Any) -> Any:
+        return _in_place(_OR, self, other)
+
+    def __xor__(self, other: Any) -> Any:
+        return _binary(_XOR, self, other)
+
+    def __rxor__(self, other: Any) -> Any:
+        return _binary(_XOR, other, self)
+
+    def __ixor__(self, other: Any) -> Any:
+        return _in_place(_XOR, self, other)
+
+    def __lshift__(self, other: Any) -> Any:
+        return _binary(_LEFT_SHIFT, self, other)
+
+    def __rlshift__(self, other: Any) -> Any:
+        return _binary(_LEFT_SHIFT, other, self)
+
+    def __ilshift__(self, other: Any) -> Any:
+        return _in_place(_LEFT_SHIFT, self, other)
+
+    def __rshift__(self, other: Any) -> Any:
+        return _binary(_RIGHT_SHIFT, self, other)
+
+    def __rrshift__(self, other: Any) -> Any:
+        return _binary(_RIGHT_SHIFT, other, self)
+
+    def __irshift__(self, other: Any) -> Any:
+        return _in_place(_RIGHT_SHIFT, self, other)
+
+    def __hash__(self) -> int:
+        if not self._scalar:
+            raise TypeError("unhashable type: 'SafeArray'")
+        return hash(self.item())
+
+    def __eq__(self, other: Any) -> Any:
+        return _equality(_EQUAL, self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        return _equality(_NOT_EQUAL, self, other)
+
+    def __lt__(self, other: Any) -> Any:
+        return _binary(_LESS, self, other)
+
+    def __le__(self, other: Any) -> Any:
+        return _binary(_LESS_EQUAL, self, other)
+
+    def __gt__(self, other: Any) -> Any:
+        return _binary(_GREATER, self, other)
+
+    def __ge__(self, other: Any) -> Any:
+        return _binary(_GREATER_EQUAL, self, other)
+
+    def __neg__(self) -> Any:
+        return execute(_NEGATIVE, [self], None)
+
+    def __pos__(self) -> Any:
+        return execute(_POSITIVE, [self], None)
+
+    def __abs__(self) -> Any:
+        return execute(_ABSOLUTE, [self], None)
+
+    def __invert__(self) -> Any:
+        return execute(_INVERT, [self], None)
 
     def __pow__(self, exponent: Any) -> Any:
-        if shortcut := operator_shortcut(self._data.dtype, exponent):
-            return call(shortcut, (self,))
-        return _power(self, exponent)
+        if shortcut := operator_shortcut(dtype_of(self._view), exponent):
+            return execute(shortcut, [self], None)
+        return _binary(POWER, self, exponent)
+
+    def __rpow__(self, base: Any) -> Any:
+        return _binary(POWER, base, self)
 
     def __ipow__(self, exponent: Any) -> Any:
-        if not self._scalar and (shortcut := operator_shortcut(self._data.dtype, exponent)):
-            return call_with_options(shortcut, (self,), out=(self,))
-        return _power_in_place(self, exponent)
+        if not self._scalar and (shortcut := operator_shortcut(dtype_of(self._view), exponent)):
+            return execute(shortcut, [self], writing_to((self,)))
+        return _in_place(POWER, self, exponent)
 
     def __matmul__(self, other: Any) -> Any:
         return _defer(np.matmul, self, other)

@@ -1,23 +1,25 @@
-"""Routes NumPy's `__array_ufunc__` calls."""
+"""Takes the calls that NumPy hands over by `__array_ufunc__` and `__array_function__`."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from safearray._core import direct, reductions, routes
+from safearray._array.operators import Operators
+from safearray._core import reductions
+from safearray._core.bind import any_foreign, is_foreign_type, unwrap
+from safearray._core.calls import call_with_options, execute, writing_to
 from safearray._core.creation import SEQUENCES, adopt, from_literal
-from safearray._core.foreign import foreign_op, run_foreign
+from safearray._core.foreign import ForeignPlan, foreign_op
 from safearray._core.indexing import at
-from safearray._core.operands import is_foreign, unwrap
-from safearray._core.ufuncs import call, call_with_options
 from safearray._interop.dask.contact import decline
 from safearray._ir.table import OPS
-from safearray._status.origin import recorded_as
-from safearray._status.reactions import as_one_operation
+from safearray._native import acyclic, python_methods
+from safearray._routines.creation.like import TAKE_LIKE
+from safearray._routines.registry import FUNCTIONS, apply
+from safearray._status.policy import recorded_as
+from safearray._status.reactions import as_one_operation, run_as_one
 
-# The class of arrays joins these once it is defined.
-ROUTED_TYPES: set[type] = set(routes.SCALAR_TYPES)
+_OPS: dict[Any, Any] = OPS
 _METHODS: dict[str, Any] = {
     "at": at,
     "reduce": reductions.reduce,
@@ -26,60 +28,59 @@ _METHODS: dict[str, Any] = {
 }
 
 
-def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
-    op = OPS.get(ufunc)
-    is_plain_call = method == "__call__" and not options
-    if op is not None and is_plain_call and ROUTED_TYPES.issuperset(map(type, inputs)):
-        return routes.call(op, inputs)
-    operands = inputs[::2] if method in ("at", "reduceat") else inputs
-    for x in (*operands, *options["out"]) if "out" in options else operands:
-        if is_foreign(x):
-            return decline(getattr(ufunc, method), inputs, options)
-    if method == "__call__" and op is not None:
-        return call_with_options(op, inputs, **options) if options else call(op, inputs)
+@acyclic
+@python_methods
+class Protocols(Operators):
+    __slots__ = ()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return apply_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        for kind in types:
+            if is_foreign_type(kind):
+                return decline(function, args, kwargs)
+        if function in TAKE_LIKE:
+            kwargs = {**kwargs, "like": self}
+        return apply(function, tuple(args), kwargs)
+
+
+def apply_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    is_call: bool = method == "__call__"
+    operands = inputs[::2] if not is_call and method in ("at", "reduceat") else inputs
+    if any_foreign(operands) or (options and any_foreign(tuple(options.get("out", ())))):
+        return decline(ufunc if is_call else getattr(ufunc, method), inputs, options)
+    op = _OPS.get(ufunc)
+    if is_call and op is not None:
+        if len(options) == 1 and type(options.get("out")) is tuple:
+            return execute(op, list(inputs), writing_to(options["out"]))
+        if options:
+            return call_with_options(op, inputs, **options)
+        return execute(op, list(inputs), None)
+    if ufunc.signature and ufunc in FUNCTIONS:  # matmul and its kin, which have no methods
+        return apply(ufunc, inputs, options)
     if method == "outer":
         return as_one_operation(_outer, ufunc, inputs, options)
     if op is not None:
-        return as_one_operation(_METHODS[method], op, *inputs, **options)
-    if method == "__call__" and ufunc.signature is None:
+        return run_as_one(_METHODS[method], (op, *inputs), options)
+    if is_call and ufunc.signature is None:
         op = foreign_op(ufunc)
-        return as_one_operation(call_with_options, op, inputs, engine=run_foreign, **options)
+        return as_one_operation(call_with_options, op, inputs, planner=ForeignPlan, **options)
     raise TypeError(
         f"safearray cannot check {ufunc.__name__}.{method}: of a ufunc that is not NumPy's, only "
         "elementwise calls and outer are supported; pass x.unwrap() to run it unchecked"
     )
 
 
-def _direct_route(route: Any, ufunc: Any, method: str) -> Callable[..., Any]:
-    def general(*inputs: Any) -> Any:
-        return apply_ufunc(ufunc, method, inputs, {})
-
-    function: Callable[..., Any] = route(OPS[ufunc], general)
-    return function
-
-
-# By ufunc, method and number of inputs, for calls with a SafeArray first and no keywords.
-DIRECT_ROUTES = {
-    (ufunc, method, inputs): _direct_route(route, ufunc, method)
-    for route, method, nin, inputs in (
-        (direct.unary, "__call__", 1, 1),
-        (direct.binary, "__call__", 2, 2),
-        (direct.at, "at", 2, 3),
-    )
-    for ufunc in OPS
-    if isinstance(ufunc, np.ufunc) and (ufunc.nin, ufunc.nout) == (nin, 1)
-}
-
-
-def _outer(ufunc: np.ufunc, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+def _outer(ufunc: Any, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     with recorded_as(f"{ufunc.__name__}.outer"):
         return apply_ufunc(ufunc, "__call__", _crossed(inputs), options)
 
 
-def _crossed(inputs: Sequence[Any]) -> tuple[Any, Any]:
+def _crossed(inputs: tuple[Any, ...]) -> tuple[Any, Any]:
     """The operands of `outer`, shaped to broadcast. Here a Python scalar does not adapt."""
     backend = unwrap([x for x in inputs if not isinstance(x, SEQUENCES)])[0]
-    a, b = (
+    a, b = [
         from_literal(x, None, backend) if isinstance(x, SEQUENCES) else adopt(x) for x in inputs
-    )
+    ]
     return a[(..., *[None] * b.ndim)] if a.ndim else a, b

@@ -1,1 +1,1 @@
-"""Unwraps operands, picks the backend and commits its findings to registers."""
+"""The one path of every call: bind its arguments, find its plan, run that, commit its history."""

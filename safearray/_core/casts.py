@@ -5,29 +5,46 @@ from typing import Any
 
 import numpy as np
 
-from safearray._core.devices import CPU, Backend
-from safearray._core.tracked import Tracked, deliver, warn
-from safearray._ir.dtypes import DType, Raw, is_inexact, limits, native, require_supported
+from safearray._backends.protocol import Backend
+from safearray._backends.views import dtype_of
+from safearray._core.commit import result_of, warn
+from safearray._core.devices import CPU
+from safearray._core.plans import NO_PARTS, Conversion, Lowered
+from safearray._core.storage import Tracked
+from safearray._ir.dtypes import DType, Raw, View, is_inexact, require_supported
 from safearray._ir.lowering import lower_cast
 from safearray._ir.program import Program
-from safearray._status.history import CLEAN, History
+from safearray._ir.table import CAST
+from safearray._native import unchecked
+from safearray._status.history import CLEAN, History, merge
+
+_OF_DTYPES = type(np.dtype)
+_supported: dict[Any, DType] = {}  # by the type, name or dtype that stands for each
 
 
 def as_dtype(dtype: Any) -> DType:
-    resolved: DType = np.dtype(dtype)
-    require_supported(resolved)
-    return resolved
+    is_name: bool = dtype is None or type(dtype) is type or type(dtype) is str
+    is_dtype: bool = type(type(dtype)) is _OF_DTYPES
+    resolved = _supported.get(dtype) if is_dtype or is_name else None
+    if resolved is None:
+        resolved = np.dtype(dtype)
+        require_supported(resolved)
+        if is_dtype or is_name:
+            _supported[dtype] = resolved
+    return dtype if is_dtype else resolved
 
 
-def as_order(order: Any, *arrays: Raw) -> str:
-    """NumPy's `order` argument as "C", "F" or "K"."""
+def as_order(order: Any, arrays: Any) -> str:
+    """NumPy's `order` argument as "C", "F" or "K", for a result that is made from some arrays."""
     if order is None or order == "K":
         return "K"
+    if order == "C":
+        return "C"
     if not isinstance(order, str):
         raise TypeError(f"order must be str, not {type(order).__name__}")
     if order.upper() == "A":
-        fortran = all(a.flags.f_contiguous for a in arrays)
-        return "F" if fortran and not all(a.flags.c_contiguous for a in arrays) else "C"
+        fortran = False not in [a.flags.f_contiguous for a in arrays]
+        return "F" if fortran and False in [a.flags.c_contiguous for a in arrays] else "C"
     if order.upper() not in ("C", "F", "K"):
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
     return order.upper()
@@ -39,62 +56,85 @@ def warn_of_lost_parts(program: Program) -> None:
         warn(message, np.exceptions.ComplexWarning)
 
 
+def lowered_cast(source: DType, target: DType) -> Lowered:
+    """It warns, as the cast that it is asked for should."""
+    key = NO_PARTS.then(source).then(CAST).then(target)
+    if key.plan is None:
+        key.plan = Lowered(lower_cast(source, target), ())
+    lowered = unchecked(Lowered, key.plan)
+    if lowered.discards_imaginary:
+        warn_of_lost_parts(lowered.program)
+    return lowered
+
+
 def cast(backend: Backend, data: Raw, dtype: DType, order: str = "K") -> tuple[Raw, History]:
-    """A copy in `dtype`, in native byte order."""
-    program = lower_cast(data.dtype, dtype)
-    warn_of_lost_parts(program)
-    (result,), history = backend.elementwise(program, [data], order=order)
+    """A copy of one of NumPy's or CuPy's arrays in `dtype`, in native byte order."""
+    (result,), history = backend.elementwise(
+        lowered_cast(data.dtype, dtype).program, [data], None, None, order
+    )
     return result, history
 
 
 def astype(
-    x: Tracked, dtype: Any, order: Any = "K", casting: Any = "unsafe", copy: bool | None = True
+    x: Tracked, dtype: Any, order: Any = "K", casting: Any = "unsafe", copy: Any = True
 ) -> Any:
-    data, dtype, order = x._data, as_dtype(dtype), as_order(order, x._data)
-    if casting != "unsafe" and not np.can_cast(data.dtype, dtype, casting):
+    view, backend = x._view, x._storage.backend
+    source, target, layout = dtype_of(view), as_dtype(dtype), as_order(order, (view,))
+    if casting != "unsafe" and not np.can_cast(source, target, casting):
         raise TypeError(
-            f"Cannot cast array data from {data.dtype!r} to {dtype!r} according to the rule "
+            f"Cannot cast array data from {source!r} to {target!r} according to the rule "
             f"{casting!r}"
         )
-    if not copy and dtype == data.dtype and is_laid_out(data, order):
+    if not copy and target == source and is_laid_out(view, layout):
         return x
-    result, own = cast(x._backend, data, dtype, order)
-    if dtype != native(dtype) and x._backend is CPU:
-        result = result.astype(dtype)
-    converted = deliver(result, x._backend, x._register.history, own)
+    made = lowered_cast(source, target).on(backend).run([view], None, None, layout)
+    if backend.on_host and dtype_of(made.result) is not target and not target.isnative:
+        made.result = np.asarray(made.result, target)
+    converted = result_of(made.result, backend, x._storage.history, made.history)
     converted._scalar = x._scalar
     return converted
 
 
-def is_laid_out(data: Raw, order: str) -> bool:
+def is_laid_out(view: View, order: str) -> bool:
     return order == "K" or bool(
-        data.flags.c_contiguous if order == "C" else data.flags.f_contiguous
+        view.flags.c_contiguous if order == "C" else view.flags.f_contiguous
     )
 
 
 def copy_of(x: Tracked, order: Any = "K") -> Any:
-    return astype(x, x._data.dtype, order)
+    return astype(x, dtype_of(x._view), order)
+
+
+def convert_scalars(lowered: Lowered, operands: list[Any]) -> History:
+    """Give the scalars among the operands, in place, the loop's dtypes."""
+    history: History = CLEAN
+    conversion: Conversion
+    for conversion in lowered.conversions:
+        value = operands[conversion.position]
+        converted = conversion.plainly(value)
+        if converted is None:
+            converted, found = _cast_scalar(value, conversion.dtype)
+            history = merge(history, found)
+        operands[conversion.position] = converted
+    return history
 
 
 @functools.cache
-def _conversion(dtype: DType) -> tuple[Any, float]:
-    """The scalar type, and the size up to which a Python number simply converts to it."""
-    return dtype.type, limits(dtype)[1] if is_inexact(dtype) else -1
+def _conversion_to(dtype: DType) -> Conversion:
+    return Conversion(0, dtype)
 
 
 def cast_scalar(value: Any, dtype: DType) -> tuple[Any, History]:
     """A Python or NumPy scalar as a NumPy scalar of `dtype`."""
-    convert, largest = _conversion(dtype)
-    kind = type(value)
-    if kind is convert:
-        return value, CLEAN
-    if (kind is float or kind is int) and -largest <= value <= largest:
-        return convert(value if -(2**63) < value < 2**63 else float(value)), CLEAN
-    if kind is int:
-        if not is_inexact(dtype):
-            return convert(value), CLEAN  # NumPy raises if it does not fit
+    converted = _conversion_to(dtype).plainly(value)
+    return _cast_scalar(value, dtype) if converted is None else (converted, CLEAN)
+
+
+def _cast_scalar(value: Any, dtype: DType) -> tuple[Any, History]:
+    if type(value) is int and is_inexact(dtype):
         value = float(value)
-    elif kind is complex and dtype.kind not in "cb":
+    elif type(value) is complex and dtype.kind not in "cb":
         raise TypeError(f"cannot convert the complex number {value} to {dtype}")
-    result, history = cast(CPU, np.asarray(value), dtype)
-    return result[()], history
+    array = np.asarray(value)
+    made = lowered_cast(array.dtype, dtype).on(CPU).run([array], None, None, "K")
+    return made.result[()], made.history

@@ -5,42 +5,60 @@ from typing import Any
 
 import numpy as np
 
-from safearray._core import devices
+from safearray._backends.protocol import Backend
 from safearray._core.casts import as_dtype, as_order, astype, cast, is_laid_out
-from safearray._core.devices import CPU, Backend, backend_named, default_backend
-from safearray._core.tracked import Tracked, deliver, wrap
+from safearray._core.commit import result_of
+from safearray._core.devices import (
+    CPU,
+    backend_named,
+    backend_of,
+    default_backend,
+    is_device_array,
+    is_device_type,
+)
+from safearray._core.export import values_of
+from safearray._core.storage import Tracked, new_array, wrap
 from safearray._ir.dtypes import DType, require_supported
 from safearray._status.history import CLEAN, merge
 
 PYTHON_SCALARS = frozenset({bool, int, float, complex})
 SEQUENCES = (list, tuple, range)
+_LITERALS = (*SEQUENCES, *PYTHON_SCALARS, np.generic)
 
 
 def asarray(
-    obj: Any, dtype: Any = None, device: Any = None, copy: bool | None = None, order: Any = None
+    obj: Any, dtype: Any = None, device: Any = None, copy: Any = None, order: Any = None
 ) -> Any:
     dtype = None if dtype is None else as_dtype(dtype)
     backend = None if device is None else backend_named(device)
-    if isinstance(obj, (*SEQUENCES, *PYTHON_SCALARS, np.generic)):
+    x: Tracked
+    if isinstance(obj, _LITERALS):
         if copy is False:
             raise ValueError(f"a {type(obj).__name__} cannot become an array without a copy")
         x, copy = from_literal(obj, dtype, backend), None
     else:
         x = adopt(obj)
-    order = as_order(order, x._data)
-    converts = (dtype is not None and dtype != x._data.dtype) or not is_laid_out(x._data, order)
+    order = as_order(order, (x._view,))
+    converts = (dtype is not None and dtype != x._view.dtype) or not is_laid_out(x._view, order)
     moves = backend is not None and backend is not x._backend
     if copy is False:
         if converts or moves:
             raise ValueError("a new dtype, order or device needs a copy, and copy is False")
         return x
     if converts or (not moves and (copy or x._scalar)):
-        x = astype(x, x._data.dtype if dtype is None else dtype, order)
+        x = astype(x, x._view.dtype if dtype is None else dtype, order)
         x._scalar = False
     if moves:
         x = move(x, backend or CPU)
         x._scalar = False
     return x
+
+
+def allocate(backend: Backend, shape: Any, dtype: Any, order: Any, zeroed: bool) -> Tracked:
+    """A new array, with NumPy's reading of the arguments."""
+    dtype = as_dtype(dtype)
+    view = backend.zeros(shape, dtype, order) if zeroed else backend.empty(shape, dtype, order)
+    return new_array(view, backend, CLEAN, False)
 
 
 def as_tracked(x: Any) -> Any:
@@ -53,12 +71,12 @@ def adopt(obj: Any) -> Any:
     if isinstance(obj, Tracked):
         return obj
     if type(obj) is not np.ndarray:
-        if devices.is_device_array(obj):
+        if is_device_array(obj):
             require_supported(obj.dtype)
-            return wrap(obj, devices.gpus.open(obj.device.id))
+            return wrap(obj, backend_of(obj))
         _refuse_masked(type(obj))
         obj = np.asarray(obj)
-    require_supported(obj.dtype)
+    as_dtype(obj.dtype)
     return wrap(obj, CPU)
 
 
@@ -66,7 +84,7 @@ def move(x: Tracked, backend: Backend) -> Any:
     """`x` if it is on that device, and otherwise a copy there with its history."""
     if x._backend is backend:
         return x
-    data, history = backend.from_host(x._backend.to_host(x._data)), x._register.history
+    data, history = backend.from_host(values_of(x)), x._storage.history
     if backend is CPU:
         history.read()  # now, since the copy may go to a forked process, where CUDA does not work
     return wrap(data, backend, history, x._scalar)
@@ -75,7 +93,7 @@ def move(x: Tracked, backend: Backend) -> Any:
 def from_literal(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:
     """An array from a scalar or nested sequences, on `backend` or else where its arrays are."""
     kinds = _leaf_types(obj)
-    if any(issubclass(kind, Tracked) or devices.gpus.is_array_type(kind) for kind in kinds):
+    if [kind for kind in kinds if issubclass(kind, Tracked) or is_device_type(kind)]:
         return _stack(obj, dtype, backend)
     for kind in kinds:
         _refuse_masked(kind)
@@ -92,7 +110,7 @@ def from_literal(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:
             raise TypeError(f"cannot convert Python complex numbers to {dtype}")
         data, history = cast(CPU, data, dtype)
     backend = backend or default_backend()
-    x = deliver(backend.from_host(data), backend, CLEAN, history)
+    x = result_of(backend.adopt(backend.from_host(data)), backend, CLEAN, history)
     x._scalar = False
     return x
 
@@ -101,7 +119,7 @@ def _leaf_types(obj: Any) -> set[type]:
     if not isinstance(obj, SEQUENCES):
         return {type(obj)}
     kinds: set[type] = set(map(type, obj))
-    if any(issubclass(kind, SEQUENCES) for kind in kinds):
+    if [kind for kind in kinds if issubclass(kind, SEQUENCES)]:
         return set().union(*map(_leaf_types, obj))
     return kinds
 
@@ -114,14 +132,14 @@ def _stack(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:
         else adopt(part)
         for part in obj
     ]
-    if len({part._data.shape for part in parts}) > 1:
+    if len({part._view.shape for part in parts}) > 1:
         raise ValueError("the sequence is ragged: its arrays have inhomogeneous shapes")
     backend = backend or next((part._backend for part in parts if part._backend is not CPU), CPU)
-    dtype = np.result_type(*(part._data.dtype for part in parts)) if dtype is None else dtype
+    dtype = np.result_type(*(part._view.dtype for part in parts)) if dtype is None else dtype
     parts = [move(astype(part, dtype, copy=False), backend) for part in parts]
     history = CLEAN
     for part in parts:
-        history = merge(history, part._register.history)
+        history = merge(history, part._storage.history)
     with backend.current():
         return wrap(backend.xp.stack([part._data for part in parts]), backend, history)
 

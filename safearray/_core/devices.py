@@ -1,30 +1,34 @@
 """Device names, the backend behind each, and the default device."""
 
 import contextlib
-import os
 import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from typing import Any, Final, final
 
 from safearray._backends.cpu.backend import CpuBackend
 from safearray._backends.cuda.backend import CudaBackend
 from safearray._backends.cuda.runtime import Platform, load_platform
+from safearray._backends.protocol import Backend
+from safearray._native import environment_variable
 from safearray._status.schedulers import announce_arrays
 
-Backend = CpuBackend | CudaBackend
-
-CPU = CpuBackend()
+CPU: Final[Backend] = CpuBackend()
 
 
+@final
 class Gpus:
     """The CUDA backends, opened on first use, so that CuPy is imported only when it is needed."""
 
+    _load: Callable[[], Platform]
+    _platform: Platform | None
+    _backends: dict[int, Backend]
+    _lock: Any
+
     def __init__(self, load: Callable[[], Platform]) -> None:
-        self._load = load
-        self._platform: Platform | None = None
-        self._backends: dict[int, CudaBackend] = {}
+        self._load, self._platform, self._backends = load, None, {}
         self._lock = threading.RLock()
 
     @property
@@ -33,7 +37,7 @@ class Gpus:
             self._platform = self._load()
         return self._platform
 
-    def open(self, index: int | None) -> CudaBackend:
+    def open(self, index: int | None) -> Backend:
         """The backend of a GPU; with None, of the current one."""
         announce_arrays()  # a task may make a GPU array and at once use it as a chunk
         if index is None:
@@ -58,10 +62,21 @@ class Gpus:
 gpus = Gpus(load_platform)
 
 _default: ContextVar[Backend | None] = ContextVar("safearray_device", default=None)
+_get_default = _default.get
+_NUMBERED = re.compile("cuda:([0-9]+)")
+
+
+def is_device_type(kind: type) -> bool:
+    return gpus.is_array_type(kind)
 
 
 def is_device_array(obj: object) -> bool:
-    return gpus.is_array_type(type(obj))
+    return is_device_type(type(obj))
+
+
+def backend_of(array: Any) -> Backend:
+    """The backend of a CuPy array."""
+    return gpus.open(array.data.device_id)
 
 
 def backend_named(device: object) -> Backend:
@@ -69,15 +84,20 @@ def backend_named(device: object) -> Backend:
     if device == "cpu":
         return CPU
     if isinstance(device, str):
-        if match := re.fullmatch(r"cuda(?::([0-9]+))?", device):
-            return gpus.open(None if match[1] is None else int(match[1]))
+        if device == "cuda":
+            return gpus.open(None)
+        if match := _NUMBERED.fullmatch(device):
+            return gpus.open(int(match[1]))
     elif isinstance(index := getattr(device, "id", None), int) and hasattr(device, "mem_info"):
         return gpus.open(index)
     raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', got {device!r}")
 
 
 def default_backend() -> Backend:
-    return _default.get() or backend_named(os.environ.get("SAFEARRAY_DEVICE") or "cpu")
+    backend: Backend | None = _get_default()
+    if backend is not None:
+        return backend
+    return backend_named(environment_variable(b"SAFEARRAY_DEVICE") or "cpu")
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 from safearray._core import devices
 from safearray._core.casts import copy_of
 from safearray._core.creation import adopt
-from safearray._core.tracked import Tracked
+from safearray._core.storage import Tracked
 
 _CUDA, _CUDA_MANAGED = 2, 13
 
@@ -15,7 +15,7 @@ _CUDA, _CUDA_MANAGED = 2, 13
 def capsule(x: Tracked, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
     stays = dl_device in (None, x._data.__dlpack_device__())
     # CuPy copies only to the host, and nothing may change a scalar.
-    if stays and ((copy and x._backend is not devices.CPU) or (x._scalar and copy is None)):
+    if stays and ((copy and not x._backend.on_host) or (x._scalar and copy is None)):
         x, copy = copy_of(x), None
     # CuPy makes `stream` wait for the current stream of the current device.
     with x._backend.current():

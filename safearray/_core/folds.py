@@ -1,28 +1,32 @@
 """Runs the reductions whose order does not matter."""
 
-import functools
 import inspect
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final, final
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from safearray._core.casts import as_dtype, cast_scalar, warn_of_lost_parts
-from safearray._core.creation import PYTHON_SCALARS, as_tracked
-from safearray._core.devices import CPU, Backend, is_device_array
-from safearray._core.indexing import copy_into
-from safearray._core.operands import (
+from safearray._backends.protocol import Backend, Outcome, ReducePlan
+from safearray._core.bind import (
+    Bound,
     as_target,
+    bind,
     device_mismatch,
+    is_scalar,
     require_broadcast,
     shape_of,
     unwrap,
 )
-from safearray._core.tracked import Tracked, deliver
-from safearray._core.ufuncs import as_mask
-from safearray._ir.dtypes import DType, Raw, Shape, is_inexact, native
+from safearray._core.calls import as_mask
+from safearray._core.casts import as_dtype, cast_scalar, warn_of_lost_parts
+from safearray._core.commit import result_of
+from safearray._core.creation import PYTHON_SCALARS, as_tracked
+from safearray._core.devices import is_device_array
+from safearray._core.indexing import copy_into
+from safearray._core.storage import Tracked
+from safearray._ir.dtypes import DType, Raw, Shape, View, is_inexact, native
 from safearray._ir.lowering import lower_call
 from safearray._ir.recipes import (
     POSITIONS,
@@ -31,14 +35,65 @@ from safearray._ir.recipes import (
     lower_reduction,
     reduce_loop,
 )
-from safearray._ir.reduction import Reducer, Reduction
+from safearray._ir.reduction import Parameters, Reducer, Reduction
+from safearray._native import Size, unchecked
 from safearray._status.history import CLEAN, History, merge
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 # NumPy's default for an argument that was not given, which some libraries pass on.
-NO_VALUE: Any = inspect.signature(np.sum).parameters["initial"].default
+NO_VALUE: Final[Any] = inspect.signature(np.sum).parameters["initial"].default
 
 _FOLDS = (Reducer.FOLD, Reducer.EXTREME)
+
+
+@final
+class _Fold:
+    """A reduction, resolved for some kinds of operands."""
+
+    reduction: Reduction
+    _reducer: Reducer
+    _parameters: Parameters
+    _discards_imaginary: bool
+    _plan: ReducePlan | None
+
+    def __init__(self, reduction: Reduction) -> None:
+        self.reduction, self._reducer, self._plan = reduction, reduction.reducer, None
+        self._parameters = default_parameters(reduction.op, reduction.accumulator)
+        self._discards_imaginary = reduction.program.discards_imaginary
+
+    def run(
+        self,
+        backend: Backend,
+        inputs: list[View],
+        axis: Any,
+        keepdims: Any,
+        initial: Any,
+        ddof: Any,
+    ) -> Outcome:
+        """`initial` is a scalar on the host."""
+        shape: Shape = inputs[0].shape
+        if len(inputs) > 1:
+            shape = np.broadcast_shapes(*[x.shape for x in inputs])
+        axes = axes_for(self._reducer, axis, len(shape))
+        for each in axes:
+            if not shape[each]:
+                _require_result_for_nothing(self.reduction, initial)
+        parameters = self._parameters
+        converted: History = CLEAN
+        if initial is not NO_VALUE and initial is not None:
+            initial, converted = convert_initial(initial, self.reduction.dtype)
+            parameters = parameters._replace(initial=initial.astype(self.reduction.accumulator))
+        if type(ddof) is not int or ddof:
+            parameters = parameters._replace(ddof=np.float64(0.0 + ddof))
+        if self._discards_imaginary:
+            warn_of_lost_parts(self.reduction.program)
+        plan: ReducePlan | None = self._plan
+        if plan is None or plan.backend is not backend:
+            plan = self._plan = backend.reduce_plan(self.reduction)
+        made = plan.run(inputs, axes, parameters)
+        made.result = keep_dims(made.result, shape, axes, keepdims)
+        made.history = merge(converted, made.history)
+        return made
 
 
 def reduce_by(
@@ -54,52 +109,33 @@ def reduce_by(
     mean: Any = None,
 ) -> Any:
     """A reduction with NumPy's arguments."""
-    masked = where is not True and where is not NO_VALUE
-    if (
-        isinstance(a, Tracked)
-        and (axis is None or type(axis) is int)
-        and dtype is out is mean is None
-        and initial is NO_VALUE
-        and type(ddof) is int
-        and not masked
-        and (data := a._data).size
-    ):
-        backend, inherited = a._backend, a._register.history
-        run, axes = _route(recipe, backend, backend.form(data), data.dtype, data.ndim, axis, ddof)
-        result, own = run(data)
-        return deliver(keep_dims(result, data.shape, axes, keepdims), backend, inherited, own)
-    backend, inputs, inherited = unwrap_inputs(a, where, mean)
-    source = inputs[0].dtype
+    masked: bool = where is not True and where is not NO_VALUE
+    inputs = [a]
+    bound = bind_inputs(inputs, where, mean)
+    backend = bound.backend
+    inherited: History = bound.inherited
     if dtype is not None:
         dtype = as_dtype(dtype)
     elif out is not None and out is not ...:
-        dtype = dtype_for_out(recipe, source, native(as_target(out)._data.dtype))
-    centre = None if mean is None else inputs[-1].dtype
-    reduction = lower_reduction(recipe, source, dtype, masked, centre)
+        dtype = dtype_for_out(recipe, inputs[0].dtype, native(as_target(out)._view.dtype))
+    key = bound.key.then(masked).then(dtype).then(recipe)
+    if key.plan is None:
+        centre = None if mean is None else inputs[-1].dtype
+        key.plan = _Fold(lower_reduction(recipe, inputs[0].dtype, dtype, masked, centre))
+    fold = unchecked(_Fold, key.plan)
     if masked:
-        require_start(reduction.op.function if reduction.op else None, initial)
+        require_start(fold.reduction.op.function if fold.reduction.op else None, initial)
     late = None
     if initial is not NO_VALUE and initial is not None:
         initial, history = unwrap_initial(backend, initial)
         inherited = merge(inherited, history)
         if is_device_array(initial):  # a kernel's parameters come from the host
-            late, initial = initial, default_parameters(reduction.op, reduction.accumulator)[0]
-    data, own = run_reduction(reduction, backend, inputs, axis, keepdims, initial, ddof)
+            late, initial = initial, fold._parameters.neutral
+    made = fold.run(backend, inputs, axis, keepdims, initial, ddof)
     if late is not None:
-        data, own = _combine_initial(reduction, backend, late, data, own)
-    return write_out(out, deliver(data, backend, inherited, own), recipe.name)
-
-
-@functools.lru_cache(4096)
-def _route(
-    recipe: Recipe, backend: Backend, form: Any, dtype: DType, ndim: int, axis: Any, ddof: int
-) -> tuple[Any, Shape]:
-    """The commonest reductions, resolved once: what runs them, and along which axes."""
-    reduction = lower_reduction(recipe, dtype)
-    axes = axes_for(reduction.reducer, axis, ndim)
-    parameters = default_parameters(reduction.op, reduction.accumulator)
-    parameters = parameters._replace(ddof=np.float64(ddof))
-    return backend.bind_reduce(reduction, form, axes, parameters), axes
+        _combine_initial(fold.reduction, backend, backend.adopt(late), made)
+    result = result_of(made.result, backend, inherited, made.history)
+    return result if out is None else write_out(out, result, recipe.name)
 
 
 def run_reduction(
@@ -111,41 +147,33 @@ def run_reduction(
     initial: Any = NO_VALUE,
     ddof: Any = 0,
 ) -> tuple[Raw, History]:
-    """Reduce the raw inputs of `reduction.program`. `initial` is a scalar on the host."""
-    shape = inputs[0].shape if len(inputs) == 1 else np.broadcast_shapes(*map(shape_of, inputs))
-    axes = axes_for(reduction.reducer, axis, len(shape))
-    if 0 in shape and not all(shape[each] for each in axes):
-        _require_result_for_nothing(reduction, initial)
-    parameters, converted = default_parameters(reduction.op, reduction.accumulator), CLEAN
-    if initial is not NO_VALUE and initial is not None:
-        initial, converted = convert_initial(initial, reduction.dtype)
-        parameters = parameters._replace(initial=initial.astype(reduction.accumulator))
-    if type(ddof) is not int or ddof:
-        parameters = parameters._replace(ddof=np.float64(0.0 + ddof))
-    warn_of_lost_parts(reduction.program)
-    data, own = backend.reduce(reduction, inputs, axes, parameters)
-    return keep_dims(data, shape, axes, keepdims), merge(converted, own)
+    """Reduce the inputs of a traced program, which are NumPy's or CuPy's arrays."""
+    made = _Fold(reduction).run(backend, backend.adopt_all(inputs), axis, keepdims, initial, ddof)
+    return backend.expose(made.result), made.history
 
 
-def keep_dims(result: Raw, shape: Shape, axes: Shape, keepdims: Any) -> Raw:
+def keep_dims(result: View, shape: Shape, axes: Shape, keepdims: Any) -> View:
     if keepdims is NO_VALUE or not keepdims:
         return result
     return result.reshape([1 if each in axes else n for each, n in enumerate(shape)])
 
 
-def unwrap_inputs(a: Any, where: Any, mean: Any = None) -> tuple[Backend, list[Raw], History]:
-    """The array, then the mask and the mean if there are any."""
-    mask = None if where is True or where is NO_VALUE else as_mask(where)
-    if mask is None and mean is None:
-        x = as_tracked(a)
-        return x._backend, [x._data], x._register.history
-    backend, raws, inherited = unwrap([each for each in (a, mask, mean) if each is not None])
-    if type(mean) in PYTHON_SCALARS:
-        raws[-1] = np.asarray(mean, np.result_type(getattr(raws[0], "dtype", raws[0]), mean))
-    raws = [np.asarray(raw) if type(raw) in PYTHON_SCALARS else raw for raw in raws]
-    for raw in raws[1:]:
-        require_broadcast(raw.shape, raws[0].shape)
-    return backend, raws, inherited
+def bind_inputs(inputs: list[Any], where: Any, mean: Any) -> Bound:
+    """Bind the one array in `inputs`, after which go the mask and the mean if there are any."""
+    if where is not True and where is not NO_VALUE:
+        inputs.append(as_mask(where))
+    if mean is not None:
+        inputs.append(mean)
+    if len(inputs) == 1:
+        inputs[0] = as_tracked(inputs[0])
+    elif is_scalar(inputs[0]):
+        inputs[0] = np.asarray(inputs[0])
+    bound = bind(inputs, len(inputs), len(inputs))
+    if mean is not None and type(inputs[-1]) in PYTHON_SCALARS:
+        inputs[-1] = np.asarray(inputs[-1], np.result_type(inputs[0].dtype, inputs[-1]))
+    for position in range(1, len(inputs)):
+        require_broadcast(inputs[position].shape, inputs[0].shape)
+    return bound
 
 
 def dtype_for_out(recipe: Recipe, source: DType, target: DType) -> DType | None:
@@ -158,18 +186,18 @@ def dtype_for_out(recipe: Recipe, source: DType, target: DType) -> DType | None:
     return target if widens else None
 
 
-def axes_for(reducer: Reducer, axis: Any, ndim: int) -> Shape:
+def axes_for(reducer: Reducer, axis: Any, ndim: Size) -> Shape:
     if reducer in POSITIONS:
         return as_axes(None if axis is None else _as_integer(axis), ndim)
-    if not ndim and reducer not in _FOLDS and not isinstance(axis, tuple | None):
+    if not ndim and reducer not in _FOLDS and not isinstance(axis, (tuple, type(None))):
         raise np.exceptions.AxisError(_as_integer(axis), ndim)
     return as_axes(axis, ndim)
 
 
-def as_axes(axis: Any, ndim: int) -> Shape:
+def as_axes(axis: Any, ndim: Size) -> Shape:
     """The sorted, non-negative axes that `axis` stands for in `ufunc.reduce`."""
     if axis is None:
-        return tuple(range(ndim))
+        return tuple([each for each in range(ndim)])  # noqa: C416
     if not isinstance(axis, tuple):
         axis = _as_integer(axis)
         return () if not ndim and axis in (0, -1) else (normalize_axis_index(axis, ndim),)
@@ -209,7 +237,7 @@ def unwrap_initial(backend: Backend, initial: Any) -> tuple[Any, History]:
     home, (raw,), history = unwrap([initial])
     if shape_of(raw):
         raise ValueError(f"initial must be a scalar, got an array of shape {raw.shape}")
-    if home is not backend and home is not CPU:
+    if home is not backend and not home.on_host:
         raise device_mismatch(home, backend)
     return raw, history
 
@@ -222,15 +250,13 @@ def convert_initial(initial: Any, dtype: DType) -> tuple[Any, History]:
     return cast_scalar(initial, dtype)
 
 
-def _combine_initial(
-    reduction: Reduction, backend: Backend, initial: Raw, data: Raw, own: History
-) -> tuple[Raw, History]:
+def _combine_initial(reduction: Reduction, backend: Backend, initial: View, made: Outcome) -> None:
     assert reduction.op is not None
-    loop = (data.dtype,) * 3
-    program = lower_call(reduction.op, (initial.dtype, data.dtype), None, loop, "unsafe").program
+    dtype = made.result.dtype
+    program = lower_call(reduction.op, (initial.dtype, dtype), None, (dtype,) * 3, "unsafe").program
     with recorded_as(reduction.name):
-        (data,), found = backend.elementwise(program, [initial, data])
-    return data, merge(own, found)
+        combined = backend.map_plan(program).run([initial, made.result], None, None, "K")
+    made.result, made.history = combined.result, merge(made.history, combined.history)
 
 
 def write_out(out: Any, result: Tracked, name: str) -> Any:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from safearray._backends.cpu.flags import quietly
+from safearray._backends.protocol import Backend
 from safearray._core import export
+from safearray._core.commit import deliver
 from safearray._core.creation import PYTHON_SCALARS, adopt
-from safearray._core.devices import CPU, Backend, backend_named, default_backend
-from safearray._core.tracked import Tracked, deliver
+from safearray._core.devices import CPU, backend_named, default_backend
+from safearray._core.storage import Tracked
 from safearray._core.witnesses import judge, witness
 from safearray._ir.dtypes import Raw
 from safearray._ir.rules import Family
@@ -28,7 +30,7 @@ def destination(device: Any, like: Any = None, arguments: Iterable[Any] = ()) ->
         model: Tracked = adopt(like)
         return model._backend
     for x in arguments:
-        if isinstance(x, Tracked) and (x._backend is not CPU or x._data.ndim):
+        if isinstance(x, Tracked) and (x._backend is not CPU or x._view.ndim):
             return x._backend
     return default_backend()
 
@@ -37,7 +39,7 @@ def history_behind(arguments: Iterable[Any]) -> History:
     history = CLEAN
     for x in arguments:
         if isinstance(x, Tracked):
-            history = merge(history, x._register.history)
+            history = merge(history, x._storage.history)
     return history
 
 
@@ -45,8 +47,8 @@ def on_host(x: Any) -> Any:
     """An argument whose history the result inherits. Of a GPU's arrays, only 0-d ones are read."""
     if not isinstance(x, Tracked):
         return x
-    if not x._data.ndim:
-        return x._backend.to_host(x._data)[()]
+    if not x._view.ndim:
+        return export.values_of(x)[()]
     export.require_host(x)
     return x._data
 

@@ -1,72 +1,125 @@
 """Reads an index as NumPy does: a view, and the index arrays to apply to that view."""
 
-import functools
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import Any, Final, final
 
 import numpy as np
+from numpy import integer
 
-from safearray._core import devices
+from safearray._backends.protocol import Backend
+from safearray._core.bind import device_mismatch
 from safearray._core.creation import SEQUENCES, adopt, from_literal
-from safearray._core.devices import CPU, Backend
-from safearray._core.operands import device_mismatch
-from safearray._core.tracked import Tracked
-from safearray._ir.dtypes import Raw, Shape
-from safearray._ir.selection import Cells, Selection
+from safearray._core.devices import CPU, is_device_array
+from safearray._core.storage import Tracked, addressable, tracked
+from safearray._ir.dtypes import Shape, View
+from safearray._ir.selection import Cells, Selection, cells_of, selection_of
+from safearray._native import Size, acyclic, pooled
 from safearray._status.history import CLEAN, History, merge
 
 _NOT_AN_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "
     "boolean arrays are valid indices"
 )
+# What `count_integers` gives for a key that is more than integers.
+SLICING: Final[Size] = -1
+UNPARSED: Final[Size] = -2
 
 
-class Key(NamedTuple):
+def count_integers(key: Any) -> Size:
+    """Or SLICING if it also has slices, None or an ellipsis, or UNPARSED if it has anything else."""
+    if type(key) is not tuple:
+        return _count_item(key)
+    items: tuple[Any, ...] = key
+    count: Size = len(items)
+    for item in items:
+        found = _count_item(item)
+        if found == UNPARSED:
+            return UNPARSED
+        if found == SLICING:
+            count = SLICING
+    return count
+
+
+def _count_item(item: Any) -> Size:
+    if type(item) is int:
+        return 1
+    if type(item) is slice or item is None or item is ...:
+        return SLICING
+    return 1 if tracked(item) is None and isinstance(item, integer) else UNPARSED
+
+
+@final
+@acyclic
+@pooled
+class Parsed:
     """``view[:, ..., :, *arrays]``. The arrays are integer or boolean, and may be on the host."""
 
-    view: Raw
-    axis: int
-    arrays: tuple[Raw, ...]
-    cells: Cells | None  # None without arrays
+    view: View
+    axis: Size
+    arrays: tuple[View, ...]
+    cells: Cells | None  # None if the view is the array that was indexed
     history: History
-    is_element: bool = False
 
 
-@functools.lru_cache(1024)
-def cells_of(shape: Shape) -> Cells:
-    return Cells(shape, 0, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+def parsed_as(
+    view: View, axis: Size, arrays: tuple[View, ...], cells: Cells | None, history: History
+) -> Parsed:
+    parsed: Parsed = Parsed.__new__(Parsed)
+    parsed.view, parsed.axis, parsed.arrays = view, axis, arrays
+    parsed.cells, parsed.history = cells, history
+    return parsed
 
 
-def parse(x: Tracked, key: Any) -> Key:
-    data = x._data
-    beside = isinstance(key, Tracked) and key._backend is x._backend
-    if beside and data.ndim and key._data.dtype.kind in "iu":
-        return Key(data, 0, (key._data,), cells_of(data.shape), key._register.history)
-    items = key if isinstance(key, tuple) else (key,)
-    history, basic, integers, entries = CLEAN, True, 0, []
-    for item in items:
-        if not (item is None or item is ... or type(item) is slice):
-            item = item if type(item) is int else _as_index(item, x._backend)
-            if isinstance(item, Tracked):
-                history, item, basic = merge(history, item._register.history), item._data, False
-            else:
-                integers += 1
-        entries.append(item)
-    if not basic:
-        return _split(data, entries, history)
-    # The ellipsis makes NumPy give a view of an element too.
-    view = data[tuple(entries) if ... in entries else (*entries, ...)]
-    return Key(view, 0, (), None, CLEAN, integers == len(items) == data.ndim)
+def normalized(key: Any, backend: Backend) -> tuple[Any, ...]:
+    """The key's items as ints, slices, None, ellipses and SafeArrays."""
+    if not isinstance(key, tuple):
+        return (key if _count_item(key) == SLICING else _as_index(key, backend),)
+    return tuple([i if _count_item(i) == SLICING else _as_index(i, backend) for i in key])
+
+
+def parse(x: Tracked, items: tuple[Any, ...]) -> Parsed:
+    """Read a normalized key that has arrays."""
+    view = addressable(x)
+    history: History = CLEAN
+    entries = list(items)
+    only_arrays: bool = True
+    for place in range(len(entries)):
+        array = tracked(entries[place])
+        if array is not None:
+            history, entries[place] = merge(history, array._storage.history), array._view
+        else:
+            only_arrays = False
+    if only_arrays and _lead(entries, view.shape):
+        return parsed_as(view, 0, tuple(entries), None, history)
+    return _split(view, entries, history)
+
+
+def _lead(arrays: list[View], shape: Shape) -> bool:
+    """Whether they index the leading axes as those are, so that no view need be taken."""
+    axis: Size = 0
+    for array in arrays:
+        if array.dtype.kind != "b":
+            axis += 1
+        elif array.ndim and array.shape == shape[axis : axis + array.ndim]:
+            axis += array.ndim
+        else:
+            return False
+    return axis <= len(shape)
 
 
 def _as_index(item: Any, backend: Backend) -> Any:
     """An int, or an integer or boolean SafeArray."""
-    if isinstance(item, SEQUENCES):
+    index: Tracked
+    if isinstance(item, Tracked):
+        index = item
+    elif type(item) is int:
+        return item
+    elif isinstance(item, SEQUENCES):
         index = from_literal(item, None, backend if _is_tracked_list(item) else CPU)
-        if not index._data.size:
+        if not index._view.size:
             index = from_literal(item, np.dtype(np.intp), CPU)
-    elif isinstance(item, Tracked | np.ndarray | bool | np.bool) or devices.is_device_array(item):
+    elif isinstance(item, (np.ndarray, bool, np.bool)) or is_device_array(item):
         index = adopt(item)
     elif hasattr(item, "__index__"):
         return int(operator.index(item))
@@ -74,10 +127,13 @@ def _as_index(item: Any, backend: Backend) -> Any:
         index = adopt(item)
     else:
         raise IndexError(_NOT_AN_INDEX)
-    if index._data.dtype.kind not in "biu":
-        raise IndexError(f"index arrays must have an integer or boolean dtype, not {index.dtype}")
-    if index._backend is not backend and index._backend is not CPU:
-        raise device_mismatch(backend, index._backend)
+    if index._view.dtype.kind not in "biu":
+        raise IndexError(
+            f"index arrays must have an integer or boolean dtype, not {index._view.dtype}"
+        )
+    home = index._storage.backend
+    if home is not backend and not home.on_host:
+        raise device_mismatch(backend, home)
     return index
 
 
@@ -85,17 +141,17 @@ def _is_tracked_list(item: Any) -> bool:
     return len(item) > 0 and isinstance(item[0], Tracked)
 
 
-def _width(entry: Any) -> int:
+def _width(entry: Any) -> Size:
     """How many of the array's axes an entry uses."""
     if entry is None or entry is ...:
         return 0
     return entry.ndim if hasattr(entry, "dtype") and entry.dtype.kind == "b" else 1
 
 
-def _split(data: Raw, entries: list[Any], history: History) -> Key:
+def _split(data: View, entries: list[Any], history: History) -> Parsed:
     entries, together = _expand(entries, data.ndim)
-    _, offset, strides = cells_of(data.shape)
-    axis = 0
+    offset, strides = 0, cells_of(data.shape).strides
+    axis: Size = 0
     basic: list[Any] = []
     arrays = []
     indexed: list[int] = []  # the axes of the view that the arrays index
@@ -123,10 +179,10 @@ def _split(data: Raw, entries: list[Any], history: History) -> Key:
         axis += _width(entry)
     view = data[tuple(basic)]
     if not together:  # the index shape then leads
-        order = indexed + [axis for axis in range(view.ndim) if axis not in indexed]
-        view, steps = view.transpose(order), [steps[axis] for axis in order]
+        order = indexed + [each for each in range(view.ndim) if each not in indexed]
+        view, steps = view.transpose(order), [steps[each] for each in order]
     cells = Cells(data.shape, offset, tuple(steps))
-    return Key(view, indexed[0] if together else 0, tuple(arrays), cells, history)
+    return parsed_as(view, indexed[0] if together else 0, tuple(arrays), cells, history)
 
 
 def _expand(entries: list[Any], ndim: int) -> tuple[list[Any], bool]:
@@ -134,7 +190,7 @@ def _expand(entries: list[Any], ndim: int) -> tuple[list[Any], bool]:
     ellipses = [place for place, entry in enumerate(entries) if entry is ...]
     if len(ellipses) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
-    if (used := sum(map(_width, entries))) > ndim:
+    if (used := sum([_width(entry) for entry in entries])) > ndim:
         raise IndexError(
             f"too many indices for array: array is {ndim}-dimensional, but {used} were indexed"
         )
@@ -153,24 +209,32 @@ def _check_mask(mask: Shape, shape: Shape, first_axis: int) -> None:
             )
 
 
-def select(key: Key, backend: Backend) -> Selection:
+def select(key: Parsed, backend: Backend) -> Selection:
     """The key with integer arrays only. A mask on a GPU makes this wait, for its count."""
-    view, axis, arrays, cells, _, _ = key
-    assert cells is not None
-    indices: list[Raw] = []
-    for array in arrays:
-        on_host = isinstance(array, np.ndarray)
+    indices: list[View] = []
+    for array in key.arrays:
         if array.dtype.kind == "b":
-            with backend.current():
-                found = array.nonzero()
+            indices += backend.nonzero(array)
         else:
-            found = (array,)
-        indices += [backend.from_host(i) if i.ndim else i for i in found] if on_host else found
-    if len(indices) == 1:
-        return Selection(view, axis, (indices[0],), indices[0].shape, cells)
-    shapes = [index.shape for index in indices]
+            indices.append(_beside(array, backend))
+    shape: Shape = indices[0].shape
+    for index in indices:
+        if index is not indices[0] and index.shape != shape:
+            shape = _broadcast([each.shape for each in indices])
+            break
+    return selection_of(key.view, key.axis, tuple(indices), shape, key.cells)
+
+
+def _beside(array: View, backend: Backend) -> View:
+    """An index array where the backend can read it."""
+    if backend.on_host or not isinstance(array, np.ndarray) or not array.ndim:
+        return array
+    return backend.adopt(backend.from_host(array))
+
+
+def _broadcast(shapes: list[Shape]) -> Shape:
     try:
-        return Selection(view, axis, tuple(indices), np.broadcast_shapes(*shapes), cells)
+        return np.broadcast_shapes(*shapes)
     except ValueError:
         raise IndexError(
             "shape mismatch: indexing arrays could not be broadcast together with shapes "
@@ -178,34 +242,33 @@ def select(key: Key, backend: Backend) -> Selection:
         ) from None
 
 
-def select_for_writing(key: Key, backend: Backend, value: Shape) -> tuple[Selection, Shape]:
+def select_for_writing(key: Parsed, backend: Backend, value: Shape) -> tuple[Selection, Shape]:
     """The selection, and the shape that values must broadcast to.
 
     A lone mask stays a mask if the values do not depend on its count, so that nothing waits.
     """
-    view, axis, arrays, cells, _, _ = key
-    if not arrays:
-        return Selection(view, 0, (), (), cells or cells_of(view.shape)), view.shape
-    mask = arrays[0]
-    if mask.dtype.kind == "b" and len(arrays) == 1 and mask.size:
-        rest = view.shape[axis + mask.ndim :]
-        if math.prod(value[: max(0, len(value) - len(rest))]) == 1:
-            assert cells is not None
-            mask = backend.from_host(mask) if isinstance(mask, np.ndarray) else mask
-            mask = mask[(..., *[None] * len(rest))]
-            return Selection(view, 0, (), (), cells, mask), (*view.shape[:axis], 1, *rest)
+    view = key.view
+    if not key.arrays:
+        return selection_of(view, 0, (), (), key.cells), view.shape
+    mask = key.arrays[0]
+    if mask.dtype.kind == "b" and len(key.arrays) == 1 and mask.size:
+        rest = view.shape[key.axis + mask.ndim :]
+        if not value or math.prod(value[: max(0, len(value) - len(rest))]) == 1:
+            mask = _beside(mask, backend)
+            mask = mask[(..., *[None] * len(rest))] if rest else mask
+            shape = (*view.shape[: key.axis], 1, *rest)
+            return selection_of(view, 0, (), (), key.cells, mask), shape
     selection = select(key, backend)
     return selection, selection.shape
 
 
-def with_cells(x: Tracked, key: Any) -> Key:
-    """As `parse`, with cells even where there are no index arrays."""
-    parsed = parse(x, key)
-    if parsed.arrays:
-        return parsed
-    items = key if isinstance(key, tuple) else (key,)
-    basic = [i if i is None or i is ... or type(i) is slice else operator.index(i) for i in items]
-    located = _split(x._data, [np.ones((), bool), *basic], CLEAN)
-    assert located.cells is not None
-    shape, offset, strides = located.cells
-    return parsed._replace(cells=Cells(shape, offset, strides[1:]))
+def with_cells(x: Tracked, key: Any) -> Parsed:
+    """Read any key, with the cells of a view even where there are no index arrays."""
+    backend = x._storage.backend
+    items = normalized(key, backend)
+    if count_integers(items) == UNPARSED:
+        return parse(x, items)
+    view = backend.part(addressable(x), items)
+    cells = _split(x._view, [np.ones((), bool), *items], CLEAN).cells
+    assert cells is not None
+    return parsed_as(view, 0, (), Cells(cells.shape, cells.offset, cells.strides[1:]), CLEAN)

@@ -4,34 +4,54 @@ from collections.abc import Callable
 from typing import Any
 
 from safearray._core.casts import as_order, copy_of
-from safearray._core.tracked import Tracked, view_of, wrap
-from safearray._ir.dtypes import Raw
+from safearray._core.storage import Tracked, addressable, array_on, new_array
+from safearray._ir.dtypes import Raw, View
+
+
+def viewed(x: Tracked, view: View) -> Tracked:
+    """An array over a view of the memory of `x`, unless that is a scalar, which nothing may change."""
+    result = array_on(x._storage, view, False)
+    if x._scalar:
+        result = copy_of(result)
+        result._scalar = not view.ndim
+    return result
+
+
+def _viewed_or_copied(x: Tracked, view: View) -> Tracked:
+    """A view shares the storage, and a copy gets a snapshot of the register."""
+    backend = x._storage.backend
+    if backend.is_view(view, x._view):
+        return viewed(x, view)
+    result = new_array(view, backend, x._storage.history, False)
+    result._storage.exported = True  # the library made it, perhaps read-only
+    return result
 
 
 def rearranged(x: Tracked, rearrange: Callable[[Raw], Raw]) -> Any:
-    """Apply a function that only rearranges. A view shares the register; a copy gets a snapshot."""
-    backend = x._backend
+    """Apply a function of NumPy's or CuPy's that only rearranges."""
+    backend = x._storage.backend
     with backend.current():
-        data = rearrange(x._data)
-    if not backend.is_view(data, x._data):
-        return wrap(data, backend, x._register.history)
-    view = view_of(x, data)
-    if x._scalar:  # which nothing may change
-        view = copy_of(view)
-        view._scalar = not data.ndim
-    return view
+        return _viewed_or_copied(x, backend.adopt(rearrange(x._data)))
 
 
-def reshape(x: Tracked, shape: Any, order: Any = "C", copy: bool | None = None) -> Any:
-    order = as_order(order or "C", x._data)
-    if order == "K":
+def reshape(x: Tracked, shape: Any, order: Any = "C", copy: Any = None) -> Any:
+    layout = as_order(order or "C", (x._view,))
+    if layout == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
-    source = copy_of(x, order) if copy else x
-    result = rearranged(source, lambda data: data.reshape(shape, order=order))
-    if copy is False and result._register is not x._register and not x._scalar:
+    source: Tracked = copy_of(x, layout) if copy else x
+    view = addressable(source)
+    reshaped = view.reshape(shape) if layout == "C" else view.reshape(shape, order=layout)
+    result = _viewed_or_copied(source, reshaped)
+    if copy is False and result._storage is not x._storage and not x._scalar:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
     return result
 
 
+def ravel(x: Tracked, order: Any = "C") -> Any:
+    layout = as_order(order or "C", (x._view,))
+    return _viewed_or_copied(x, addressable(x).ravel(layout))
+
+
 def transpose(x: Tracked, axes: Any = None) -> Any:
-    return rearranged(x, lambda data: data.transpose() if axes is None else data.transpose(axes))
+    view = addressable(x)
+    return viewed(x, view.transpose() if axes is None else view.transpose(axes))

@@ -12,7 +12,7 @@ import numpy as np
 
 from safearray._backends.cpu.flags import quietly
 from safearray._backends.cpu.verdicts import all_finite
-from safearray._core.devices import CPU, Backend
+from safearray._backends.protocol import Backend
 from safearray._ir.dtypes import Raw, Shape, is_inexact, limits, native
 from safearray._ir.inquiries import (
     lower_gated_judgement,
@@ -43,7 +43,7 @@ def judge(
 
     The witnesses broadcast to the result. The CPU asks for them only if the result is suspect.
     """
-    if not is_inexact(result.dtype) or (backend is CPU and quietly(all_finite, result)):
+    if not is_inexact(result.dtype) or (backend.on_host and quietly(all_finite, result)):
         return CLEAN
     inputs = [result, *(each for each in witnesses() if is_inexact(each.dtype))]
     program = lower_judgement(family, op, *(each.dtype for each in inputs))
@@ -89,7 +89,7 @@ def examine(
 
     A `gate` that is zero only if the result is finite spares a GPU the scan of the result too.
     """
-    if backend is CPU:
+    if backend.on_host:
         return judge(backend, result, lambda: witnesses(Look(backend, None)), family, op)
     if not is_inexact(result.dtype) or not result.size:
         return CLEAN

@@ -7,7 +7,7 @@ import numpy as np
 
 from safearray._core.creation import adopt
 from safearray._core.devices import is_device_array
-from safearray._core.tracked import Tracked
+from safearray._core.storage import Tracked
 from safearray._ir.dtypes import kind_of
 
 _BY_VALUE = (type(None), bool, np.bool, str, bytes, type, np.dtype, range, type(...))

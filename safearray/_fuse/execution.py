@@ -4,20 +4,21 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from safearray._backends.protocol import Backend
+from safearray._core.bind import as_target, device_mismatch
 from safearray._core.casts import cast
-from safearray._core.devices import Backend
+from safearray._core.commit import commit, deliver
 from safearray._core.folds import run_reduction
 from safearray._core.indexing import scatter
-from safearray._core.keys import Key, cells_of, select
-from safearray._core.operands import as_target, device_mismatch
-from safearray._core.tracked import commit, deliver
+from safearray._core.keys import parsed_as, select
 from safearray._fuse.graph import Mapped, Reduced, Scattered, Value, walk
 from safearray._fuse.scalars import resolved
 from safearray._fuse.stages import Stage, plan_stages
 from safearray._fuse.trace import ScalarUse, Trace
 from safearray._ir.dtypes import Raw
 from safearray._status.history import CLEAN, History, merge
-from safearray._status.origin import at_one_moment, recorded_as
+from safearray._status.origin import at_one_moment
+from safearray._status.policy import recorded_as
 
 
 class Sink(NamedTuple):
@@ -102,7 +103,7 @@ class Executable:
     ) -> list[Any]:
         """`arrays` are SafeArrays, with their `raws`. `given` are the same as the user passed."""
         values, conversions, scalars = bound
-        inherited = [x._register.history for x in arrays]
+        inherited = [x._storage.history for x in arrays]
         reads = self._safe_to_read(backend, arrays, raws) if self._updated else raws
         for value, number, views, _ in self._arrays:
             raw = reads[number]
@@ -118,7 +119,7 @@ class Executable:
             with contextlib.ExitStack() as commits:  # all of them, even if `strict` raises at one
                 for number, sink in reversed(self._updated.items()):
                     histories = _histories(sink, inherited, conversions, found)
-                    commits.callback(commit, [given[number], arrays[number]], *histories)
+                    commits.callback(commit, (given[number], arrays[number]), *histories)
         return [
             deliver(values[sink.value], backend, *_histories(sink, inherited, conversions, found))
             for sink in self._results
@@ -164,9 +165,9 @@ class Executable:
             values[node.results[0]] = result.reshape(result.shape[extra:]) if extra else result
         else:
             target = raws[self._scatter_targets[node]]
-            indices = tuple(values[index] for index in node.index_values)
-            selection = select(Key(target, 0, indices, cells_of(target.shape), CLEAN), backend)
-            own = scatter(backend, stage.work, selection, inputs)
+            indices = tuple(backend.adopt(values[index]) for index in node.index_values)
+            selection = select(parsed_as(backend.adopt(target), 0, indices, None, CLEAN), backend)
+            own = scatter(backend, stage.work, selection, backend.adopt_all(inputs))
         return own
 
     def _outputs(self, stage: Stage, backend: Backend, raws: list[Raw]) -> list[Raw] | None:

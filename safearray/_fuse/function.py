@@ -11,22 +11,25 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 import safearray._fuse.operations  # noqa: F401
+from safearray._backends.protocol import Backend
+from safearray._core.bind import SCALAR_TYPES, unwrap
+from safearray._core.commit import result_of
 from safearray._core.creation import adopt, from_literal
-from safearray._core.devices import CPU, Backend
-from safearray._core.operands import unwrap
-from safearray._core.routes import SCALAR_TYPES
-from safearray._core.tracked import Tracked, deliver
+from safearray._core.devices import CPU
+from safearray._core.storage import Tracked
 from safearray._fuse.arguments import Arguments, is_array, is_number, rebuilt
 from safearray._fuse.execution import Executable
 from safearray._fuse.graph import Value
 from safearray._fuse.repeat import repeater
-from safearray._fuse.scalars import Scalar
+from safearray._fuse.scalars import Scalar, Tape
 from safearray._fuse.surroundings import Surroundings
 from safearray._fuse.trace import ACTIVE, Trace, refusal
-from safearray._fuse.tracer import Tracer, cast, value_of
+from safearray._fuse.tracer import Tracer, apply_ufunc, cast, value_of
+from safearray._status.errstate import must_wait
 from safearray._status.history import CLEAN, merge
+from safearray._status.policy import current_policy
 from safearray._status.reactions import as_one_operation, insistently
-from safearray._status.settings import current_settings, must_wait
+from safearray._status.settings import settings_of
 
 _MOST_KEYS = 256
 _MOST_VARIANTS = 8
@@ -77,9 +80,9 @@ class Fused:
         for x in (*args, *kwargs.values()) if kwargs else args:
             if isinstance(x, Tracked):
                 backend = x._backend
-                key += backend, _form(x._data)
-                raws.append(x._data)
-                if (history := x._register.history) is not CLEAN:
+                key += backend, _form(x._view)
+                raws.append(x._view)
+                if (history := x._storage.history) is not CLEAN:
                     inherited = merge(inherited, history)
             elif type(x) in SCALAR_TYPES:
                 key.append(type(x))
@@ -89,7 +92,7 @@ class Fused:
         if known := self._repeaters.get(route := tuple(key)):
             repeat, are_unchanged = known
             if are_unchanged() and (outcome := repeat(raws, scalars)):
-                return deliver(outcome[0][0], backend, inherited, outcome[1])
+                return result_of(outcome.result, backend, inherited, outcome.history)
         return self._call(args, kwargs, route)
 
     def _call(self, args: Any, kwargs: Any, route: Any) -> Any:
@@ -158,21 +161,21 @@ class Fused:
 def _serves(variant: _Variant, arguments: Arguments) -> bool:
     if variant.shapes is not None and variant.shapes != _shapes(arguments):
         return False
-    if variant.settings is not None and variant.settings != current_settings().meaning:
+    if variant.settings is not None and variant.settings != settings_of(current_policy()).meaning:
         return False
     return variant.surroundings.are_unchanged()
 
 
 def _shapes(arguments: Arguments) -> list[Any]:
-    return [x._data.shape for x in arguments.arrays]
+    return [x._view.shape for x in arguments.arrays]
 
 
 def _trace(function: Callable[..., Any], args: Any, kwargs: Any, arguments: Arguments) -> _Variant:
-    trace = Trace(len(arguments.arrays))
+    trace = Trace(len(arguments.arrays), Tape(apply_ufunc))
     token = ACTIVE.set(trace)
     try:
         tracers = [
-            Tracer(trace.add_array(x._data.dtype, x._data.shape, number), number, x._scalar)
+            Tracer(trace.add_array(x._view.dtype, x._view.shape, number), number, x._scalar)
             for number, x in enumerate(arguments.arrays)
         ]
         args, kwargs = _with_stand_ins((args, kwargs), trace, arguments, tracers)
@@ -187,7 +190,7 @@ def _trace(function: Callable[..., Any], args: Any, kwargs: Any, arguments: Argu
         Surroundings(function, arguments.objects),
         returned,
         _shapes(arguments) if trace.reads_shapes else None,
-        current_settings().meaning if trace.own_settings else None,
+        settings_of(current_policy()).meaning if trace.own_settings else None,
         any(must_wait(*settings) for settings in trace.own_settings),
     )
 
@@ -242,7 +245,7 @@ def _with_lists_placed(given: list[Any], arrays: list[Any]) -> list[Any]:
     """Lists go where the arrays are."""
     is_list = [type(x) in (list, tuple, range) for x in given]
     others = [x._backend for x, listed in zip(arrays, is_list, strict=True) if not listed]
-    backend: Backend | None = next((b for b in others if b is not CPU), CPU) if others else None
+    backend: Backend | None = next((b for b in others if not b.on_host), CPU) if others else None
     pairs = zip(given, arrays, is_list, strict=True)
     return [from_literal(x, None, backend) if listed else array for x, array, listed in pairs]
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from safearray._core.bind import require_broadcast
+from safearray._core.calls import require_boolean
 from safearray._core.casts import as_dtype, warn_of_lost_parts
 from safearray._core.folds import NO_VALUE, axes_for, dtype_for_out, require_start
-from safearray._core.operands import require_broadcast
-from safearray._core.ufuncs import require_boolean
 from safearray._fuse.graph import Mapped, Reduced, Scattered, Value
 from safearray._fuse.scalars import NUMBERS, Scalar, concrete, pinned
 from safearray._fuse.trace import refusal

@@ -4,12 +4,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from safearray._core.devices import Backend
+from safearray._backends.protocol import Backend
 from safearray._fuse.execution import Executable
 from safearray._ir.dtypes import Raw
 from safearray._status.history import CLEAN
 
-# Takes arrays and scalars. Gives the results and their own history, or None to decline the call.
+# Takes views and scalars. Gives the plan's outcome, or None to decline the call.
 Repeat = Callable[[list[Raw], list[Any]], Any]
 
 
@@ -33,8 +33,7 @@ def repeater(
 
     if (first := convert(scalars)) is None:
         return None
-    run = backend.bind_elementwise(stage.work, pick(raws + first), False)
-    assert run is not None
+    run = backend.map_plan(stage.work).run
     latest = scalars, first
 
     def repeat(raws: list[Raw], scalars: list[Any]) -> Any:
@@ -46,6 +45,6 @@ def repeater(
                 return None
             converted = fresh
             latest = scalars, converted
-        return run(pick(raws + converted))
+        return run([*pick(raws + converted)], None, None, "K")
 
     return repeat

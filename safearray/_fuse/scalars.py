@@ -18,7 +18,9 @@ class _Entry(NamedTuple):
 
 
 class Tape:
-    def __init__(self) -> None:
+    def __init__(self, with_arrays: Callable[..., Any]) -> None:
+        """`with_arrays` traces a ufunc's method, given its inputs and options."""
+        self.with_arrays = with_arrays
         self._entries: list[_Entry] = []
         self._size = 0
 
@@ -97,9 +99,6 @@ class Scalar:
     __slots__ = ("_slot", "_tape", "_value")
     __array_priority__ = 2000
 
-    # Set by the tracer, which this module lies below: ufunc, method, inputs and options.
-    _with_arrays: Any = None
-
     def __init__(self, tape: Tape, slot: int, value: Any) -> None:
         self._tape, self._slot, self._value = tape, slot, value
 
@@ -146,7 +145,7 @@ class Scalar:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and not options and all(map(_is_number, inputs)):
             return self._tape.compute(ufunc, *inputs)
-        return Scalar._with_arrays(ufunc, method, inputs, options)
+        return self._tape.with_arrays(ufunc, method, inputs, options)
 
 
 def are_scalars(inputs: Sequence[Any]) -> bool:
@@ -159,7 +158,7 @@ def call_checked(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
     tape = next(x._tape for x in inputs if type(x) is Scalar)
     if tape.decide(bool, tape.compute(_is_clean, ufunc, *inputs)):
         return tape.compute(ufunc, *inputs)
-    return Scalar._with_arrays(ufunc, "__call__", inputs, {})
+    return tape.with_arrays(ufunc, "__call__", inputs, {})
 
 
 def _is_clean(ufunc: np.ufunc, *values: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from safearray._core.devices import is_device_array
-from safearray._core.tracked import Tracked
+from safearray._core.storage import Tracked
 from safearray._status.callsite import is_library_file, is_our_file
 
 _MISSING = object()

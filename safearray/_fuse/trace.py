@@ -1,23 +1,21 @@
 """Collects the graph of one run of a function, and what later calls must supply to it."""
 
-import sys
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from safearray._core.ufuncs import lower
+from safearray._core.resolve import lower
 from safearray._fuse.graph import Mapped, Node, Place, Scattered, Value, walk
 from safearray._fuse.scalars import Scalar, Tape, concrete
 from safearray._ir.dtypes import DType, Shape, native
 from safearray._ir.program import Program
 from safearray._ir.table import Op
 from safearray._status.callsite import find_site, locate
-from safearray._status.controls import CONTROLS
-from safearray._status.errstate import ERRSTATE
 from safearray._status.history import CLEAN
-from safearray._status.settings import Settings, current_settings
+from safearray._status.policy import current_policy
+from safearray._status.settings import Settings, settings_of
 
 MOST_STEPS = 1000
 
@@ -25,7 +23,7 @@ ACTIVE: ContextVar["Trace | None"] = ContextVar("safearray_trace", default=None)
 
 
 def refusal(problem: str, remedy: str, error: type[Exception] = TypeError) -> Exception:
-    filename, lineno = locate(find_site(sys._getframe()))
+    filename, lineno = locate(find_site())
     return error(f"fuse cannot trace {filename}:{lineno}: {problem}; {remedy}")
 
 
@@ -58,9 +56,9 @@ class _StandIn(NamedTuple):
 
 
 class Trace:
-    def __init__(self, array_count: int) -> None:
+    def __init__(self, array_count: int, tape: Tape) -> None:
         self.array_count = array_count
-        self.tape = Tape()
+        self.tape = tape
         self.arrays: list[ArrayUse] = []
         self.captured: list[Any] = []  # arrays that are not arguments; numbered after those
         self.scalars: list[ScalarUse] = []
@@ -73,21 +71,22 @@ class Trace:
         self.steps = 0
         self.function = ""  # the composed function that is being traced
         self.own_settings: set[Settings] = set()  # of the function's own `with` blocks
-        self._controls, self._errstate = CONTROLS.get(), ERRSTATE.get(None)
+        self._policy = current_policy()
 
     def next_place(self) -> Place:
         self.steps += 1
         if self.steps > MOST_STEPS:
             problem = f"a fused function may have at most {MOST_STEPS} steps"
             raise refusal(problem, "split it into several", ValueError)
-        return Place(find_site(sys._getframe()), self.steps, self.function, self._settings())
+        return Place(find_site(), self.steps, self.function, self._settings())
 
     def _settings(self) -> Settings | None:
         """None where a step follows the caller's, whatever those are at each call."""
-        controls, settings = CONTROLS.get(), current_settings()
-        if controls is self._controls and settings.errstate is self._errstate:
+        policy, callers = current_policy(), self._policy
+        if policy.outer is callers.outer and policy.errstate is callers.errstate:
             return None
-        if controls.watchers != self._controls.watchers:
+        settings = settings_of(policy)
+        if policy.watchers != callers.watchers:
             raise refusal("it opens a watch", "put the watch around the call")
         self.own_settings.add(settings)
         return settings

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from safearray._core.bind import require_broadcast
 from safearray._core.casts import as_dtype, cast_scalar, warn_of_lost_parts
 from safearray._core.creation import SEQUENCES, adopt
-from safearray._core.operands import require_broadcast
 from safearray._fuse.graph import Mapped, Value
 from safearray._fuse.scalars import NUMBERS, Scalar, concrete, pinned
 from safearray._fuse.trace import ACTIVE, Trace, refusal
@@ -259,6 +259,3 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, An
         return UFUNC_METHODS[method](OPS[ufunc], inputs, **options)
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     raise refusal(f"{name} is not among the ufuncs and methods that it supports", OUTSIDE)
-
-
-Scalar._with_arrays = apply_ufunc

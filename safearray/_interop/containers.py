@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from safearray._core.tracked import Tracked
+from safearray._core.storage import Tracked
 from safearray._interop.dask.history import computed_histories, is_dask_array
 from safearray._status.errors import Errors
 from safearray._status.history import merge_all
@@ -43,7 +43,7 @@ def errors(obj: Any) -> Errors:
     arrays = computed_histories(list(_arrays_in(obj)))
     if isinstance(obj, Iterator):
         raise TypeError("looking into an iterator would use it up; pass a list of its items")
-    found: Errors = noticed(merge_all(x._register.history for x in arrays).read())
+    found: Errors = noticed(merge_all(x._storage.history for x in arrays).read())
     return found
 
 

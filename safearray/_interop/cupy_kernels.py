@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from safearray._backends.protocol import Backend
 from safearray._core import devices
-from safearray._core.devices import CPU, Backend
-from safearray._core.operands import device_mismatch, unwrap
-from safearray._core.tracked import Tracked, commit, deliver
+from safearray._core.bind import device_mismatch, unwrap
+from safearray._core.commit import commit, deliver
+from safearray._core.devices import CPU
+from safearray._core.storage import Tracked
 from safearray._core.witnesses import Look, Witnesses, examine
 from safearray._interop.cupy_hooks import is_reduction, may_keep_outputs, raw_positions
 from safearray._ir.dtypes import Raw, is_inexact
@@ -44,7 +46,7 @@ def call_kernel(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
     raws, options = _raw(args), {name: _raw(value) for name, value in kwargs.items()}
     with backend.current(), options.pop("stream", None) or contextlib.nullcontext():
         result, own = _run(backend, kernel, raws, options, _raw(tuple(given)))
-        commit(given, inherited, own)
+        commit(tuple(given), inherited, own)
 
         def returned(data: Raw) -> Any:
             same = [each for each in given if _raw(each) is data]
@@ -69,11 +71,11 @@ def _raw(x: Any) -> Any:
 def _locate(kernel: Any, inputs: list[Any], outputs: list[Any]) -> tuple[Backend, History]:
     """The GPU on which the kernel runs, and the history of its inputs."""
     backend = unwrap([*inputs, *outputs])[0]
-    if backend is CPU:
+    if backend.on_host:
         raise TypeError(
             f"the CuPy kernel {kernel.name} needs arrays on a GPU; use x.to_device('cuda')"
         )
-    if any(unwrap([out])[0] is CPU for out in outputs):
+    if any(unwrap([out])[0].on_host for out in outputs):
         raise device_mismatch(backend, CPU)
     return backend, unwrap(inputs)[2]
 

@@ -1,7 +1,6 @@
 """The supported dtypes. bfloat16 is known by name, so that ml_dtypes stays optional."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ DType = np.dtype[Any]
 Shape = tuple[int, ...]
 # A NumPy or CuPy array, or where a backend says so, a NumPy scalar.
 Raw = Any
-# Repeats one call on raw operands of the same forms. Gives its results and its own history, or
-# None, having changed nothing, if these operands need the general path.
-Runner = Callable[[list[Raw]], Any]
+# An array as its backend holds it: see `_backends/protocol.py`.
+View = Any
 
 BOOL = np.dtype(np.bool)
+_NO_BYTES = np.dtype([])
 _BFLOAT16_MAX = float.fromhex("0x1.fep127")
 _SIZES = {"b": (1,), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8), "f": (2, 4, 8), "c": (8, 16)}
 
@@ -42,6 +41,12 @@ def require_supported(dtype: DType) -> None:
             "the data to a numeric dtype: bool, an integer, float16/32/64, bfloat16 or "
             "complex64/128"
         )
+
+
+def checked_shape(shape: Any, order: Any = "C") -> Shape:
+    """Let NumPy read a shape and an order, and object to them, with nothing allocated."""
+    checked: Shape = np.empty(shape, _NO_BYTES, order).shape
+    return checked
 
 
 def native(dtype: DType) -> DType:

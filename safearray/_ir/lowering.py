@@ -126,6 +126,6 @@ def lower_update(op: Op | None, target: DType, *operand: DType) -> Update:
     if op is None:
         return Update("setitem", None, builder.finish([builder.cast(1, target)]))
     name = f"{op.name}.at"
-    loop = op.function.resolve_dtypes((native(target), *operand, None), casting="unsafe")
+    loop = op.function.resolve_dtypes((*map(native, (target, *operand)), None), casting="unsafe")
     (result,) = builder.call(op, range(1 + len(operand)), loop, name, cast_name=name)
     return Update(name, op, builder.finish([builder.cast(result, target, name)]))

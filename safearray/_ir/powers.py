@@ -10,7 +10,7 @@ from safearray._ir.table import OPS, Op
 
 POWER = OPS[np.power]
 
-_BY_EXPONENT = {
+_BY_EXPONENT: dict[Any, Op] = {
     exponent: replace(OPS[ufunc], stands_for=POWER.name)
     for exponent, ufunc in ((2, np.square), (1, np.positive), (0.5, np.sqrt), (-1, np.reciprocal))
 }

@@ -21,6 +21,8 @@ class Reducer(enum.Enum):
     ARGMIN = enum.auto()
     ARGMAX = enum.auto()
 
+    __hash__ = object.__hash__  # an enum's own is slow, and plans are found by it
+
 
 class Reduction(NamedTuple):
     """The program's first output is the value to reduce, in the accumulator's dtype.

@@ -1,38 +1,82 @@
 """The cells that an index picks, in the one form that both backends gather and scatter."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
-from safearray._ir.dtypes import Raw, Shape
+from typing import final
+
+from safearray._ir.dtypes import Shape, View
+from safearray._native import Size, acyclic, pooled
 
 
-class Cells(NamedTuple):
+@final
+@acyclic
+class Cells:
     """Maps a view's coordinates to flat C-order positions in the array that the user indexed."""
 
     shape: Shape
-    offset: int
+    offset: Size
     strides: tuple[int, ...]
 
+    def __init__(self, shape: Shape, offset: Size, strides: tuple[int, ...]) -> None:
+        self.shape, self.offset, self.strides = shape, offset, strides
 
-class Selection(NamedTuple):
+
+def cells_of(shape: Shape) -> Cells:
+    """Those of a whole array."""
+    strides = []
+    step: Size = 1
+    extent: Size
+    for extent in reversed(shape):
+        strides.append(step)
+        step *= extent
+    strides.reverse()
+    return Cells(shape, 0, tuple(strides))
+
+
+@final
+@acyclic
+@pooled
+class Selection:
     """``view[:, ..., :, *indices]``, with `axis` full slices before the index arrays.
 
     With a `mask` there are no index arrays, and the selection is the elements of `view` where
     the mask, which broadcasts against it, is true.
     """
 
-    view: Raw
-    axis: int
-    indices: tuple[Raw, ...]
+    view: View
+    axis: Size
+    indices: tuple[View, ...]
     index_shape: Shape  # what the index arrays broadcast to
-    cells: Cells
-    mask: Raw | None = None
+    mask: View | None
+    shape: Shape
+    _cells: Cells | None
 
-    @property
+    def cells(self) -> Cells:
+        return cells_of(self.view.shape) if self._cells is None else self._cells
+
     def indexed(self) -> slice:
         """The axes of `view` that the index arrays run along."""
         return slice(self.axis, self.axis + len(self.indices))
 
-    @property
-    def shape(self) -> Shape:
-        view: Shape = self.view.shape
-        return view[: self.axis] + self.index_shape + view[self.indexed.stop :]
+    def with_indices(self, indices: tuple[View, ...], index_shape: Shape) -> Selection:
+        return selection_of(self.view, self.axis, indices, index_shape, self._cells, self.mask)
+
+
+def selection_of(
+    view: View,
+    axis: Size,
+    indices: tuple[View, ...],
+    index_shape: Shape,
+    cells: Cells | None = None,
+    mask: View | None = None,
+) -> Selection:
+    """With no `cells`, the view is the array that the user indexed."""
+    made: Selection = Selection.__new__(Selection)
+    made.view, made.axis, made.indices, made.index_shape = view, axis, indices, index_shape
+    made._cells, made.mask = cells, mask
+    whole: Shape = view.shape
+    if len(indices) == len(whole):
+        made.shape = index_shape
+    else:
+        made.shape = whole[:axis] + index_shape + whole[axis + len(indices) :]
+    return made

@@ -54,7 +54,7 @@ def summarize(x: Any) -> Summary:
     neither read nor changed.
     """
     array = as_tracked(x)
-    summary: Summary = array._backend.summarize(array._data)
+    summary: Summary = array._backend.summarize(array._view)
     return summary
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from safearray._core import devices
+from safearray._loader import CORE
 
 # The distributions that can change what safearray does. Some have a suffix for their CUDA version.
 _PACKAGES = (
@@ -24,6 +25,7 @@ def _system() -> Iterator[tuple[str, str]]:
     yield "Python", sys.version
     yield "platform", platform.platform()
     yield "safearray's folder", os.path.dirname(os.path.dirname(__file__))
+    yield "core", CORE
     for name in ("SAFEARRAY_DEVICE", "CUDA_VISIBLE_DEVICES", "SCIPY_ARRAY_API"):
         yield name, os.environ.get(name, "not set")
 

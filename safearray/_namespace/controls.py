@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar, overload
 
-from safearray._status import controls
 from safearray._status.errors import NO_ERRORS, Errors
 from safearray._status.fault import NO_KINDS, Kind
 from safearray._status.history import CLEAN, History, Page, merge
+from safearray._status.policy import current_policy, pop, push
 from safearray._status.reactions import noticed
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,14 +45,14 @@ class _Setting:
         self._strict, self._ignored = strict, ignored
 
     def __enter__(self) -> None:
-        outer = controls.CONTROLS.get()
-        controls.push(
+        outer = current_policy()
+        push(
             strict=outer.strict & ~self._ignored | self._strict,
             ignored=outer.ignored & ~self._strict | self._ignored,
         )
 
     def __exit__(self, *exception: object) -> None:
-        controls.pop()
+        pop()
 
     def __call__(self, function: F) -> F:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -131,11 +131,11 @@ class watch:
     def __enter__(self) -> Self:
         with self._lock:
             self._open += 1
-        controls.push(watchers=(*controls.CONTROLS.get().watchers, self._add))
+        push(watchers=(*current_policy().watchers, self._add))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        controls.pop()
+        pop()
         with self._lock:
             self._open -= 1
 

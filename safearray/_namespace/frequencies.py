@@ -8,7 +8,7 @@ import numpy as np
 from safearray._core import hosted
 from safearray._core.creation import asarray
 from safearray._routines.creation.ranges import arange
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 
 def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> Any:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from safearray._backends.cpu.flags import quietly
+from safearray._backends.protocol import Backend
 from safearray._core import devices
+from safearray._core.bind import unwrap
+from safearray._core.commit import deliver
 from safearray._core.creation import adopt
-from safearray._core.cupy_special import special_on_gpu
-from safearray._core.devices import CPU, Backend
-from safearray._core.operands import unwrap
-from safearray._core.tracked import Tracked, deliver
+from safearray._core.devices import CPU
+from safearray._core.storage import Tracked
 from safearray._core.witnesses import Look, examine
 from safearray._ir.dtypes import Raw
 from safearray._ir.rules import Family
@@ -44,7 +45,7 @@ def _judged(name: str, function: Function) -> Function:
             raise TypeError(f"safearray.special.{name} takes no out; assign its result")
         backend, values, inherited = _unwrap([*args, *kwargs.values()])
         positional, options = values[: len(args)], zip(kwargs, values[len(args) :], strict=True)
-        compute = function if backend is CPU else special_on_gpu(backend.xp, name)
+        compute = backend.special_function(name, function)
         with backend.current():
             result = quietly(compute, *positional, **dict(options))
         return _checked(name, backend, result, values, inherited)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from safearray._core import creation, devices, dlpack
-from safearray._core.tracked import Tracked
+from safearray._core.storage import Tracked
 from safearray._namespace.wrappers import dispatch
 
 
@@ -17,12 +17,12 @@ def _compat() -> Any:
 
 def finfo(type: Any, /) -> Any:
     """The limits of a floating-point dtype, or of an array's."""
-    return _compat().finfo(type._data.dtype if isinstance(type, Tracked) else type)
+    return _compat().finfo(type._view.dtype if isinstance(type, Tracked) else type)
 
 
 def iinfo(type: Any, /) -> Any:
     """The limits of an integer dtype, or of an array's."""
-    return _compat().iinfo(type._data.dtype if isinstance(type, Tracked) else type)
+    return _compat().iinfo(type._view.dtype if isinstance(type, Tracked) else type)
 
 
 def clip(a: Any, /, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:

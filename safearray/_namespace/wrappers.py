@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from safearray._core import hosted
+from safearray._core.bind import is_foreign, is_foreign_type, is_scalar
 from safearray._core.creation import PYTHON_SCALARS, SEQUENCES, asarray
 from safearray._core.devices import is_device_array
 from safearray._core.indexing import at
-from safearray._core.operands import is_foreign, is_foreign_type, is_scalar
-from safearray._core.tracked import Tracked
+from safearray._core.storage import Tracked
 from safearray._fuse.scalars import are_scalars, call_checked
 from safearray._ir.table import OPS
 from safearray._routines.registry import run

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from safearray._core.bind import is_scalar
+from safearray._core.calls import call, call_with_options
 from safearray._core.casts import cast_scalar, copy_of
+from safearray._core.commit import deliver
 from safearray._core.creation import as_tracked
 from safearray._core.indexing import copy_into
-from safearray._core.operands import is_scalar
-from safearray._core.routes import call
-from safearray._core.tracked import Tracked, deliver
-from safearray._core.ufuncs import call_with_options
+from safearray._core.storage import Tracked
 from safearray._ir.dtypes import limits, native
 from safearray._ir.rounding import lower_round, rounding_scale
 from safearray._ir.table import CLIP, OPS, WHERE, Op
 from safearray._routines.registry import Group, implements, run
 from safearray._status.history import merge
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 _ABSENT: Any = object()
 
@@ -108,4 +108,4 @@ def _round_scaled(a: Tracked, decimals: int) -> Any:
     else:
         (result,), found = backend.elementwise(program, [data, scale])
         own = merge(own, found)
-    return deliver(result, backend, a._register.history, own)
+    return deliver(result, backend, a._storage.history, own)

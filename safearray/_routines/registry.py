@@ -2,11 +2,11 @@
 
 import enum
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Final, NamedTuple, TypeVar
 
 import numpy as np
 
-from safearray._status.reactions import as_one_operation
+from safearray._status.reactions import run_as_one
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,7 +29,7 @@ class Entry(NamedTuple):
     implementation: Callable[..., Any]
 
 
-FUNCTIONS: dict[Callable[..., Any], Entry] = {}
+FUNCTIONS: Final[dict[Callable[..., Any], Entry]] = {}
 
 # What the unsupported functions work on. They are listed by name, or by the name of their module,
 # because importing some of those modules is slow.
@@ -66,11 +66,15 @@ def implements(group: Group, *functions: Callable[..., Any]) -> Callable[[F], F]
 
 def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call our version of a NumPy function, whether or not any argument is a SafeArray."""
-    if function not in FUNCTIONS:
+    return apply(function, args, kwargs)
+
+
+def apply(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    entry = FUNCTIONS.get(function)
+    if entry is None:
         name = f"{function.__module__}.{function.__name__}"
         reason = why_unsupported(function) or "x.unwrap() gives the array without its history"
         raise TypeError(f"safearray does not support {name}: {reason}")
-    implementation = FUNCTIONS[function].implementation
     if function in _CALL_BACK:
-        return implementation(*args, **kwargs)
-    return as_one_operation(implementation, *args, **kwargs)
+        return entry.implementation(*args, **kwargs)
+    return run_as_one(entry.implementation, args, kwargs)

@@ -1,21 +1,39 @@
 """Finds the user's line behind an operation."""
 
-import functools
 import os
 import sys
-from types import CodeType, FrameType
+from sys import _getframe
+from types import CodeType
+from typing import Any, Final
+
+from safearray._native import Size
 
 # A code object and an offset: cheap to take on every call, and turned into a line on a fault.
 Site = tuple[CodeType, int]
 
-_USER, _LIBRARY, _INTERNAL = range(3)
-_INTERNAL_PACKAGES = ("safearray", "numpy", "cupy", "cupyx", "array_api_compat")
+INTERNAL_PACKAGES = ("safearray", "numpy", "cupy", "cupyx", "array_api_compat")
+_USER: Final[Size] = 0
+_LIBRARY: Final[Size] = 1
+_INTERNAL: Final[Size] = 2
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+_NOWHERE = compile("", "<no Python code>", "exec"), 0
+_MOST_REMEMBERED = 4096
+_ranks: dict[str, int] = {}
+# By the code's id, since equal code may come from two files. The entry keeps that id in use.
+_lines: dict[tuple[int, int], tuple[CodeType, tuple[str, int]]] = {}
 
 
-@functools.lru_cache(maxsize=4096)
-def _rank(filename: str) -> int:
-    for name in _INTERNAL_PACKAGES:
+def _rank(filename: str) -> Size:
+    rank = _ranks.get(filename)
+    if rank is None:
+        if len(_ranks) >= _MOST_REMEMBERED:
+            _ranks.clear()
+        rank = _ranks[filename] = _find_rank(filename)
+    return rank
+
+
+def _find_rank(filename: str) -> Size:
+    for name in INTERNAL_PACKAGES:
         for folder in getattr(sys.modules.get(name), "__path__", ()):
             if filename.startswith(folder + os.sep):
                 return _INTERNAL
@@ -32,10 +50,13 @@ def is_our_file(filename: str) -> bool:
     return _rank(filename) == _INTERNAL
 
 
-def find_site(start: FrameType) -> Site:
+def find_site() -> Site:
     """The nearest caller outside installed libraries, or else outside the array libraries."""
-    frame: FrameType | None = start
-    library = None
+    try:
+        frame: Any = _getframe()
+    except ValueError:  # compiled code has no frames, and a thread may start in it
+        return _NOWHERE
+    start, library = frame, None
     while frame is not None:
         code = frame.f_code
         rank = _rank(code.co_filename)
@@ -50,5 +71,11 @@ def find_site(start: FrameType) -> Site:
 def locate(site: Site) -> tuple[str, int]:
     """The file and line of a site."""
     code, offset = site
-    lines = (line for start, end, line in code.co_lines() if start <= offset < end)
-    return code.co_filename, next(lines, None) or code.co_firstlineno
+    key = id(code), offset
+    known = _lines.get(key)
+    if known is None:
+        if len(_lines) >= _MOST_REMEMBERED:
+            _lines.clear()
+        lines = [line for start, end, line in code.co_lines() if start <= offset < end and line]
+        known = _lines[key] = code, (code.co_filename, lines[0] if lines else code.co_firstlineno)
+    return known[1]

@@ -113,18 +113,23 @@ NO_ERRORS = Errors()
 
 def collect(faults: Iterable[Fault], earlier: Iterable[Errors] = ()) -> Errors:
     """Merge new faults with earlier reports. Merging the same fault twice changes nothing."""
-    merged = Errors()
-    candidates = list(faults)
+    merged, candidates, kinds = Errors(), list(faults), []
     for fault in candidates:
-        merged._kinds |= fault.kind
+        kinds.append(fault.kind)
         merged._nan |= fault.nan
         merged._inf |= fault.inf
     for errors in earlier:
         candidates += errors._faults
-        merged._kinds |= errors._kinds
+        kinds.append(errors._kinds)
         merged._nan |= errors._nan
         merged._inf |= errors._inf
         merged._truncated |= errors._truncated
+    for kind in kinds:  # an enum's `|` is slow, and mostly there is one kind
+        if kind is not merged._kinds:
+            merged._kinds = kind if merged._kinds is NO_KINDS else merged._kinds | kind
+    if len(candidates) < 2:
+        merged._faults = tuple(candidates)
+        return merged
     earliest: dict[object, Fault] = {}
     for fault in sorted(candidates, key=lambda fault: fault._time):
         earliest.setdefault(

@@ -58,3 +58,11 @@ def _modes_named(*names: str) -> Modes:
     handled = {kind: mode for kind, mode in of.items() if mode in ("call", "print", "log")}
     reported = functools.reduce(Kind.__or__, handled, NO_KINDS)
     return Modes(raised, handled, ignored | reported, raised | reported, None)
+
+
+def must_wait(strict: Kind, ignored: Kind, errstate: object) -> bool:
+    """Whether some kind of fault would need a response."""
+    if strict is not NO_KINDS:
+        return True
+    urgent = NO_KINDS if errstate is None else modes_of(errstate).urgent
+    return urgent is not NO_KINDS and urgent not in ignored

@@ -1,26 +1,26 @@
-"""Histories, which never change, and the registers that hold them."""
+"""Histories: the faults behind a value, known or still to come from a device. They never change."""
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Any, Final, final
 
 from safearray._status.errors import NO_ERRORS, Errors, collect
 from safearray._status.fault import Fault
 
 
-class Page(Protocol):
+class Page:
     """Status slots that a device fills in later. Sets of slots are bitmasks."""
 
     known: int  # the slots whose outcome has reached the host
 
     def faults(self, slots: int) -> list[Fault]:
         """The faults in some known slots."""
+        raise NotImplementedError
 
     def wait(self, slots: int) -> None:
         """Block until the slots are known."""
+        raise NotImplementedError
 
 
 class History:
@@ -30,23 +30,26 @@ class History:
     equivalent one with fewer pending slots, so threads share histories without a lock.
     """
 
-    __slots__ = ("state",)
+    state: tuple[Errors, dict[Page, int]]
 
     def __init__(self, errors: Errors, pending: dict[Page, int]) -> None:
         self.state = errors, pending
 
     def settle(self) -> tuple[Errors, dict[Page, int]]:
         """Resolve the slots that have become known, without waiting for the others."""
+        pending: dict[Page, int]
         errors, pending = self.state
         faults: list[Fault] = []
         unknown = {}
+        page: Page
         for page, slots in pending.items():
             known = slots & page.known
             if known:
                 faults += page.faults(known)
             if known != slots:
                 unknown[page] = slots ^ known
-        self.state = state = collect(faults, [errors]) if faults else errors, unknown
+        state = collect(faults, [errors]) if faults else errors, unknown
+        self.state = state
         return state
 
     def read(self) -> Errors:
@@ -62,21 +65,21 @@ class History:
         return History(errors, picked) if errors or any(picked.values()) else CLEAN
 
 
+@final
 class Itemised(History):
     """One operation's own history, already known, which remembers the check behind each fault."""
 
-    __slots__ = ("_faults",)
+    _faults: dict[int, list[Fault]]
 
     def __init__(self, faults: dict[int, list[Fault]]) -> None:
-        super().__init__(collect(fault for each in faults.values() for fault in each), {})
+        self.state = collect([fault for each in faults.values() for fault in each]), {}
         self._faults = faults
 
     def of_checks(self, checks: int) -> History:
-        return history_of(f for i, each in self._faults.items() if checks >> i & 1 for f in each)
+        return history_of([f for i, each in self._faults.items() if checks >> i & 1 for f in each])
 
 
-CLEAN = History(NO_ERRORS, {})
-_new = object.__new__
+CLEAN: Final[History] = History(NO_ERRORS, {})
 
 
 def history_of(faults: Iterable[Fault]) -> History:
@@ -85,33 +88,45 @@ def history_of(faults: Iterable[Fault]) -> History:
     return History(errors, {}) if errors else CLEAN
 
 
+def awaiting(page: Page, slots: int) -> History:
+    """The history of an operation whose outcome will be in some slots."""
+    history: History = History.__new__(History)
+    history.state = NO_ERRORS, {page: slots}
+    return history
+
+
 def merge(first: History, second: History) -> History:
     """The union of two histories."""
     if first is CLEAN or first is second:
         return second
     if second is CLEAN:
         return first
+    pending: dict[Page, int]
+    other_pending: dict[Page, int]
     errors, pending = first.state
     other_errors, other_pending = second.state
     pending = pending.copy()
-    for page, slots in other_pending.items():
-        pending[page] = pending[page] | slots if page in pending else slots
-    if other_errors is not errors and other_errors is not NO_ERRORS:
-        errors = other_errors if errors is NO_ERRORS else collect((), [errors, other_errors])
+    for key, slots in other_pending.items():
+        earlier = pending.get(key)
+        pending[key] = slots if earlier is None else earlier | slots
     if len(pending) > 1:  # which is when a history could start to grow
+        page: Page
         for page, slots in pending.items():
-            if slots & page.known:
+            if page.known and slots & page.known:
                 # Settling the operands too spares their later uses the work.
                 first.settle()
                 second.settle()
                 return merge(first, second)
-    merged = _new(History)
+    if other_errors is not errors and other_errors is not NO_ERRORS:
+        errors = other_errors if errors is NO_ERRORS else collect((), [errors, other_errors])
+    merged: History = History.__new__(History)
     merged.state = errors, pending
     return merged
 
 
 def merge_all(histories: Iterable[History]) -> History:
-    reports, pending = [], dict[Page, int]()
+    reports = []
+    pending: dict[Any, int] = {}
     for history in histories:
         errors, pages = history.state
         if errors is not NO_ERRORS:
@@ -119,35 +134,3 @@ def merge_all(histories: Iterable[History]) -> History:
         for page, slots in pages.items():
             pending[page] = pending.get(page, 0) | slots
     return History(collect((), reports) if reports else NO_ERRORS, pending)
-
-
-# Re-entrant, because a finalizer or signal handler may compute while the lock is held.
-_updating = threading.RLock()
-
-
-def _renew_lock() -> None:
-    """A forked child lacks the thread that may have held it."""
-    global _updating
-    _updating = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
-
-
-class Register:
-    """The history behind one buffer, shared by the buffer's views."""
-
-    __slots__ = ("history",)
-
-    def __init__(self, history: History) -> None:
-        self.history = history
-
-    def add(self, history: History) -> None:
-        if history is not CLEAN:
-            with _updating:
-                self.history = merge(self.history, history)
-
-    def clear(self) -> None:
-        with _updating:
-            self.history = CLEAN

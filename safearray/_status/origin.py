@@ -1,22 +1,21 @@
 """Where, when and under what name an operation ran, and the faults that its counts become."""
 
-import sys
-import time
-from collections.abc import Iterable
-from contextvars import ContextVar
-from typing import NamedTuple
+from time import perf_counter_ns, time_ns
+from typing import Any, NamedTuple, final
 
+from safearray._native import Size, acyclic, pooled
 from safearray._status.callsite import Site, find_site, locate
-from safearray._status.controls import CONTROLS, Controls, Scope
-from safearray._status.errstate import ERRSTATE, modes_of
-from safearray._status.fault import Fault, Kind
+from safearray._status.errstate import modes_of, must_wait
+from safearray._status.fault import NO_KINDS, Fault, Kind
+from safearray._status.policy import Policy, Scope, at_moment, current_policy
 from safearray._status.schedulers import Chunk, running_chunk
-from safearray._status.settings import Settings
+from safearray._status.settings import Settings, response
 
 # Monotonic within a process, and comparable between processes as far as their clocks agree.
-_EPOCH = time.time_ns() - time.perf_counter_ns()
+_EPOCH = time_ns() - perf_counter_ns()
 # A fault's time is in nanoseconds, followed by these bits for its step and kind.
 _ORDER_BITS = 24
+_KINDS = len(Kind)
 
 
 class Traced(NamedTuple):
@@ -31,90 +30,104 @@ class Traced(NamedTuple):
 Name = str | Traced
 
 
-class Check(NamedTuple):
+@final
+@acyclic
+@pooled
+class Check:
     """One checked step: its name, and the shape that its positions refer to."""
 
     op: Name
     shape: tuple[int, ...]
 
+    def __init__(self, op: Name, shape: tuple[int, ...]) -> None:
+        self.op, self.shape = op, shape
 
-class Count(NamedTuple):
+
+def checks_named(names: tuple[Name, ...], shape: tuple[int, ...]) -> list[Check]:
+    checks = []
+    for name in names:
+        check: Check = Check.__new__(Check)
+        check.op, check.shape = name, shape
+        checks.append(check)
+    return checks
+
+
+@final
+@acyclic
+class Count:
     """What a backend found of one kind in one check. `first` is a flat position in C order."""
 
     kind: Kind
-    elements: int
-    first: int
+    elements: Size
+    first: Size
     nan: bool
     inf: bool
 
-
-class _Label(NamedTuple):
-    op: Name | None = None
-    message: str = ""
-    moment: int = 0
+    def __init__(self, kind: Kind, elements: Size, first: Size, nan: bool, inf: bool) -> None:
+        self.kind, self.elements, self.first, self.nan, self.inf = kind, elements, first, nan, inf
 
 
-_NO_LABEL = _Label()
-_label: ContextVar[_Label] = ContextVar("safearray_label", default=_NO_LABEL)
-
-Origin = tuple[Site, int, _Label, Controls, object, Chunk | None]
-
-_frame, _clock = sys._getframe, time.perf_counter_ns
-_get_label, _get_controls, _get_errstate = _label.get, CONTROLS.get, ERRSTATE.get
+@final
+class Origin:
+    site: Site
+    started: int
+    policy: Policy
+    chunk: Chunk | None
 
 
 def capture_origin() -> Origin:
-    """Note the running operation. This frame and the two above must be safearray's own."""
-    chunk = running_chunk()
-    return find_site(_frame(3)), _clock(), _get_label(), _get_controls(), _get_errstate(None), chunk
-
-
-def recorded_as(op: Name, message: str = "") -> Scope:
-    """Record the block's faults under a public function's name. The outermost name wins."""
-    label = _label.get()
-    return Scope(_label, label if label.op else _Label(op, message, label.moment))
+    """Note the running operation."""
+    origin: Origin = Origin.__new__(Origin)
+    origin.site, origin.started = find_site(), perf_counter_ns()
+    origin.policy, origin.chunk = current_policy(), running_chunk()
+    return origin
 
 
 def at_one_moment() -> Scope:
-    """Order the block's faults by their traced steps, in whatever order its kernels run."""
-    return Scope(_label, _label.get()._replace(moment=_clock()))
+    return at_moment(perf_counter_ns())
 
 
-def make_faults(origin: Origin, step: int, check: Check, counts: Iterable[Count]) -> list[Fault]:
+def make_faults(origin: Origin, step: int, check: Check, counts: list[Count]) -> list[Fault]:
     """The faults that `counts` stand for, in the operation's check number `step`."""
-    site, started, label, controls, errstate, chunk = origin
-    name = label.op or check.op
-    settings = Settings(controls.strict, controls.ignored, errstate)
+    policy, site = origin.policy, origin.site
+    name: Any = policy.name or check.op
+    settings: Any = policy
     if isinstance(name, Traced):
-        site, step, settings = name.site, name.order, name.settings or settings
+        name, site, step, settings = name.op, name.site, name.order, name.settings or policy
     filename, lineno = locate(site)
-    moment = _EPOCH + (label.moment or started) << _ORDER_BITS
-    unwarned = modes_of(settings.errstate).unwarned
-    return [
-        Fault(
-            kind=count.kind,
-            op=name.op if isinstance(name, Traced) else name,
-            count=count.elements,
-            index=_unravel(count.first, check.shape),
-            shape=check.shape,
-            filename=filename,
-            lineno=lineno,
-            nan=count.nan,
-            inf=count.inf,
-            message=label.message,
-            chunk=chunk,
-            _time=moment + step * len(Kind) + count.kind.value.bit_length(),
-            _noticed=count.kind in unwarned,
-            _response=settings.response(count.kind),
-        )
-        for count in counts
-        if count.kind not in settings.ignored
-    ]
+    moment = (_EPOCH + (policy.moment or origin.started) << _ORDER_BITS) + step * _KINDS
+    ignored, unwarned = settings.ignored, modes_of(settings.errstate).unwarned
+    responds = must_wait(settings.strict, ignored, settings.errstate)
+    faults = []
+    count: Count
+    for count in counts:
+        kind = count.kind
+        if ignored is NO_KINDS or kind not in ignored:
+            fault = Fault(
+                kind=kind,
+                op=name,
+                count=count.elements,
+                index=_unravel(count.first, check.shape),
+                shape=check.shape,
+                filename=filename,
+                lineno=lineno,
+                nan=count.nan,
+                inf=count.inf,
+                message=policy.message,
+                chunk=origin.chunk,
+                _time=moment + kind._value_.bit_length(),
+                _noticed=unwarned is not NO_KINDS and kind in unwarned,
+                _response=response(settings, kind) if responds else None,
+            )
+            faults.append(fault)
+    return faults
 
 
-def _unravel(position: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+def _unravel(position: Size, shape: tuple[int, ...]) -> tuple[int, ...]:
     index = []
+    extent: Size
     for extent in reversed(shape):
-        position, coordinate = divmod(position, extent)
-        index.append(coordinate)
-    return tuple(reversed(index))
+        index.append(position % extent)
+        position //= extent
+    index.reverse()
+    return tuple(index)

@@ -6,13 +6,11 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import Any, TypeVar
 
-from safearray._status.controls import CONTROLS, push
 from safearray._status.errors import Errors, NumericsWarning, collect
-from safearray._status.errstate import ERRSTATE
-from safearray._status.fault import NO_KINDS, Fault, Kind
+from safearray._status.fault import Fault, Kind
 from safearray._status.history import History, merge_all
+from safearray._status.policy import Policy, current_policy, push
 from safearray._status.schedulers import is_rehearsal
-from safearray._status.settings import must_wait
 
 T = TypeVar("T")
 
@@ -25,37 +23,39 @@ _AS_IN_NUMPY = {
 
 _MOST_REMEMBERED_WARNINGS = 1000
 _shown: dict[Any, Any] = {}
-_get_controls, _get_errstate = CONTROLS.get, ERRSTATE.get
 
 
-def react(own: History, at_once: bool = False) -> None:
-    """Apply the controls in force to the faults that an operation has just made."""
-    controls, errstate = _get_controls(), _get_errstate(None)
-    # The cheap tests spare a watch, which is on every operation's path, two calls.
-    waits = controls.insistent or controls.strict is not NO_KINDS
-    if errstate is not None and not waits:
-        waits = must_wait(NO_KINDS, controls.ignored, errstate)
-    if (waits or controls.watchers) and is_rehearsal():
+def react(own: History, policy: Policy, at_once: bool = False) -> None:
+    """Apply a policy to the faults that an operation has just made."""
+    if (not policy.waits and not policy.watchers) or is_rehearsal():
         return
-    for watcher in controls.watchers:
+    for watcher in policy.watchers:
         watcher(own)
-    if waits:
-        if controls.held is None or at_once:
+    if policy.waits:
+        if policy.held is None or at_once:
             _enforce(own)
         else:
-            controls.held.append(own)
+            policy.held.append(own)
 
 
 def as_one_operation(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Run a function of several steps to its end before raising, so that its output is written.
 
-    It gets a context of its own, so that not even Ctrl-C can leave its name or controls in force.
+    It gets a context of its own, so that not even Ctrl-C can leave its name or policy in force.
     """
-    controls, errstate, context = _get_controls(), _get_errstate(None), copy_context()
-    waits = controls.insistent or must_wait(controls.strict, controls.ignored, errstate)
-    if waits and controls.held is None:
-        return context.run(_holding_faults, function, args, kwargs)
-    return context.run(function, *args, **kwargs)
+    result: T = run_as_one(function, args, kwargs)
+    return result
+
+
+def run_as_one(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    policy = current_policy()
+    if policy.waits and policy.held is None:
+        return copy_context().run(_holding_faults, function, args, kwargs)
+    if kwargs:
+        return copy_context().run(function, *args, **kwargs)
+    if len(args) == 1:  # which spares a tuple
+        return copy_context().run(function, args[0])
+    return copy_context().run(function, *args)
 
 
 def _holding_faults(function: Callable[..., T], args: Any, kwargs: Any) -> T:
@@ -73,7 +73,7 @@ def insistently(function: Callable[..., T], /, *args: Any) -> T:
 
 
 def _enforce_held() -> None:
-    if held := CONTROLS.get().held:
+    if held := current_policy().held:
         own = merge_all(held)
         held.clear()
         _enforce(own)
@@ -87,9 +87,8 @@ def _enforce(own: History) -> None:
         collect(noticed([fault for fault, mode, _ in responses if mode == "raise"])).raise_if_any()
 
 
-def may_be_strict_about(kind: Kind) -> bool:
-    controls = CONTROLS.get()
-    return (controls.insistent or kind in controls.strict) and controls.recording
+def may_be_strict_about(kind: Kind, policy: Policy) -> bool:
+    return policy.waits and policy.recording and (policy.insistent or kind in policy.strict)
 
 
 def _call_handlers(responses: list[tuple[Fault, str, Any]]) -> None:

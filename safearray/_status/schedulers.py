@@ -1,7 +1,7 @@
 """Libraries that run the user's code for them, piece by piece, and what to ask of those."""
 
 import sys
-from typing import Protocol
+from typing import Any, Final, Protocol
 
 Chunk = tuple[int, ...]
 
@@ -19,8 +19,8 @@ class Scheduler(Protocol):
         """Get ready for SafeArrays among its chunks."""
 
 
-SCHEDULERS: list[Scheduler] = []
-_modules = sys.modules
+SCHEDULERS: Final[list[Scheduler]] = []
+_modules: dict[str, Any] = sys.modules
 
 
 def running_chunk() -> Chunk | None:
@@ -31,7 +31,10 @@ def running_chunk() -> Chunk | None:
 
 
 def is_rehearsal() -> bool:
-    return any(each.module in _modules and each.is_rehearsing() for each in SCHEDULERS)
+    for scheduler in SCHEDULERS:
+        if scheduler.module in _modules and scheduler.is_rehearsing():
+            return True
+    return False
 
 
 def announce_arrays() -> None:

@@ -2,12 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from safearray._status.controls import CONTROLS
-from safearray._status.errstate import ERRSTATE, modes_of
-from safearray._status.fault import NO_KINDS, Kind
+from safearray._status.errstate import modes_of
+from safearray._status.fault import Kind
+from safearray._status.policy import Policy
 
 
 class Settings(NamedTuple):
+    """The part of a policy that a step of a fused function may have for itself."""
+
     strict: Kind
     ignored: Kind
     errstate: object
@@ -17,22 +19,14 @@ class Settings(NamedTuple):
         """Equal for settings that do the same, which two values of `errstate` never are."""
         return self.strict, self.ignored, modes_of(self.errstate)
 
-    def response(self, kind: Kind) -> tuple[str, Any] | None:
-        """What the operation itself must do about a fault: NumPy's mode, and its handler."""
-        modes = modes_of(self.errstate)
-        if kind in self.strict or kind in modes.raised:
-            return "raise", None
-        return (modes.handled[kind], modes.handler) if kind in modes.handled else None
+
+def settings_of(policy: Policy) -> Settings:
+    return Settings(policy.strict, policy.ignored, policy.errstate)
 
 
-def current_settings() -> Settings:
-    controls = CONTROLS.get()
-    return Settings(controls.strict, controls.ignored, ERRSTATE.get(None))
-
-
-def must_wait(strict: Kind, ignored: Kind, errstate: object) -> bool:
-    """Whether some kind of fault would need a response."""
-    if strict is not NO_KINDS:
-        return True
-    urgent = NO_KINDS if errstate is None else modes_of(errstate).urgent
-    return urgent is not NO_KINDS and urgent not in ignored
+def response(settings: Settings | Policy, kind: Kind) -> tuple[str, Any] | None:
+    """What the operation itself must do about a fault: NumPy's mode, and its handler."""
+    modes = modes_of(settings.errstate)
+    if kind in settings.strict or kind in modes.raised:
+        return "raise", None
+    return (modes.handled[kind], modes.handler) if kind in modes.handled else None

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import safearray as sa
-from safearray._core import export
 from tests.assertions import assert_clean, assert_values, report
 
 VALUES = np.array([[3.0, -1.5, 2.0], [0.5, 4.0, -2.5]])
@@ -147,11 +146,9 @@ def test_setflags_protects_a_cpu_array():
         sa.asnumpy,
     ],
 )
-def test_every_conversion_leaves_by_one_door(convert, monkeypatch):
-    seen, to_host = [], export.to_host
-    monkeypatch.setattr(export, "to_host", lambda x: seen.append(x.errors) or to_host(x))
+def test_every_conversion_warns_of_the_history_once(convert):
     x = (sa.asarray([1]) // 0)[0]
     repr(x), str(x)
-    assert not seen
-    convert(x)
-    assert seen == [x.errors]
+    with pytest.warns(sa.NumericsWarning, match="divide by zero in floor_divide") as caught:
+        convert(x)
+    assert len(caught) == 1

@@ -5,7 +5,7 @@ import pytest
 
 import safearray as sa
 from safearray import Kind
-from safearray._core.tracked import wrap
+from safearray._core.storage import wrap
 from safearray._ir.table import OPS
 from tests import reference
 from tests.accuracy import tolerance

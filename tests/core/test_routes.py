@@ -51,7 +51,7 @@ def outcome(function, operands, control):
 
 def assert_alike(device, routed, general, cases):
     """Arrays among the cases are copied to `device`, and each in turn is given a history."""
-    history = sa.check_numerics(sa.full(1, nan))._register.history
+    history = sa.check_numerics(sa.full(1, nan))._storage.history
 
     def placed(case, marked):
         operands = [
@@ -59,7 +59,7 @@ def assert_alike(device, routed, general, cases):
         ]
         for x in operands[marked : marked + 1]:
             if isinstance(x, sa.SafeArray):
-                x._register.add(history)
+                x._storage.add(history)
         return operands
 
     for case, control in itertools.product(cases, CONTROLS):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tests.emulator import cuda
-from tests.emulator.memory import Memory, address_of, memory_at
+from tests.emulator.memory import Memory, MemoryPointer, address_of, memory_at
 
 _FORWARDED_PROPERTIES = ("T", "mT", "real", "imag")
 _FORWARDED_METHODS = """
@@ -41,9 +41,7 @@ class ndarray(NDArrayOperatorsMixin):
         memory = memptr.mem if memptr else Memory(math.prod(map(int, shape)) * dtype.itemsize)
         address = memptr.ptr if memptr and memptr.ptr else memory.start
         self._host = memory.view(shape, dtype, address, strides, order)
-        self.data = SimpleNamespace(
-            ptr=address if memory.size else 0, mem=memory, device_id=memory.device_id
-        )
+        self.data = MemoryPointer(memory, address - memory.start if memory.size else 0)
         self.base = None
 
     _init = __init__

@@ -7,9 +7,11 @@ import hashlib
 import os
 import re
 import subprocess
+import tempfile
 from pathlib import Path
 
 from safearray._backends import cuda
+from safearray._backends.cuda import slots
 
 COMPILER = "g++"
 CACHE = Path(__file__).parents[2] / "build" / "emulator"
@@ -48,10 +50,13 @@ def _toolchain():
     headers = [_NATIVE / "shim.h", *sorted(_INCLUDE.glob("*.cuh"))]
     inputs = Path(__file__), *headers, *sorted(_NATIVE.glob("scheduler.*"))
     version = subprocess.check_output([COMPILER, "--version"], text=True)
-    folder = CACHE / _digest(version, *(path.read_text() for path in inputs))
+    folder = CACHE / _digest(version, slots.header(), *(path.read_text() for path in inputs))
     folder.mkdir(parents=True, exist_ok=True)
-    includes = [f"-include{path}" for path in headers]
-    _build(folder / "all.h.gch", _KERNEL, *includes, "-xc++-header", os.devnull)
+    includes = [f'#include "{path}"\n' for path in headers]
+    source = "".join([includes[0], slots.header(), *includes[1:]])
+    with tempfile.NamedTemporaryFile("w", suffix=".h") as header:
+        print(source, file=header, flush=True)
+        _build(folder / "all.h.gch", _KERNEL, "-xc++-header", header.name)
     _build(folder / "scheduler.so", f"{_COMMON} -O2 -shared", _NATIVE / "scheduler.cpp", "-ldl")
     return folder
 
@@ -72,7 +77,8 @@ def compile_cubin(source, architecture):
     library = folder / f"{_digest(source)}.so"
     if not library.exists():
         kernels = re.findall(r"__global__\s+void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)", source)
-        source = re.sub(r'#include "\w+\.cuh"', "", source)  # they are all precompiled
+        # These are all precompiled.
+        source = re.sub(r'#include "\w+\.cuh"', "", source.replace(slots.header(), ""))
         source += "".join(f"\nEMULATOR_ENTRY({name})" for name in kernels)
         inputs = "-include", folder / "all.h", "-xc++", "-", "-lgcc"
         _build(library, f"{_KERNEL} {_LINK}", *inputs, source=source)

@@ -167,6 +167,7 @@ def _digitize(x, bins, right=False):
 cupy = _Namespace("cupy", np)
 cupy.digitize = _forward("digitize", _digitize)
 cuda.MemoryPool, cuda.using_allocator = memory.MemoryPool, memory.using_allocator
+cuda.alloc = memory.alloc
 cupy.cuda, cupy.ndarray, cupy.ufunc = cuda, ndarray, ufunc
 cupy.array, cupy.asarray, cupy.asanyarray, cupy.asnumpy = array, asarray, asarray, asnumpy
 cupy.empty, cupy.empty_like = empty, empty_like

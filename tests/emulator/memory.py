@@ -87,6 +87,23 @@ class Memory:
             assert not written, "a kernel wrote outside an allocation"
 
 
+class MemoryPointer:
+    def __init__(self, mem, offset):
+        assert mem.ptr or not offset
+        self.mem, self.ptr, self.device_id = mem, mem.ptr + offset, mem.device_id
+
+    def __add__(self, offset):
+        return MemoryPointer(self.mem, self.ptr - self.mem.ptr + offset)
+
+    def memset_async(self, value, size):
+        assert self.device_id == runtime.getDevice()
+        self.mem.view(size, np.uint8, self.ptr or self.mem.start).fill(value)
+
+
+def alloc(size):
+    return MemoryPointer(Memory(size), 0)
+
+
 def memory_at(address):
     return next(memory for memory in list(_live.values()) if address in memory)
 

@@ -11,7 +11,7 @@ import pytest
 
 import safearray as sa
 from safearray import Kind
-from safearray._backends.cuda import launcher
+from safearray._backends.cuda import codegen
 from tests.assertions import assert_clean, report
 
 RATE = 2.0
@@ -40,11 +40,13 @@ def test_sizes_and_scalar_values_reuse_the_trace(device):
 
 
 def test_new_sizes_and_values_compile_nothing(emulator, monkeypatch):
-    sources, render, offset = [], launcher.render, 0.0
-    monkeypatch.setattr(launcher, "render", lambda k: sources.append(render(k)) or sources[-1])
+    sources, render, offset = [], codegen.render, 0.0
+    monkeypatch.setattr(codegen, "render", lambda k: sources.append(render(k)) or sources[-1])
     fused = sa.fuse(lambda a, s: a / math.sqrt(s) + offset, kernel_name='"); evil(); //')
     for size, offset in [(3, 1.5), (1000, 2.5)]:
-        assert_clean(fused(sa.ones(size, device="cuda"), offset**2), [1 / offset + offset] * size)
+        assert_clean(
+            fused(sa.asarray(np.ones(size), device="cuda"), offset**2), [1 / offset + offset] * size
+        )
     assert len(sources) == 2
     assert len(set(sources)) == 1
     assert "evil" not in sources[0]

@@ -5,8 +5,8 @@ import pytest
 
 from safearray._backends.cpu.evaluate import trusts_flags
 from safearray._backends.cuda.codegen import render
-from safearray._backends.cuda.geometry import Layout
-from safearray._backends.cuda.plan_map import plan_map
+from safearray._backends.cuda.geometry import DENSE
+from safearray._backends.cuda.kernels import map_kernel
 from safearray._ir.lowering import resolve_loop
 from safearray._ir.program import Builder
 from safearray._ir.table import CLIP, OPS, WHERE
@@ -105,10 +105,11 @@ def test_nvrtc_compiles_every_loop(dtype):
     builder, results = Builder(DTYPES), []
     for op, dtypes in loops_of(dtype):
         results += builder.call(op, [*map(DTYPES.index, dtypes)], resolve_loop(op, dtypes), "all")
-    sources = [Layout(each, (9,), (each.itemsize,)) for each in DTYPES]
-    (launch,) = plan_map(builder.finish(results), sources, False, "K").launches
-    constants = dict(launch.kernel.constants, PACKS=1, WIDTH=1)  # so each op is compiled once
-    source = render(launch.kernel._replace(constants=tuple(constants.items())))
+    kernel = map_kernel(
+        builder.finish(results), 1, 1, False, 1, *[DENSE] * len([*DTYPES, *results])
+    )
+    constants = dict(kernel.constants, PACKS=1, WIDTH=1)  # so each op is compiled once
+    source = render(kernel._replace(constants=tuple(constants.items())))
     assert compiler.compile_cubin(source, "90").startswith(b"\x7fELF")
 
 

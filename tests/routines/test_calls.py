@@ -8,7 +8,7 @@ import pytest
 
 import safearray as sa
 from safearray._routines.registry import FUNCTIONS, Group
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 from tests.assertions import host
 from tests.emulator import monitor
 from tests.routines.harness import all_cases
@@ -48,7 +48,7 @@ def bind(case, device, marked=False):
     call, arrays = case.bind(lambda array: sa.asarray(array, device=device))
     for number, x in enumerate(arrays if marked else ()):
         with recorded_as(str(number)):
-            x._register.add((sa.asarray(np.ones(1)) / 0)._register.history)
+            x._storage.add((sa.asarray(np.ones(1)) / 0)._storage.history)
     return call, arrays
 
 
@@ -159,7 +159,7 @@ def assert_close(got, expected, expectations):
 def check_sharing(result, expected, arrays, numpy_arrays):
     for number, (x, theirs) in enumerate(zip(arrays, numpy_arrays, strict=True)):
         is_view = is_array(expected) and np.may_share_memory(expected, theirs)
-        assert (result._register is x._register) == is_view, f"the register of array {number}"
+        assert (result._storage is x._storage) == is_view, f"the register of array {number}"
         if x.size:
             assert x._backend.is_view(result._data, x._data) == is_view, f"array {number}'s memory"
 

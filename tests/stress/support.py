@@ -8,6 +8,7 @@ import sys
 import threading
 
 import safearray as sa
+from safearray._loader import CORE
 
 _PACKAGE = os.path.dirname(sa.__file__) + os.sep
 PATIENCE = 120  # seconds, after which a wait counts as a hang
@@ -51,7 +52,8 @@ def at_every_line(action):
         intrusion = Intrusion(position, action)
         yield intrusion
         if not intrusion.happened:
-            assert position > 10, "the block ran hardly any of safearray"
+            # Compiled code has no lines to stop at: a signal waits for the next of Python's.
+            assert position > 10 or CORE == "compiled", "the block ran hardly any of safearray"
             return
 
 

@@ -72,7 +72,7 @@ def test_pinned_memory_runs_out(device, monkeypatch):
     x = divisor(device)
     earlier = 1 / x
     with monkeypatch.context() as patch:
-        patch.setattr(x._backend._launcher._runtime, "empty_pinned", refuse)
+        patch.setattr(x._backend.runtime, "empty_pinned", refuse)
         with pytest.raises(MemoryError):
             1 / x
     assert_working(device)

@@ -8,9 +8,10 @@ import numpy as np
 
 from safearray._backends.cpu.blocks import Block, blocks, memory_order
 from safearray._backends.cpu.flags import quietly
-from safearray._backends.cpu.reduce import Outcome, history_of_verdict, values_of
-from safearray._backends.cpu.tally import Finding, Tally, first_in_block
-from safearray._backends.cpu.verdicts import all_finite, judge
+from safearray._backends.cpu.reduce import values_of
+from safearray._backends.cpu.tally import Finding, Tally, first_in_block, history_of_verdict
+from safearray._backends.cpu.verdicts import Verdict, all_finite, judge
+from safearray._backends.protocol import Backend
 from safearray._ir.dtypes import DType, Raw, is_inexact
 from safearray._ir.reduction import Parameters, Reduction
 from safearray._ir.rules import Family, Rule
@@ -22,10 +23,10 @@ _SUM_RULE = Rule(Family.SUM)
 
 
 def accumulate(
-    reduction: Reduction, data: Raw, axis: int, parameters: Parameters
+    backend: Backend, reduction: Reduction, data: Raw, axis: int, parameters: Parameters
 ) -> tuple[Raw, History]:
     """An element that is not used counts as `parameters.initial`."""
-    values, used, mapped = values_of(reduction, [data])
+    values, used, mapped = values_of(backend, reduction, [data])
     if used is not True:
         values = np.where(used, values, parameters.initial)
     tally = Tally()
@@ -54,19 +55,26 @@ def _judge_block(result: Raw, values: Raw, axis: int, block: Block, tally: Tally
     previous[_along(axis, 0)] = result[edge] if start else 0
     finding = Finding(0, judge(_SUM_RULE, part, [part, previous, values[block]]), part)
     first = functools.partial(first_in_block, result.shape, block)
-    tally.add_findings([finding], np.broadcast_to(True, part.shape), first)
+    tally.add_findings([finding], part.shape, None, first)
 
 
 def reduceat(
-    reduction: Reduction, data: Raw, indices: Raw, axis: int, parameters: Parameters
+    backend: Backend,
+    reduction: Reduction,
+    data: Raw,
+    indices: Raw,
+    axis: int,
+    parameters: Parameters,
 ) -> tuple[Raw, History]:
     """The program must have no checks. A segment whose index is out of bounds reads as missing."""
-    values = values_of(reduction, [data])[0]
+    values = values_of(backend, reduction, [data])[0]
     result, verdict = quietly(_reduceat, reduction, values, indices, axis, parameters.neutral)
     return result, history_of_verdict(reduction.name, result, verdict)
 
 
-def _reduceat(reduction: Reduction, values: Raw, indices: Raw, axis: int, neutral: Any) -> Outcome:
+def _reduceat(
+    reduction: Reduction, values: Raw, indices: Raw, axis: int, neutral: Any
+) -> tuple[Raw, Verdict]:
     assert reduction.op is not None
     length = values.shape[axis]
     bad = (indices < 0) | (indices >= length)

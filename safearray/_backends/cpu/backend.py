@@ -1,61 +1,132 @@
-"""The CPU behind the interface that dispatch expects of a backend."""
+"""The CPU. Its views are NumPy's arrays, and a result with no axes may be a NumPy scalar."""
 
 import contextlib
-import operator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, final
 
 import numpy as np
+from numpy import asarray, empty, ndarray, zeros
 
 from safearray._backends.cpu.accumulate import accumulate, reduceat
-from safearray._backends.cpu.bound import bind_elementwise, bind_reduce, bind_scatter
-from safearray._backends.cpu.bounds import check_bounds
 from safearray._backends.cpu.chain import run_chain
-from safearray._backends.cpu.elementwise import elementwise
-from safearray._backends.cpu.gather import gather
-from safearray._backends.cpu.reduce import reduce
+from safearray._backends.cpu.elementwise import shares_elements
+from safearray._backends.cpu.flags import quietly
+from safearray._backends.cpu.gather import check_bounds, gather
+from safearray._backends.cpu.plan_map import plan_map
+from safearray._backends.cpu.reduce import CpuReducePlan
 from safearray._backends.cpu.scatter import scatter
 from safearray._backends.cpu.summary import summarize
-from safearray._ir.dtypes import Raw
+from safearray._backends.protocol import Backend, MapPlan, Outcome, ReducePlan, outcome
+from safearray._ir.chain import Chain
+from safearray._ir.dtypes import DType, Raw, View
+from safearray._ir.lowering import Update
+from safearray._ir.program import Program
+from safearray._ir.reduction import Parameters, Reduction
+from safearray._ir.selection import Selection
+from safearray._ir.summary import Summary
+from safearray._status.history import History
+from safearray._status.origin import Name
+
+_ALWAYS_CURRENT = contextlib.nullcontext()
 
 
-class CpuBackend:
-    name = "cpu"
-    xp: Any = np
-    # All that decides how a call on an array runs.
-    form = operator.attrgetter("dtype")
-
-    elementwise = staticmethod(elementwise)
-    reduce = staticmethod(reduce)
-    accumulate = staticmethod(accumulate)
-    reduceat = staticmethod(reduceat)
-    chain = staticmethod(run_chain)
-    bind_elementwise = staticmethod(bind_elementwise)
-    bind_reduce = staticmethod(bind_reduce)
-    bind_scatter = staticmethod(bind_scatter)
-    check_bounds = staticmethod(check_bounds)
-    gather = staticmethod(gather)
-    scatter = staticmethod(scatter)
-    summarize = staticmethod(summarize)
+@final
+class CpuBackend(Backend):
+    def __init__(self) -> None:
+        Backend.__init__(self, "cpu", np, True)
 
     def current(self) -> AbstractContextManager[object]:
-        return contextlib.nullcontext()
+        return _ALWAYS_CURRENT
+
+    def adopt(self, array: Raw) -> View:
+        return array
+
+    def expose(self, view: View) -> Raw:
+        return self.addressable(view)
+
+    def addressable(self, view: View) -> View:
+        return view if type(view) is ndarray else asarray(view)
 
     def from_host(self, array: Raw) -> Raw:
         return array
 
-    def to_host(self, array: Raw) -> Raw:
-        return array
+    def to_host(self, array: Raw | View) -> Raw:
+        return self.addressable(array)
 
-    def is_view(self, result: Raw, source: Raw) -> bool:
-        """Whether `result`, which some function made from `source`, is a view and not a copy."""
-        if result.size:
-            return bool(np.may_share_memory(result, source))
-        return result is source or result.base is not None
+    def empty(self, shape: Any, dtype: DType, order: Any) -> View:
+        return empty(shape, dtype, order)
 
-    def overlaps(self, a: Raw, b: Raw) -> bool:
-        return bool(np.may_share_memory(a, b, max_work=1000))  # type: ignore[arg-type, unused-ignore]
+    def zeros(self, shape: Any, dtype: DType, order: Any) -> View:
+        return zeros(shape, dtype, order)
 
-    def is_same_view(self, a: Raw, b: Raw) -> bool:
-        same_layout = (a.dtype, a.shape, a.strides) == (b.dtype, b.shape, b.strides)
-        return same_layout and a.ctypes.data == b.ctypes.data
+    def part(self, view: View, key: Any) -> View:
+        found = view[key]
+        if type(found) is ndarray:
+            return found
+        return view[(*key, ...) if isinstance(key, tuple) else (key, ...)]
+
+    def element(self, view: View, key: Any) -> View:
+        return view[key]
+
+    def is_view(self, result: Raw | View, source: Raw | View) -> bool:
+        base = result.base
+        if result is source or (base is not None and (base is source or base is source.base)):
+            return True
+        return np.may_share_memory(result, source) if result.size else base is not None
+
+    def overlaps(self, a: Raw | View, b: Raw | View) -> bool:
+        return shares_elements(a, b)
+
+    def new_map_plan(self, program: Program) -> MapPlan:
+        return plan_map(self, program)
+
+    def new_reduce_plan(self, reduction: Reduction) -> ReducePlan:
+        return CpuReducePlan(self, reduction)
+
+    def gather(self, selection: Selection, op: Name) -> Outcome:
+        return gather(selection, op)
+
+    def scatter(self, update: Update, selection: Selection, values: list[View]) -> History:
+        return scatter(update, selection, values)
+
+    def check_bounds(self, selection: Selection, op: Name) -> History:
+        return check_bounds(selection, op)
+
+    def nonzero(self, mask: View) -> tuple[View, ...]:
+        positions: tuple[View, ...] = mask.nonzero()
+        return positions
+
+    def accumulate(
+        self, reduction: Reduction, data: View, axis: int, parameters: Parameters
+    ) -> Outcome:
+        result, history = accumulate(self, reduction, data, axis, parameters)
+        return outcome(result, history)
+
+    def reduceat(
+        self, reduction: Reduction, data: View, indices: View, axis: int, parameters: Parameters
+    ) -> Outcome:
+        result, history = reduceat(self, reduction, data, indices, axis, parameters)
+        return outcome(result, history)
+
+    def chain(
+        self, chain: Chain, operands: list[View], axis: int | None, indices: View | None
+    ) -> Outcome:
+        result, history = run_chain(chain, [asarray(x) for x in operands], axis, indices)
+        return outcome(result, history)
+
+    def summarize(self, data: View) -> Summary:
+        return summarize(data)
+
+    def special_function(self, name: str, on_host: Callable[..., Any]) -> Callable[..., Any]:
+        return on_host
+
+    def call_foreign(
+        self, ufunc: Any, args: list[Raw], loop: list[DType], outs: Any, where: Any, order: str
+    ) -> list[Raw]:
+        options: dict[str, Any] = {"signature": tuple(loop), "order": order}
+        if outs is not None:
+            options["out"] = tuple([zeros(outs[0].shape, dtype) for dtype in loop[len(args) :]])
+            options["where"] = True if where is None else where
+        results = quietly(ufunc, *args, **options)
+        return [asarray(result) for result in (results if ufunc.nout > 1 else [results])]

@@ -29,6 +29,11 @@ def blocks(shape: Shape, order: Sequence[int], limit: int = BLOCK) -> Iterator[B
         yield tuple([block[i] for i in position])
 
 
+def extents_of(shape: Shape, block: Block) -> Shape:
+    """The shape of a block of `shape`."""
+    return tuple([min(cut.stop, n) - cut.start for n, cut in zip(shape, block, strict=True)])
+
+
 def piece(array: Raw, block: Block) -> Raw:
     """A view of the block. Scalars and 0-d arrays stand for every block."""
     return array[block] if array.ndim else array

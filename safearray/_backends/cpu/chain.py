@@ -61,8 +61,7 @@ def _batches(lines: Raw, indices: Raw | None) -> Iterator[tuple[Any, Raw]]:
 
 
 def _count(tally: Tally, findings: Sequence[Finding], positions: Raw) -> None:
-    everywhere = np.broadcast_to(True, positions.shape)
-    tally.add_findings(findings, everywhere, lambda mask: int(positions[mask].min()))
+    tally.add_findings(findings, positions.shape, None, lambda mask: int(positions[mask].min()))
 
 
 def _compute(chain: Chain, lines: Raw, initial: Any = None, mask: Raw | None = None) -> Outcome:

@@ -1,47 +1,25 @@
-"""Checked elementwise programs. One NumPy call where that is provably clean, else by blocks."""
+"""Runs any elementwise program, step by step, in blocks that stay in the cache."""
 
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import may_share_memory, ndarray
 
-from safearray._backends.cpu.blocks import BLOCK, Block, blocks, memory_order, piece
-from safearray._backends.cpu.evaluate import Shortcut, block_size, evaluate_block, find_shortcut
-from safearray._backends.cpu.flags import quietly
+from safearray._backends.cpu.blocks import Block, blocks, extents_of, memory_order, piece
+from safearray._backends.cpu.evaluate import block_size, evaluate_block
 from safearray._backends.cpu.tally import Tally, first_in_block
+from safearray._backends.views import are_vectors_out_of_step, dtype_of, is_owner
 from safearray._ir.dtypes import Raw, Shape
 from safearray._ir.program import Program
-from safearray._status.history import CLEAN, History
-from safearray._status.origin import Check
+from safearray._status.history import History
+from safearray._status.origin import checks_named
 
-_NO_OPTIONS: dict[str, Any] = {}
-
-
-def elementwise(
-    program: Program,
-    inputs: Sequence[Raw],
-    outs: Sequence[Raw] | None = None,
-    where: Raw | None = None,
-    order: str = "K",
-) -> tuple[Sequence[Raw], History]:
-    shortcut = find_shortcut(program)
-    if outs is not None:
-        return outs, _write(program, shortcut, inputs, outs, where)
-    if shortcut is None:
-        outs = _allocate(program, inputs, order)
-    else:
-        results, clean = shortcut.attempt(inputs, _NO_OPTIONS if order == "K" else {"order": order})
-        if type(results) is np.ndarray:
-            outs = (results,)
-        else:
-            outs = tuple(map(np.asarray, results if type(results) is tuple else [results]))
-        if clean:
-            return outs, CLEAN
-    return outs, run_blocks(program, None, inputs, outs, None)
+_MOST_WORK: Any = 1000  # past which NumPy answers that two arrays may overlap
 
 
-def _allocate(program: Program, inputs: Sequence[Raw], order: Any) -> Sequence[Raw]:
+def allocate(program: Program, inputs: Sequence[Raw], order: Any) -> list[Raw]:
     """Outputs laid out as NumPy would lay them out."""
     dtypes, arrays = program.output_dtypes, [x for x in inputs if x.ndim] or inputs[:1]
     iterator = np.nditer(
@@ -50,70 +28,77 @@ def _allocate(program: Program, inputs: Sequence[Raw], order: Any) -> Sequence[R
         op_dtypes=[*[None] * len(arrays), *dtypes],
         order=order,
     )
-    return iterator.operands[len(arrays) :]
+    return list(iterator.operands[len(arrays) :])
 
 
-def _write(
-    program: Program,
-    shortcut: Shortcut | None,
-    inputs: Sequence[Raw],
-    outs: Sequence[Raw],
-    where: Raw | None,
-) -> History:
-    # A fault is judged from the operands, so they must outlive any call that may make one.
-    operands = inputs if where is None else [*inputs, where]
-    if shortcut and not (shortcut.rule and any(_overlaps(x, outs) for x in operands)):
-        options = {"out": tuple(outs), "where": True if where is None else where}
-        if shortcut.attempt(inputs, options)[1]:
-            return CLEAN
-        shortcut = None
-    if outs[0].size > block_size(program) or len(outs) > 1:
-        inputs = [_safe_to_read(x, outs) for x in inputs]
-    if where is not None and _overlaps(where, outs):
-        where = where.copy()
-    return run_blocks(program, shortcut if where is None else None, inputs, outs, where)
+def overlaps(array: Raw, out: Raw) -> bool:
+    """Whether their spans of memory meet."""
+    if array is out:
+        return True
+    if type(array) is not ndarray:
+        return False
+    first, second = array if is_owner(array) else array.base, out if is_owner(out) else out.base
+    if first is not second and is_owner(first) and is_owner(second):
+        return False
+    return may_share_memory(array, out)
 
 
-def _overlaps(array: Raw, outs: Sequence[Raw]) -> bool:
-    return any(array is out or np.may_share_memory(array, out) for out in outs)
+def overlaps_any(array: Raw, outs: Sequence[Raw]) -> bool:
+    for out in outs:
+        if overlaps(array, out):
+            return True
+    return False
+
+
+def shares_elements(a: Raw, b: Raw) -> bool:
+    """As `overlaps`, and tells interleaved arrays apart where that is easy."""
+    return may_share_memory(a, b, _MOST_WORK)
 
 
 def _safe_to_read(array: Raw, outs: Sequence[Raw]) -> Raw:
     """A copy, if writing one block could change what a later block reads."""
     for out in outs:
-        if array is not out and np.may_share_memory(array, out, max_work=1000):  # type: ignore[arg-type, unused-ignore]
+        if array is not out and shares_elements(array, out):
             same_layout = (array.shape, array.strides) == (out.shape, out.strides)
             if not same_layout or array.ctypes.data != out.ctypes.data:
                 return array.copy()
     return array
 
 
-def run_blocks(
-    program: Program,
-    shortcut: Shortcut | None,
-    inputs: Sequence[Raw],
-    outs: Sequence[Raw],
-    where: Raw | None,
-) -> History:
-    """Fill `outs` block by block, trying `shortcut` on each block before judging it."""
-    shape = outs[0].shape if outs else np.broadcast_shapes(*(x.shape for x in inputs))
-    if shortcut and outs[0].size <= BLOCK:
-        if _try_block(shortcut, inputs, outs):
-            return CLEAN
-        shortcut = None
-    considered = np.broadcast_to(True if where is None else where, shape)
+def run_blocks(program: Program, inputs: list[Raw], outs: list[Raw], where: Raw | None) -> History:
+    """Fill `outs`, which the inputs and the mask may overlap."""
+    shape = outs[0].shape if outs else np.broadcast_shapes(*[x.shape for x in inputs])
+    if where is not None and overlaps_any(where, outs):
+        where = where.copy()
     tally = Tally()
-    for block, args in cut_up(program, inputs, shape, outs):
-        targets = [piece(out, block) for out in outs]
-        if shortcut and _try_block(shortcut, args, targets):
-            continue
-        mask = piece(considered, block)
-        results = run_block(program, args, tally, mask, shape, block)
-        if len(targets) > 1:  # a result may be an operand that another result overwrites
-            results = [x.copy() if _overlaps(x, targets) else x for x in results]
-        for target, result in zip(targets, results, strict=True):
-            np.copyto(target, result, where=where is None or mask)
-    return tally.history([Check(name, shape) for name in program.checks])
+    if outs and 0 < outs[0].size <= block_size(program):
+        _write(outs, run_block(program, inputs, tally, shape, None, where), where)
+    else:
+        inputs = [_safe_to_read(x, outs) for x in inputs]
+        mask = None if where is None else stretched(where, shape)
+        for block, args in cut_up(program, inputs, shape, outs):
+            part = None if mask is None else piece(mask, block)
+            results = run_block(program, args, tally, shape, block, part)
+            _write([piece(out, block) for out in outs], results, part)
+    return tally.history(checks_named(program.checks, shape))
+
+
+def _write(targets: list[Raw], results: list[Raw], mask: Raw | None) -> None:
+    if len(targets) > 1:  # a result may be an operand that another result overwrites
+        results = [x.copy() if overlaps_any(x, targets) else x for x in results]
+    for position in range(len(targets)):
+        copy_into(targets[position], results[position], mask)
+
+
+def copy_into(out: Raw, source: Raw, where: Raw | None) -> None:
+    """Assign, with a cast that checks nothing."""
+    # NumPy reads what it has just written where two vectors overlap with different steps.
+    if are_vectors_out_of_step(source, out) and overlaps(source, out):
+        source = source.copy()
+    if where is None and dtype_of(source) is dtype_of(out):
+        out[...] = source
+    else:
+        np.copyto(out, source, "unsafe", True if where is None else where)
 
 
 def cut_up(
@@ -128,22 +113,22 @@ def cut_up(
 
 
 def run_block(
-    program: Program, args: Sequence[Raw], tally: Tally, mask: Raw, shape: Shape, block: Block
+    program: Program,
+    args: Sequence[Raw],
+    tally: Tally,
+    shape: Shape,
+    block: Block | None,
+    mask: Raw | None = None,
 ) -> list[Raw]:
-    """The outputs for a block of `shape`. Faults are tallied where the block's mask is true."""
+    """The outputs for a block of `shape`, or for all of it. Faults count where the mask is true."""
     results, findings = evaluate_block(program, args)
-    if findings:
-        quietly(tally.add_findings, findings, mask, functools.partial(first_in_block, shape, block))
+    if findings and block is None:
+        tally.add_findings(findings, shape, mask)
+    elif findings and block is not None:
+        first = functools.partial(first_in_block, shape, block)
+        tally.add_findings(findings, extents_of(shape, block), mask, first)
     return results
 
 
 def stretched(array: Raw, shape: Shape) -> Raw:
     return array if array.shape in ((), shape) else np.broadcast_to(array, shape)
-
-
-def _try_block(shortcut: Shortcut, args: Sequence[Raw], targets: Sequence[Raw]) -> bool:
-    results, clean = shortcut.attempt(args, _NO_OPTIONS)
-    if clean:
-        for target, result in zip(targets, results if len(targets) > 1 else [results], strict=True):
-            target[...] = result
-    return clean

@@ -3,25 +3,63 @@
 A prepared context costs a thirtieth of what `np.errstate` does per call.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from contextvars import Context, ContextVar
-from typing import Any, TypeVar
+from contextvars import Context
+from typing import Any, TypeVar, final
 
 import numpy as np
 
 T = TypeVar("T")
 
-FLAGGED: ContextVar[bool] = ContextVar("safearray_flagged")
-
 _QUIET = Context()
 _QUIET.run(np.seterr, all="ignore")
-
-# After ``context = WATCHING.copy(); context.run(...)``, FLAGGED is in it if NumPy saw a fault.
-WATCHING = Context()
-WATCHING.run(np.seterr, all="call", under="ignore")
-WATCHING.run(np.seterrcall, lambda kind, flags: FLAGGED.set(True))
 
 
 def quietly(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Call NumPy code that must not warn. It sees none of the caller's context variables."""
     return _QUIET.copy().run(function, *args, **kwargs)
+
+
+@final
+class Flags:
+    """`run` calls NumPy code in silence, and `raised` then says whether NumPy saw a fault."""
+
+    run: Callable[..., Any]
+    raised: bool
+    _next: Flags | None  # among the idle ones
+
+    def __init__(self) -> None:
+        context = Context()
+        context.run(np.seterr, all="call", under="ignore")
+        context.run(np.seterrcall, self)
+        self.run, self.raised, self._next = context.run, False, None
+
+    def __call__(self, kind: str, flags: int) -> None:
+        self.raised = True
+
+    def call(self, function: Callable[..., Any], args: list[Any]) -> Any:
+        if len(args) == 2:  # unpacking a list costs as much as a scalar's arithmetic
+            return self.run(function, args[0], args[1])
+        return self.run(function, args[0]) if len(args) == 1 else self.run(function, *args)
+
+    def release(self) -> bool:
+        """Give them back for another call, and say whether one was raised."""
+        global _idle
+        raised, self.raised = self.raised, False
+        self._next, _idle = _idle, self
+        return raised
+
+
+# A context serves one call at a time, whether others come from threads or from signal handlers.
+# Python switches to neither within a statement that calls nothing.
+_idle: Flags | None = None
+
+
+def take_flags() -> Flags:
+    """Release them in a `finally`: NumPy's hold on the handler is hidden from the collector."""
+    global _idle
+    flags: Flags | None
+    flags, _idle = _idle, None if _idle is None else _idle._next
+    return Flags() if flags is None else flags

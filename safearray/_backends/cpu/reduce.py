@@ -3,68 +3,99 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
 from safearray._backends.cpu.elements import Elements, Streamed, Whole
-from safearray._backends.cpu.elementwise import elementwise
 from safearray._backends.cpu.evaluate import evaluate
-from safearray._backends.cpu.flags import quietly
-from safearray._backends.cpu.tally import Finding, Tally
-from safearray._backends.cpu.verdicts import Verdict, all_finite
-from safearray._ir.dtypes import Raw, Shape, is_inexact
+from safearray._backends.cpu.flags import Flags, quietly, take_flags
+from safearray._backends.cpu.tally import history_of_verdict
+from safearray._backends.cpu.verdicts import Verdict, all_finite, any_true
+from safearray._backends.protocol import Backend, Outcome, ReducePlan, outcome
+from safearray._backends.views import dtype_of
+from safearray._ir.dtypes import DType, Raw, Shape, View, is_inexact
 from safearray._ir.program import Program
 from safearray._ir.reduction import Parameters, Reducer, Reduction
 from safearray._ir.table import CAST
 from safearray._status.fault import Kind
 from safearray._status.history import CLEAN, History, merge
-from safearray._status.origin import Check, Name
+
+# A result, and what is wrong with it.
+Judged = tuple[Raw, Verdict]
 
 
-def reduce(
-    reduction: Reduction, inputs: Sequence[Raw], axes: Shape, parameters: Parameters
-) -> tuple[Raw, History]:
-    reducer = _REDUCERS[reduction.reducer]
-    if reduction.program.guards is None or not reduction.program.steps:
-        values, used, mapped = values_of(reduction, inputs)
-        result, verdict = quietly(
-            reducer, reduction, Whole(reduction, values, axes, used), parameters
-        )
-    else:
-        streamed = Streamed(reduction, inputs, axes, parameters.neutral)
-        result, verdict = quietly(reducer, reduction, streamed, parameters)
-        mapped = streamed.history()
-    return result, merge(mapped, history_of_verdict(reduction.name, result, verdict))
+@final
+class CpuReducePlan(ReducePlan):
+    _reduction: Reduction
+    _accumulator: DType
+    _dtype: DType
+    _reduce: Callable[..., Judged]
+    _streams: bool
+    _reads_input: bool  # the values are the one input as it is
+    _checked: bool
+    _by_flags: bool  # NumPy's status flags miss no fault of the fold
+
+    def __init__(self, backend: Backend, reduction: Reduction) -> None:
+        self.backend, self._reduction, self._checked = backend, reduction, reduction.checked
+        self._accumulator, self._dtype = reduction.accumulator, reduction.dtype
+        self._reduce = _REDUCERS[reduction.reducer]
+        program, op = _program_for_values(reduction), reduction.op
+        self._streams = program.guards is not None and len(reduction.program.steps) > 0
+        self._reads_input = program.inputs == 1 and not program.steps and program.outputs == (0,)
+        is_real = self._dtype == self._accumulator and self._dtype.kind == "f"
+        self._by_flags = is_real and op is not None and "f" in op.flags
+
+    def run(self, inputs: list[View], axes: Shape, parameters: Parameters) -> Outcome:
+        reduction = self._reduction
+        mapped: History = CLEAN
+        elements: Any
+        if self._streams:
+            elements = Streamed(reduction, inputs, axes, parameters.neutral)
+        elif self._reads_input:
+            elements = Whole(reduction, self._accumulator, inputs[0], axes, True)
+        else:
+            values, used, mapped = values_of(self.backend, reduction, inputs)
+            elements = Whole(reduction, self._accumulator, values, axes, used)
+        flags = take_flags()
+        try:
+            result, verdict = flags.run(self._reduce, self, elements, parameters, flags)
+        finally:
+            flags.release()
+        if self._streams:
+            mapped = elements.history()
+        if verdict:
+            mapped = merge(mapped, history_of_verdict(reduction.name, result, verdict))
+        return outcome(result, mapped)
+
+    def finish(self, result: Raw) -> Raw:
+        return result if dtype_of(result) is self._dtype else result.astype(self._dtype, copy=False)
+
+    def is_clean(self, result: Raw, flags: Flags) -> bool:
+        return (self._by_flags and not flags.raised) or all_finite(result)
 
 
-def history_of_verdict(name: Name, result: Raw, verdict: Verdict) -> History:
-    if not verdict:
-        return CLEAN
-    tally, everywhere = Tally(), np.broadcast_to(True, result.shape)
-    quietly(tally.add_findings, [Finding(0, verdict, result)], everywhere, _first)
-    return tally.history([Check(name, result.shape)])
-
-
-def _first(mask: Raw) -> int:
-    return int(mask.argmax())
-
-
-def values_of(reduction: Reduction, inputs: Sequence[Raw]) -> tuple[Raw, Any, History]:
+def values_of(
+    backend: Backend, reduction: Reduction, inputs: Sequence[Raw]
+) -> tuple[Raw, Any, History]:
     """The values, maybe not yet in the accumulator's dtype, and where they are used, or True."""
-    program, history = reduction.program, CLEAN
-    if reduction.op or reduction.reducer in (Reducer.VARIANCE, Reducer.DEVIATION):
-        program = _without_last_cast(program)
+    program, history = _program_for_values(reduction), CLEAN
     if program.checks:
-        (values, *conditions), history = elementwise(program, inputs)
+        (values, *conditions), history = backend.elementwise(program, inputs)
     elif program.steps:
         values, *conditions = quietly(evaluate, program, inputs)[0]
     else:
-        values, *conditions = (inputs[value] for value in program.outputs)
+        values, *conditions = [inputs[value] for value in program.outputs]
     if len(inputs) > 1:
-        values = np.broadcast_to(values, np.broadcast_shapes(*(x.shape for x in inputs)))
-    conditions = [condition for condition in conditions if not condition.all()]
+        values = np.broadcast_to(values, np.broadcast_shapes(*[x.shape for x in inputs]))
+    conditions = [condition for condition in conditions if any_true(~condition)]
     return values, functools.reduce(np.logical_and, conditions) if conditions else True, history
+
+
+def _program_for_values(reduction: Reduction) -> Program:
+    if reduction.op or reduction.reducer in (Reducer.VARIANCE, Reducer.DEVIATION):
+        return _without_last_cast(reduction.program)
+    return reduction.program
 
 
 @functools.lru_cache(1024)
@@ -81,27 +112,25 @@ def _without_last_cast(program: Program) -> Program:
     return dataclasses.replace(program, steps=tuple(steps), outputs=outputs)
 
 
-Outcome = tuple[Raw, Verdict]
-
-
-def _fold(reduction: Reduction, elements: Elements, given: Parameters) -> Outcome:
-    total = elements.total(given.initial)
-    result = total.astype(reduction.dtype, copy=False)
-    if reduction.reducer is Reducer.EXTREME and not all_finite(result):
-        return result, {Kind.INVALID: np.isnan(result)}
-    if not reduction.checked or all_finite(result):
+def _fold(plan: CpuReducePlan, elements: Elements, given: Parameters, flags: Flags) -> Judged:
+    result = plan.finish(elements.total(given.initial))
+    if not plan._checked or plan.is_clean(result, flags):
         return result, {}
     return result, _judge(result, elements, given.initial)
 
 
-def _mean(reduction: Reduction, elements: Elements, given: Parameters) -> Outcome:
+def _extreme(plan: CpuReducePlan, elements: Elements, given: Parameters, flags: Flags) -> Judged:
+    result = plan.finish(elements.total(given.initial))
+    return result, {} if all_finite(result) else {Kind.INVALID: np.isnan(result)}
+
+
+def _mean(plan: CpuReducePlan, elements: Elements, given: Parameters, flags: Flags) -> Judged:
     count = elements.count()
     total = elements.total(given.initial)
     if not is_inexact(total.dtype):
-        result = np.asarray(total / np.maximum(count, 1)).astype(reduction.dtype)
-        return result, {Kind.INVALID: np.asarray(count == 0)}
-    result = np.asarray(total / count).astype(reduction.dtype, copy=False)
-    if all_finite(result):
+        return plan.finish(total / np.maximum(count, 1)), {Kind.INVALID: count == 0}
+    result = plan.finish(total / count)
+    if plan.is_clean(result, flags):
         return result, {}
     verdict = _judge(result, elements, 0)
     return result, {
@@ -110,14 +139,13 @@ def _mean(reduction: Reduction, elements: Elements, given: Parameters) -> Outcom
     }
 
 
-def _spread(reduction: Reduction, elements: Elements, given: Parameters) -> Outcome:
-    count = elements.count()
+def _spread(plan: CpuReducePlan, elements: Elements, given: Parameters, flags: Flags) -> Judged:
+    reduction, count = plan._reduction, elements.count()
     squares = elements.sum_of_squares(count)
     freedom = np.maximum(count - given.ddof, 0)
     divisor = np.where(freedom == 0, np.nan, freedom) if reduction.needs_freedom else freedom
     variance = (squares / divisor).astype(squares.dtype)
-    result = np.sqrt(variance) if reduction.reducer is Reducer.DEVIATION else variance
-    result = np.asarray(result).astype(reduction.dtype, copy=False)
+    result = plan.finish(np.sqrt(variance) if reduction.reducer is Reducer.DEVIATION else variance)
     if all_finite(result):
         return result, {}
     verdict = _judge(result, elements, 0)
@@ -129,8 +157,12 @@ def _spread(reduction: Reduction, elements: Elements, given: Parameters) -> Outc
     }
 
 
-def _position(reduction: Reduction, elements: Elements, _: Parameters) -> Outcome:
-    return np.asarray(elements.position(reduction.reducer is Reducer.ARGMAX)), {}
+def _lowest(plan: CpuReducePlan, elements: Elements, given: Parameters, flags: Flags) -> Judged:
+    return elements.position(False), {}
+
+
+def _highest(plan: CpuReducePlan, elements: Elements, given: Parameters, flags: Flags) -> Judged:
+    return elements.position(True), {}
 
 
 def _judge(result: Raw, elements: Elements, initial: Any) -> Verdict:
@@ -140,12 +172,12 @@ def _judge(result: Raw, elements: Elements, initial: Any) -> Verdict:
     return {Kind.INVALID: suspect & inf & np.isnan(result), Kind.OVERFLOW: suspect & ~inf}
 
 
-_REDUCERS: dict[Reducer, Callable[..., Outcome]] = {
+_REDUCERS: dict[Reducer, Callable[..., Judged]] = {
     Reducer.FOLD: _fold,
-    Reducer.EXTREME: _fold,
+    Reducer.EXTREME: _extreme,
     Reducer.MEAN: _mean,
     Reducer.VARIANCE: _spread,
     Reducer.DEVIATION: _spread,
-    Reducer.ARGMIN: _position,
-    Reducer.ARGMAX: _position,
+    Reducer.ARGMIN: _lowest,
+    Reducer.ARGMAX: _highest,
 }

@@ -1,6 +1,5 @@
 """Writes and updates through index arrays."""
 
-import contextlib
 import functools
 import math
 import operator
@@ -8,16 +7,18 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from safearray._backends.cpu.blocks import blocks, memory_order, piece
-from safearray._backends.cpu.bounds import key_of, numpy_checks_bounds, out_of_bounds, without
-from safearray._backends.cpu.elementwise import run_block, stretched
+from safearray._backends.cpu.blocks import BLOCK, blocks, extents_of, memory_order, piece
+from safearray._backends.cpu.elementwise import overlaps, run_block, stretched
 from safearray._backends.cpu.evaluate import block_size, evaluate, trusts_flags
-from safearray._backends.cpu.flags import FLAGGED, WATCHING, quietly
+from safearray._backends.cpu.flags import quietly, take_flags
+from safearray._backends.cpu.gather import key_of, numpy_checks_bounds, out_of_bounds, without
 from safearray._backends.cpu.replay import replay
 from safearray._backends.cpu.tally import Tally, first_in_block
 from safearray._ir.dtypes import Raw, is_inexact, limits
 from safearray._ir.lowering import Update
-from safearray._ir.selection import Selection
+from safearray._ir.program import Program
+from safearray._ir.selection import Selection, selection_of
+from safearray._ir.table import CAST
 from safearray._status.fault import Kind
 from safearray._status.history import CLEAN, History, merge
 from safearray._status.origin import Check, Count
@@ -26,7 +27,7 @@ from safearray._status.origin import Check, Count
 def scatter(update: Update, selection: Selection, values: Sequence[Raw]) -> History:
     if selection.mask is not None:
         if update.op is None and not update.program.steps:
-            np.copyto(selection.view, values[0], where=selection.mask)
+            np.copyto(selection.view, values[0], "same_kind", selection.mask)
             return CLEAN
         selection, values = _mask_as_indices(selection, values)
     tally, of_source = Tally(), CLEAN
@@ -34,7 +35,9 @@ def scatter(update: Update, selection: Selection, values: Sequence[Raw]) -> Hist
         _scatter_within_bounds(update, selection, values, tally)
     else:
         of_source = _scatter_from_source(update, selection, values, tally)
-    checks = [Check(name, selection.cells.shape) for name in update.program.checks]
+    if tally.is_empty():
+        return of_source
+    checks = [Check(name, selection.cells().shape) for name in update.program.checks]
     return merge(of_source, tally.history([*checks, Check(update.name, selection.index_shape)]))
 
 
@@ -51,14 +54,13 @@ def _scatter_from_source(
     )
     row = tuple(slice(0, extent) for extent in shape[rank:])
     entries = max(1, block_size(source) // max(1, math.prod(shape[rank:])))
-    found, everywhere = Tally(), np.broadcast_to(True, shape)
+    found = Tally()
     for block in blocks(index_shape, range(rank), entries):
-        mask = piece(everywhere, block + row)
         args = [piece(x, block + row) for x in inputs]
-        values = run_block(source, args, found, mask, shape, block + row)
+        values = run_block(source, args, found, shape, block + row)
         part = tuple(piece(index, block) for index in indices)
         first = functools.partial(first_in_block, index_shape, block)
-        some = selection._replace(indices=part, index_shape=mask.shape[:rank])
+        some = selection.with_indices(part, extents_of(index_shape, block))
         _scatter_within_bounds(update, some, values, tally, first)
     return found.history([Check(name, shape) for name in source.checks])
 
@@ -68,15 +70,19 @@ def _scatter_within_bounds(
     selection: Selection,
     values: Sequence[Raw],
     tally: Tally,
-    first: Callable[[Raw], int] = lambda bad: int(bad.argmax()),
+    first: Callable[[Raw], int] | None = None,
 ) -> None:
     """Bad indices are tallied in the check that follows the program's."""
     if numpy_checks_bounds(selection):
-        with contextlib.suppress(IndexError):
+        try:
             return _apply(update, selection, values, tally)
+        except IndexError:
+            pass
     bad = out_of_bounds(selection)
     if count := int(np.count_nonzero(bad)):
-        skipped = Count(Kind.OUT_OF_BOUNDS, count, first(bad), False, False)
+        skipped = Count(
+            Kind.OUT_OF_BOUNDS, count, first(bad) if first else int(bad.argmax()), False, False
+        )
         tally.add(len(update.program.checks), skipped)
         good = (*[slice(None)] * selection.axis, ~bad)
         values = [np.broadcast_to(value, selection.shape)[good] for value in values]
@@ -89,14 +95,16 @@ def _mask_as_indices(selection: Selection, values: Sequence[Raw]) -> tuple[Selec
     mask = np.broadcast_to(selection.mask, selection.view.shape)
     indices = np.nonzero(mask)
     values = [np.broadcast_to(value, mask.shape)[mask] for value in values]
-    return Selection(selection.view, 0, indices, indices[0].shape, selection.cells), values
+    return selection_of(selection.view, 0, indices, indices[0].shape, selection.cells()), values
 
 
 def _apply(update: Update, selection: Selection, values: Sequence[Raw], tally: Tally) -> None:
     """Make the updates, or raise IndexError with nothing written."""
     if 0 in selection.shape:
         return
-    if update.op is None:
+    if update.op is None and not update.program.steps:
+        selection.view[key_of(selection)] = values[0]
+    elif update.op is None:
         quietly(_assign, update, selection, values[0], tally)
     elif not _try_numpy(update, selection, values):
         quietly(_replay, update, selection, values, tally)
@@ -107,8 +115,7 @@ def _assign(update: Update, selection: Selection, value: Raw, tally: Tally) -> N
     positions: Raw = _positions(selection) if findings else None  # the write may change an index
     selection.view[key_of(selection)] = value
     if findings:
-        everywhere = np.broadcast_to(True, selection.shape)
-        tally.add_findings(findings, everywhere, lambda mask: int(positions[mask].min()))
+        tally.add_findings(findings, selection.shape, None, lambda mask: int(positions[mask].min()))
 
 
 def _try_numpy(update: Update, selection: Selection, values: Sequence[Raw]) -> bool:
@@ -118,21 +125,32 @@ def _try_numpy(update: Update, selection: Selection, values: Sequence[Raw]) -> b
     if program.discards_imaginary:
         return False  # NumPy would warn a second time
     run = functools.partial(update.op.function.at, view, key, *values)
-    if not program.checks or quietly(_is_harmless, update, view, values):
+    is_sparse = math.prod(selection.shape) < view.size
+    can_undo = _is_shown_by_flags(program)
+    for index in selection.indices:  # the updates would change the index that undoing them needs
+        can_undo = can_undo and not overlaps(index, view)
+    # Saving a small target costs less than looking at the values.
+    is_worth_a_look = not can_undo or view.size > BLOCK
+    if not program.checks or (is_worth_a_look and quietly(_is_harmless, update, view, values)):
         quietly(run)
         return True
-    checked = [step for step in program.steps if step.rule]
-    if len(checked) > 1 or not trusts_flags(program, checked[0]):
+    if not can_undo:
         return False
-    if any(np.may_share_memory(index, view) for index in selection.indices):
-        return False  # the updates would change the index that undoing them needs
-    is_sparse = math.prod(selection.shape) < view.size
     saved = (view[key] if is_sparse else view).copy()
-    context = WATCHING.copy()
-    context.run(run)
-    if FLAGGED in context:
+    flags = take_flags()
+    try:
+        flags.run(run)
+    finally:
+        raised = flags.release()
+    if raised:
         view[key] = saved if is_sparse else saved[key]  # other cells may be other threads'
-    return FLAGGED not in context
+    return not raised
+
+
+@functools.lru_cache(1024)
+def _is_shown_by_flags(program: Program) -> bool:
+    checked = [step for step in program.steps if step.rule]
+    return len(checked) == 1 and checked[0].op is not CAST and trusts_flags(program, checked[0])
 
 
 def _is_harmless(update: Update, view: Raw, values: Sequence[Raw]) -> bool:
@@ -152,14 +170,14 @@ def _is_harmless(update: Update, view: Raw, values: Sequence[Raw]) -> bool:
 
 def _positions(selection: Selection) -> Raw:
     """For each selected element, its flat position in the array that the user indexed."""
-    _, offset, strides = selection.cells
-    steps = map(operator.mul, _coordinates(selection), strides)
-    return sum(steps, start=np.full(selection.shape, offset))
+    cells = selection.cells()
+    steps = map(operator.mul, _coordinates(selection), cells.strides)
+    return sum(steps, start=np.full(selection.shape, cells.offset))
 
 
 def _coordinates(selection: Selection) -> list[Raw]:
     """For each axis of the view, each selected element's coordinate. They broadcast together."""
-    shape, indexed, rank = selection.view.shape, selection.indexed, len(selection.index_shape)
+    shape, indexed, rank = selection.view.shape, selection.indexed(), len(selection.index_shape)
     before, after = shape[: indexed.start], shape[indexed.stop :]
     grids = np.indices((*before, *[1] * rank, *after), sparse=True)
     entries = [

@@ -1,10 +1,12 @@
 """The fault rules in NumPy. Call these with its warnings off."""
 
 import functools
+import math
 import operator
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy import isfinite, isinf, isnan, ndarray
 
 from safearray._backends.cpu.blocks import BLOCK, blocks, memory_order
 from safearray._ir.dtypes import DType, Raw, limits
@@ -14,67 +16,95 @@ from safearray._status.fault import Kind
 # For each kind, where it occurred. Masks broadcast against the result.
 Verdict = dict[Kind, Raw]
 
+# Looked up once, since an enum's attributes are slow.
+_DIVIDE_BY_ZERO, _INVALID, _OVERFLOW = Kind.DIVIDE_BY_ZERO, Kind.INVALID, Kind.OVERFLOW
+_REAL = Family.REAL
+_SHOWN_BY_RESULT = Family.REAL, Family.COMPLEX, Family.FOUND, Family.SUM, Family.LIBRARY
+_MENDED = Family.DIVISOR, Family.EXPONENT, Family.TO_INTEGER
+
+
+def any_true(mask: Raw) -> bool:
+    """`mask.any()`, which takes as long as four ufuncs do on a small array."""
+    if not isinstance(mask, ndarray):
+        return bool(mask)
+    return bool(mask.size and mask.item(mask.argmax()))
+
 
 def all_finite(array: Raw) -> bool:
-    if array.size <= BLOCK:
-        return bool(np.count_nonzero(np.isfinite(array)) == array.size)
+    if isinstance(array, float):
+        return math.isfinite(array)
+    if array.size > BLOCK:
+        return _all_blocks_finite(array)
+    finite = isfinite(array)
+    if not isinstance(finite, ndarray):
+        return bool(finite)
+    return bool(not finite.size or finite.item(finite.argmin()))
+
+
+def _all_blocks_finite(array: Raw) -> bool:
     return all(all_finite(array[block]) for block in blocks(array.shape, memory_order(array)))
 
 
 def is_clean(rule: Rule, result: Raw, args: Sequence[Raw]) -> bool:
     """A quick test that never passes a fault, though it may fail values that have none."""
-    if rule.family in (Family.REAL, Family.COMPLEX, Family.FOUND, Family.SUM, Family.LIBRARY):
+    if rule.family in _SHOWN_BY_RESULT:
         return all_finite(result)
     if rule.family is Family.TO_INTEGER:
         extremes = [args[0].min(), args[0].max()] if result.size else []
         return not _unrepresentable(np.array(extremes), result.dtype).any()
-    return not any(mask.any() for mask in judge(rule, result, args).values())
+    return not any(map(any_true, judge(rule, result, args).values()))
 
 
 def judge(rule: Rule, result: Raw, args: Sequence[Raw]) -> Verdict:
-    match rule.family:
-        case Family.REAL:
-            return _judge_real(rule.pole, result, args)
-        case Family.COMPLEX:
-            return _judge_complex(rule.pole, result, args)
-        case Family.DIVISOR:
-            return {Kind.DIVIDE_BY_ZERO: args[-1] == 0}
-        case Family.QUOTIENT:
-            verdict = {Kind.DIVIDE_BY_ZERO: args[1] == 0}
-            if result.dtype.kind == "i":
-                verdict[Kind.OVERFLOW] = (args[1] == -1) & (args[0] == limits(result.dtype)[0])
-            return verdict
-        case Family.EXPONENT:
-            return {Kind.INVALID: args[1] < 0}
-        case Family.TO_INTEGER:
-            return {Kind.INVALID: _unrepresentable(args[0], result.dtype)}
-        case Family.FOUND:
-            return {Kind.NAN_FOUND: np.isnan(result), Kind.INF_FOUND: np.isinf(result)}
-        case Family.SUM | Family.LIBRARY:
-            return _judge_by_witnesses(rule.family is Family.SUM, result, args[1:])
+    family = rule.family
+    if family is _REAL:
+        return _judge_real(rule.pole, result, args)
+    if family is Family.COMPLEX:
+        return _judge_complex(rule.pole, result, args)
+    if family is Family.DIVISOR:
+        return {Kind.DIVIDE_BY_ZERO: args[-1] == 0}
+    if family is Family.QUOTIENT:
+        verdict = {Kind.DIVIDE_BY_ZERO: args[1] == 0}
+        if result.dtype.kind == "i":
+            verdict[Kind.OVERFLOW] = (args[1] == -1) & (args[0] == limits(result.dtype)[0])
+        return verdict
+    if family is Family.EXPONENT:
+        return {Kind.INVALID: args[1] < 0}
+    if family is Family.TO_INTEGER:
+        return {Kind.INVALID: _unrepresentable(args[0], result.dtype)}
+    if family is Family.FOUND:
+        return {Kind.NAN_FOUND: np.isnan(result), Kind.INF_FOUND: np.isinf(result)}
+    assert family in (Family.SUM, Family.LIBRARY)
+    return _judge_by_witnesses(family is Family.SUM, result, args[1:])
 
 
 def mend(rule: Rule, result: Raw, args: Sequence[Raw], verdict: Verdict) -> Raw:
     """Put the promised value where NumPy's depends on the processor."""
+    if rule.family not in _MENDED:
+        return result
     if rule.family is Family.DIVISOR:
         return np.where(verdict[Kind.DIVIDE_BY_ZERO], 0, result)
     if rule.family is Family.EXPONENT:
         return np.where(verdict[Kind.INVALID], 0, result)
-    if rule.family is Family.TO_INTEGER:
-        lowest, highest = map(result.dtype.type, limits(result.dtype))
-        saturated = np.where(args[0] > 0, highest, np.where(args[0] < 0, lowest, 0))
-        return np.where(verdict[Kind.INVALID], saturated, result)
-    return result
+    lowest, highest = map(result.dtype.type, limits(result.dtype))
+    saturated = np.where(args[0] > 0, highest, np.where(args[0] < 0, lowest, 0))
+    return np.where(verdict[Kind.INVALID], saturated, result)
 
 
 def _judge_real(pole: Pole | None, result: Raw, args: Sequence[Raw]) -> Verdict:
-    infinite = np.isinf(result) & _every(map(np.isfinite, args))
-    at_pole = _at_pole(pole, args)
-    return {
-        Kind.DIVIDE_BY_ZERO: infinite & at_pole,
-        Kind.INVALID: np.isnan(result) & _every(~np.isnan(arg) for arg in args),
-        Kind.OVERFLOW: infinite & ~at_pole,
-    }
+    verdict, nan, infinite = {}, isnan(result), isinf(result)
+    if any_true(nan):
+        for arg in args:
+            nan = nan & (arg == arg)
+        verdict[_INVALID] = nan
+    if any_true(infinite):
+        for arg in args:
+            infinite = infinite & isfinite(arg)
+        if pole is not None:
+            verdict[_DIVIDE_BY_ZERO] = at_pole = infinite & _at_pole(pole, args)
+            infinite = infinite ^ at_pole
+        verdict[_OVERFLOW] = infinite
+    return verdict
 
 
 def _judge_complex(pole: Pole | None, result: Raw, args: Sequence[Raw]) -> Verdict:
@@ -98,7 +128,10 @@ def _judge_by_witnesses(is_sum: bool, result: Raw, witnesses: Sequence[Raw]) -> 
 def _at_pole(pole: Pole | None, args: Sequence[Raw]) -> Raw:
     if pole is None:
         return np.False_
-    return functools.reduce(operator.or_, [args[pole.operand] == point for point in pole.at])
+    found = args[pole.operand] == pole.at[0]
+    for point in pole.at[1:]:
+        found = found | (args[pole.operand] == point)
+    return found
 
 
 def _every(masks: Iterable[Raw]) -> Raw:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from safearray._backends.cuda import slots
 from safearray._ir.dtypes import DType
 from safearray._ir.program import ALWAYS, NEVER, Program, Step
 from safearray._ir.propagation import steps_shown_later
@@ -53,6 +54,7 @@ def render(kernel: Kernel) -> str:
         run = f"if (*(const float*)args.walk.data[{kernel.program.inputs - 1}].address != 0) {run}"
     source = _struct("Source", _program_members(kernel.source, {})) if kernel.source else ""
     return f"""\
+{slots.header()}\
 #include "{kernel.loop}.cuh"
 #include "ops.cuh"
 #include "rules.cuh"

@@ -1,114 +1,142 @@
-"""Runs plans: allocates their results, reserves their slots and launches their kernels."""
+"""Loads a plan's kernels, reserves their slots and launches them."""
 
-import struct
-from collections.abc import Callable, Sequence
-from typing import Any
+import weakref
+from collections.abc import Callable
+from threading import local
+from typing import Any, Final, final
 
-import numpy as np
-
-from safearray._backends.cuda.codegen import render
-from safearray._backends.cuda.pages import ARGUMENT_BYTES, SLOT_BYTES, Pages
-from safearray._backends.cuda.plan import Launch, Plan
+from safearray._backends.cuda import codegen
+from safearray._backends.cuda.argument import Argument
+from safearray._backends.cuda.codegen import Kernel
+from safearray._backends.cuda.pages import DevicePage, Pages, all_of
 from safearray._backends.cuda.runtime import Runtime
-from safearray._ir.dtypes import Raw
-from safearray._status.errors import NO_ERRORS
-from safearray._status.history import CLEAN, History
-from safearray._status.origin import capture_origin
+from safearray._backends.cuda.slots import SLOT
+from safearray._native import Size
+from safearray._status.history import CLEAN, History, awaiting
+from safearray._status.origin import Check, capture_origin
 
-# Takes the operands, and any scalars that follow the results among the kernels' data.
-Ready = Callable[..., tuple[list[Raw], History]]
-
-_DATUM_FORMATS = {True: "16s", False: "Q8x", None: "16x"}
-_new = object.__new__
-
-
-class Launcher:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._pages = Pages(runtime)
-
-    def prepare(self, plan: Plan) -> Ready:
-        """Load a plan's kernels.
-
-        What this returns is the hot path of every GPU operation, which is why it is one function
-        and finds all that it needs in its closure.
-        """
-        runtime, pages, local = self._runtime, self._pages, self._pages.local
-        with runtime.current():
-            launches = tuple(map(self._load, plan.launches))
-        index, array_type, allocate = runtime.index, runtime.array_type, runtime.allocate
-        current_device, current_stream = runtime.current_device, runtime.current_stream
-        launch, checks, allocations = runtime.launch, plan.checks, plan.results
-        count, all_slots = len(checks), (1 << len(checks)) - 1
-
-        def run(operands: Sequence[Raw], trailing: Sequence[bytes] = ()) -> Any:
-            if current_device() != index:
-                with runtime.current():
-                    return run(operands, trailing)
-            data, results = [], []
-            for x in operands:
-                data.append(x.data.ptr if isinstance(x, array_type) else as_bytes(x))
-            for dtype, shape, axes in allocations:
-                result = allocate(shape, dtype)
-                data.append(result.data.ptr)
-                results.append(result if axes is None else result.transpose(axes))
-            if not launches:
-                return results, CLEAN
-
-            stream = current_stream(index)
-            handle = stream.ptr
-            if handle and stream.is_capturing():
-                raise RuntimeError(_CAPTURING)
-            try:
-                desk = local.desk
-            except AttributeError:
-                desk = pages.open_desk()
-            if desk.busy:
-                desk = pages.open_desk()
-            desk.busy = True
-            # Opening a page also gives a new thread the CUDA context that a launch needs.
-            page = desk.pages.get(handle)
-            if page is None or page.used + count > page.capacity:
-                page = pages.turn(desk, stream, count)
-            first, history = page.used, CLEAN
-            if count:
-                page.used = first + count
-                page.notes.append((first, checks, capture_origin()))
-                history = _new(History)
-                history.state = NO_ERRORS, {page: all_slots << first}
-
-            slots = page.address + first * SLOT_BYTES
-            for function, blocks, threads, pack, geometry in launches:
-                pack(desk.argument, 0, slots, *data, *trailing, geometry)
-                launch(function, blocks, 1, 1, threads, 1, 1, 0, handle, desk.table, 0)
-            desk.busy = False
-            return results, history
-
-        return run
-
-    def _load(self, launch: Launch) -> tuple[int, int, int, Callable[..., None], bytes]:
-        data = "".join(_DATUM_FORMATS[by_value] for by_value in launch.by_value)
-        layout = struct.Struct(f"=Q{data}{len(launch.geometry)}s")
-        if layout.size > ARGUMENT_BYTES:
-            raise ValueError(
-                f"a kernel's arguments may take {ARGUMENT_BYTES} bytes, and this one's would take "
-                f"{layout.size}; use fewer operands or fewer axes in one operation"
-            )
-        function = self._runtime.load(render(launch.kernel), launch.kernel.name)
-        return function, launch.blocks, launch.threads, layout.pack_into, launch.geometry
-
-
+_SLOT_BYTES: Final[Size] = SLOT.itemsize
 _CAPTURING = (
     "safearray cannot run while a CUDA graph is being captured, because a replay's faults would "
     "reach no register; capture plain CuPy code, and check its results with check_numerics"
 )
 
 
-def as_bytes(scalar: Raw) -> bytes:
-    """A NumPy scalar or 0-d array as a kernel takes it."""
-    pack = _PACKERS.get(type(scalar))
-    return pack(scalar) if pack else bytes(scalar[()].tobytes())
+@final
+class Function:
+    """A loaded kernel."""
+
+    handle: int
+    threads: Size
+    tile: Size  # the elements that a block takes at a time
+
+    def __init__(self, runtime: Runtime, kernel: Kernel) -> None:
+        constants = dict(kernel.constants)
+        self.handle, self.threads = (
+            runtime.load(codegen.render(kernel), kernel.name),
+            constants["THREADS"],
+        )
+        self.tile = constants["THREADS"] * constants["PACKS"] * constants["WIDTH"]
 
 
-# For the common types, several times as fast as `tobytes`.
-_PACKERS = {np.dtype(code).type: struct.Struct(code).pack for code in "fdilq"}
+@final
+class Functions:
+    """One plan's kernels, by pattern: the few small numbers that decide a kernel's source."""
+
+    _runtime: Runtime
+    _describe: Callable[..., Kernel]
+    _loaded: dict[tuple[Any, ...], Function]
+
+    def __init__(self, runtime: Runtime, describe: Callable[..., Kernel]) -> None:
+        self._runtime, self._describe, self._loaded = runtime, describe, {}
+
+    def get(self, pattern: list[Any]) -> Function:
+        key = tuple(pattern)
+        function: Function | None = self._loaded.get(key)
+        if function is None:
+            function = self._loaded[key] = Function(self._runtime, self._describe(*key))
+        return function
+
+
+@final
+class Desk:
+    """One thread's open pages, by stream, and the operation that it is launching."""
+
+    __weakref__: Any
+    pages: dict[int, DevicePage]
+    argument: Argument
+    # A signal handler or finalizer that finds this set takes a new desk, and so does the call
+    # after a launch that raised.
+    busy: bool
+    stream: int
+    history: History | None
+    _launch: Callable[..., None]
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.pages, self.argument, self.busy, self._launch = {}, Argument(), False, runtime.launch
+
+    def launch(self, function: Function, blocks: Size) -> None:
+        handle, table = function.handle, self.argument.table
+        self._launch(handle, blocks, 1, 1, function.threads, 1, 1, 0, self.stream, table, 0)
+
+    def finish(self) -> History:
+        """The operation's own history."""
+        history, self.history, self.busy = self.history, None, False
+        assert history is not None
+        return history
+
+
+@final
+class Launcher:
+    """Of one device."""
+
+    runtime: Runtime
+    processors: Size
+    _index: int
+    _current_device: Callable[[], int]
+    _current_stream: Callable[[int], Any]
+    _pages: Pages
+    _thread: local
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime, self.processors, self._index = runtime, runtime.processors, runtime.index
+        self._current_device, self._current_stream = runtime.current_device, runtime.current_stream
+        self._pages, self._thread = Pages(runtime), local()
+
+    def is_current(self) -> bool:
+        return self._current_device() == self._index
+
+    def begin(self, checks: list[Check]) -> Desk:
+        """Take a slot for each check, and start the argument. The device must be current."""
+        stream = self._current_stream(self._index)
+        handle = stream.ptr
+        if handle and stream.is_capturing():
+            raise RuntimeError(_CAPTURING)
+        desk: Desk | None = getattr(self._thread, "desk", None)
+        if desk is None or desk.busy:
+            desk = self._open_desk()
+        desk.busy = True
+        count: Size = len(checks)
+        # Opening a page also gives a new thread the CUDA context that a launch needs.
+        page: DevicePage | None = desk.pages.get(handle)
+        if page is None or page.used + count > page.capacity:
+            page = self._pages.turn(desk.pages, stream, count)
+        first = page.used
+        desk.stream, desk.history = handle, CLEAN
+        if count:
+            page.used = first + count
+            page.notes.append((first, checks, capture_origin()))
+            desk.history = awaiting(page, _bitmask(first, count))
+        desk.argument.length = 0
+        desk.argument.word(page.address + first * _SLOT_BYTES)
+        return desk
+
+    def _open_desk(self) -> Desk:
+        desk = self._thread.desk = Desk(self.runtime)
+        # A desk that is replaced, or whose thread ends, leaves its pages for the next turn.
+        weakref.finalize(desk, self._pages.abandoned.append, desk.pages)
+        return desk
+
+
+def _bitmask(first: int, count: int) -> int:
+    return 1 << first if count == 1 else all_of(count) << first

@@ -1,38 +1,65 @@
 """Whether a kernel could overwrite an operand that it has yet to read."""
 
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
-from safearray._ir.dtypes import Raw
+from safearray._backends.cuda.view import DeviceView
+from safearray._ir.dtypes import Raw, View
+from safearray._native import Size
+
+_MOST_WORK: Any = 1000  # past which NumPy answers that two arrays may overlap
 
 
-def overlaps(a: Raw, b: Raw) -> bool:
-    """Whether two device arrays may have an element in common."""
-    first, second = a.data.mem, b.data.mem
-    # Memory from another library may be wrapped twice, and may not know its size.
-    apart = first.ptr + first.size <= second.ptr or second.ptr + second.size <= first.ptr
-    if apart and first.size and second.size:
+def reach(view: DeviceView, backwards: bool) -> Size:
+    """The bytes from a view's address to the end of its last cell in memory, or back to its first."""
+    total: Size = 0 if backwards else view.itemsize
+    for axis in range(view.ndim):
+        extent: Size = view.shape[axis]
+        stride: Size = view.strides[axis]
+        if (stride < 0) == backwards:
+            total += (extent - 1) * abs(stride)
+    return total
+
+
+def overlaps(view: DeviceView, operand: View) -> bool:
+    """Whether they may have an element in common. An operand on the host has none."""
+    if not isinstance(operand, DeviceView):
         return False
-    return bool(a.size and b.size and np.may_share_memory(_outline(a), _outline(b), max_work=1000))  # type: ignore[arg-type, unused-ignore]
+    other: DeviceView = operand
+    if not view.size or not other.size:
+        return False
+    if view.address + reach(view, False) <= other.address - reach(other, True):
+        return False
+    if other.address + reach(other, False) <= view.address - reach(view, True):
+        return False
+    if view.is_dense(False) and other.is_dense(False):
+        return True
+    return np.may_share_memory(_outline(view), _outline(other), _MOST_WORK)
 
 
-def clobbers(out: Raw, operand: Raw) -> bool:
+def clobbers(out: DeviceView, operand: View) -> bool:
     """Whether they overlap other than element for element, which an elementwise kernel allows."""
-    return out is not operand and overlaps(out, operand) and not same_view(out, operand)
+    return not is_same_view(out, operand) and overlaps(out, operand)
 
 
-def same_view(a: Raw, b: Raw) -> bool:
-    return (a.data.ptr, a.shape, a.strides) == (b.data.ptr, b.shape, b.strides)
+def is_same_view(view: DeviceView, operand: View) -> bool:
+    if not isinstance(operand, DeviceView):
+        return False
+    other: DeviceView = operand
+    if view.address != other.address:
+        return False
+    return view is other or (view.shape == other.shape and view.strides == other.strides)
 
 
-def _outline(array: Raw) -> Raw:
-    """A NumPy array at the device array's addresses, for NumPy to reason about. Never read."""
+def _outline(view: DeviceView) -> Raw:
+    """A NumPy array at the view's addresses, for NumPy to reason about. Never read."""
     interface = {
         "version": 3,
-        "data": (array.data.ptr, True),
-        "shape": array.shape,
-        "strides": array.strides,
-        "typestr": f"|V{array.itemsize}",
+        "data": (view.address, True),
+        "shape": view.shape,
+        "strides": view.strides,
+        "typestr": f"|V{view.itemsize}",
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -1,240 +1,194 @@
-"""Plans the loops that run along one axis, which share `lines.cuh`. Pure."""
+"""Plans and runs the loops that go along one axis, which share `lines.cuh`.
 
-import math
-from collections.abc import Sequence
-from typing import NamedTuple
+The device must be current.
+"""
+
+from typing import Any, Final, final
 
 import numpy as np
 
-from safearray._backends.cuda.codegen import Kernel, c_type
 from safearray._backends.cuda.geometry import (
-    Layout,
-    Locator,
     Space,
     broadcast_shape,
     ceil_divide,
-    dense_strides,
-    dividers,
     locator,
     memory_order,
-    words,
-)
-from safearray._backends.cuda.plan import (
-    Allocation,
-    Launch,
-    Plan,
-    Source,
-    allocation,
-    bind,
-    by_value,
-    strides_of,
+    power_of_two,
+    product_over,
+    rows_of,
+    still,
     vector_width,
-    walk_constants,
+    walk,
 )
+from safearray._backends.cuda.kernels import LINE_THREADS
+from safearray._backends.cuda.launcher import Function, Functions, Launcher
+from safearray._backends.cuda.view import DeviceView, allocated, dense_strides
+from safearray._backends.protocol import Outcome, outcome
 from safearray._ir.chain import Chain
-from safearray._ir.dtypes import DType, Shape, is_inexact
-from safearray._ir.reduction import Reduction
-from safearray._status.origin import Check, Name
+from safearray._ir.dtypes import DType, View
+from safearray._ir.reduction import Parameters, Reduction
+from safearray._native import Size
+from safearray._status.history import CLEAN
+from safearray._status.origin import Name, checks_named
 
-THREADS = 256
-ITEMS = 8  # the consecutive elements that a thread accumulates at a time
-BLOCKS_PER_PROCESSOR = 8
-_LINES_ACROSS = 32  # a block's width when it runs down columns
-_LONGEST_UNSHARED = 32  # a line up to this long is one thread's
-_STEPS_PER_SPLIT = 4
-_TOTAL_BYTES = 32  # no total in `accumulate.cuh` is larger
+_THREADS: Final[Size] = LINE_THREADS
+_ITEMS: Final[Size] = 8  # the consecutive elements that a thread accumulates at a time
+_BLOCKS_PER_PROCESSOR: Final[Size] = 8
+_LINES_ACROSS: Final[Size] = 32  # a block's width when it runs down columns
+_LONGEST_UNSHARED: Final[Size] = 32  # a line up to this long is one thread's
+_STEPS_PER_SPLIT: Final[Size] = 4
+_TOTAL_BYTES: Final[Size] = 32  # no total in `accumulate.cuh` is larger
+_BYTE = np.dtype(np.uint8)
 
 
-class _Lines(NamedTuple):
+@final
+class _Lines:
     """The walk as [outer][length][columns], and a result that is dense in the same order."""
 
-    sources: tuple[Source, ...]
-    indices: Layout | None
+    launcher: Launcher
+    sources: list[View]
+    indices: DeviceView | None
+    result: DeviceView
     space: Space
-    length: int
-    columns: int
-    segments: int
-    units: int
-    result: Layout
-    result_order: tuple[int, ...]
+    results: Space
+    length: Size
+    columns: Size
+    segments: Size
+    units: Size
+    lanes: Size  # for each line
+    splits: Size  # the blocks for each line
+    split_length: Size  # what each of those takes
 
-    def constants(self, packs: int = 1, width: int = 1) -> tuple[tuple[str, int], ...]:
-        own = ("RESULT_NDIM", self._results().ndim), ("SEGMENTED", self.indices is not None)
-        return walk_constants(self.space, THREADS, packs, width) + own
-
-    def lanes(self, useful: int) -> int:
-        across = min(_LINES_ACROSS, _power_of_two(self.columns))
-        return min(THREADS // across, _power_of_two(useful))
-
-    def blocks(self, lanes: int) -> int:
-        return ceil_divide(self.units, THREADS // lanes)
-
-    def launch(
-        self, kernel: Kernel, lanes: int = 1, splits: int = 1, span: int = 0, totals: bool = False
-    ) -> Launch:
-        index_stride = self.indices.strides[0] if self.indices else 0
-        sizes = self.length, self.units, index_stride, lanes, splits, span, totals
-        geometry = self.space.pack() + self._results().packed
-        geometry += dividers(self.columns, self.segments) + words(*sizes)
-        data = (*by_value(self.sources), *[False] * bool(self.indices), False, False, True, True)
-        return Launch(kernel, self.blocks(lanes) * splits, THREADS, data, geometry)
-
-    def plan(self, launches: Sequence[Launch], checks: Sequence[Name], scratch: int = 0) -> Plan:
-        shape = self.result.shape
-        results = (
-            allocation(self.result.dtype, shape, self.result_order),
-            Allocation(np.dtype(np.uint8), (scratch,), None),
+    def __init__(
+        self,
+        launcher: Launcher,
+        sources: list[View],
+        indices: DeviceView | None,
+        axis: int | None,
+        dtype: DType,
+        cumulative: bool,
+    ) -> None:
+        self.launcher, self.sources, self.indices = launcher, sources, indices
+        shape = broadcast_shape(sources)
+        rows = rows_of(sources, shape)
+        order = memory_order(shape, rows)
+        result_shape, result_order = shape, order
+        if axis is not None and indices is not None:
+            result_shape = shape[:axis] + indices.shape + shape[axis + 1 :]
+        elif axis is not None and not cumulative:
+            result_shape = shape[:axis] + shape[axis + 1 :]
+            result_order = [each - (each > axis) for each in order if each != axis]
+        self.result = allocated(launcher.runtime, dtype, result_shape, result_order)
+        self.results = locator(result_shape, dense_strides(result_shape, 1, None), result_order)
+        if indices is not None:
+            rows.append(still(len(shape)))
+        rows.append(self.result.strides if cumulative else still(len(shape)))
+        self.space = walk(shape, rows, order)
+        self.length = 1 if axis is None else shape[axis]
+        self.columns = product_over(
+            shape, order if axis is None else order[order.index(axis) + 1 :]
         )
-        named = tuple(Check(name, shape) for name in checks)
-        return Plan(() if 0 in shape else tuple(launches), named, results)
+        self.segments = 1 if indices is None else indices.size
+        self.units = self.segments * product_over(shape, [each for each in order if each != axis])
+        self.lanes, self.splits, self.split_length = 1, 1, 0
 
-    def _results(self) -> Locator:
-        return locator(self.result.shape, dense_strides(self.result.shape), self.result_order)
+    def use_lanes(self, useful: Size) -> None:
+        across: Size = min(_LINES_ACROSS, power_of_two(self.columns))
+        self.lanes = min(_THREADS // across, power_of_two(useful))
+
+    def blocks(self) -> Size:
+        """For each split."""
+        return ceil_divide(self.units, _THREADS // self.lanes)
+
+    def share_out(self) -> None:
+        wanted: Size = self.launcher.processors * _BLOCKS_PER_PROCESSOR
+        self.split_length = self.length
+        fills_device = self.columns >= _LINES_ACROSS and self.blocks() >= wanted
+        if fills_device or self.length <= _LONGEST_UNSHARED:
+            return
+        self.use_lanes(ceil_divide(self.length, _ITEMS))
+        steps = ceil_divide(self.length, self.lanes * _ITEMS)
+        splits: Size = max(1, min(wanted // self.blocks(), steps // _STEPS_PER_SPLIT))
+        each = ceil_divide(steps, splits)
+        self.splits, self.split_length = ceil_divide(steps, each), each * self.lanes * _ITEMS
+
+    def launch(self, function: Function, names: tuple[Name, ...], parameters: Any) -> Outcome:
+        """Twice if the lines are split: for the totals of the parts, and then for the results."""
+        scratch = None
+        if self.splits > 1:
+            size = _TOTAL_BYTES * self.units * self.splits
+            scratch = allocated(self.launcher.runtime, _BYTE, (size,), None)
+        desk = self.launcher.begin(checks_named(names, self.result.shape))
+        argument, indices = desk.argument, [] if self.indices is None else [self.indices]
+        for operand in [*self.sources, *indices, self.result, scratch, *parameters[:2]]:
+            argument.datum(operand)
+        self.space.pack_walk(argument, 3)
+        self.results.pack_locator(argument, 0)
+        argument.divider(self.columns)
+        argument.divider(self.segments)
+        argument.word(self.length)
+        argument.word(self.units)
+        argument.word(0 if self.indices is None else self.indices.strides[0])
+        argument.word(self.lanes)
+        argument.word(self.splits)
+        argument.word(self.split_length)
+        if self.splits > 1:
+            argument.word(1)
+            desk.launch(function, self.blocks() * self.splits)
+            argument.length -= 1
+        argument.word(0)
+        desk.launch(function, self.blocks() * self.splits)
+        return outcome(self.result, desk.finish())
 
 
-def plan_lines(
-    work: Reduction | Chain,
-    sources: Sequence[Source],
-    indices: Layout | None,
+def accumulate(
+    launcher: Launcher,
+    functions: Functions,
+    reduction: Reduction,
+    data: View,
+    axis: int,
+    parameters: Parameters,
+) -> Outcome:
+    lines = _Lines(launcher, [data], None, axis, reduction.dtype, True)
+    if not lines.result.size:
+        return outcome(lines.result, CLEAN)
+    operands = [data, lines.result]
+    width: Size = 1 if lines.columns > 1 else min(_ITEMS, vector_width(operands))
+    pattern = [lines.space.ndim, lines.results.ndim, _ITEMS // width, width]
+    lines.space.add_accesses(pattern, operands)
+    lines.share_out()
+    names = (*reduction.program.checks, reduction.name)
+    return lines.launch(functions.get(pattern), names, parameters)
+
+
+def reduce_segments(
+    launcher: Launcher,
+    functions: Functions,
+    reduction: Reduction,
+    data: View,
+    indices: View,
+    axis: int,
+    parameters: Parameters,
+) -> Outcome:
+    lines = _Lines(launcher, [data], indices, axis, reduction.dtype, False)
+    if not lines.result.size:
+        return outcome(lines.result, CLEAN)
+    pattern = [lines.space.ndim, lines.results.ndim, lines.space.access(0, data)]
+    lines.use_lanes(lines.length // lines.segments // _ITEMS)
+    return lines.launch(functions.get(pattern), (reduction.name,), parameters)
+
+
+def run_chain(
+    launcher: Launcher,
+    functions: Functions,
+    chain: Chain,
+    operands: list[View],
     axis: int | None,
-    processors: int,
-) -> Plan:
-    """A chain, or else a reduction: of the segments that start at `indices`, or of each prefix."""
-    if isinstance(work, Chain):
-        return _plan_chain(work, sources, indices, axis)
-    (source,) = sources
-    assert isinstance(source, Layout)
-    assert axis is not None
-    if indices:
-        return _plan_segments(work, source, indices, axis)
-    return _plan_accumulate(work, source, axis, processors)
-
-
-def _lay_out(
-    sources: Sequence[Source],
-    axis: int | None,
-    dtype: DType,
-    indices: Layout | None = None,
-    cumulative: bool = False,
-) -> _Lines:
-    shape = broadcast_shape([source for source in sources if isinstance(source, Layout)])
-    strides = [strides_of(source, shape) for source in sources]
-    order = memory_order(len(shape), strides)
-    result_shape, result_order = _result_layout(shape, order, axis, indices, cumulative)
-    result = Layout(dtype, result_shape, dense_strides(result_shape, dtype.itemsize, result_order))
-    unstrided = (0,) * len(shape)
-    strides += [unstrided] * bool(indices)
-    strides += [result.stretched(shape) if cumulative else unstrided, *[unstrided] * 3]
-    inner = order if axis is None else order[order.index(axis) + 1 :]
-    segments = indices.shape[0] if indices else 1
-    return _Lines(
-        tuple(sources),
-        indices,
-        Space(shape, tuple(strides)).permuted(order).coalesced(),
-        length=1 if axis is None else shape[axis],
-        columns=math.prod(shape[each] for each in inner),
-        segments=segments,
-        units=segments * math.prod(n for each, n in enumerate(shape) if each != axis),
-        result=result,
-        result_order=result_order,
-    )
-
-
-def _result_layout(
-    shape: Shape, order: Shape, axis: int | None, indices: Layout | None, cumulative: bool
-) -> tuple[Shape, Shape]:
-    if axis is None or cumulative:
-        return shape, order
-    if indices:
-        return (*shape[:axis], *indices.shape, *shape[axis + 1 :]), order
-    kept = tuple(each - (each > axis) for each in order if each != axis)
-    return shape[:axis] + shape[axis + 1 :], kept
-
-
-def _plan_accumulate(reduction: Reduction, source: Layout, axis: int, processors: int) -> Plan:
-    lines = _lay_out([source], axis, reduction.dtype, cumulative=True)
-    checks = (*reduction.program.checks, reduction.name)
-    if 0 in source.shape:
-        return lines.plan((), checks)
-    width = 1 if lines.columns > 1 else min(ITEMS, vector_width([source, lines.result]))
-    assert reduction.op is not None
-    scales = reduction.op.function is np.multiply and is_inexact(reduction.accumulator)
-    read, written = bind(lines.space, [source, lines.result], ["v0", "out"])
-    kernel = Kernel(
-        loop="accumulate",
-        args="LineArgs",
-        program=reduction.program,
-        constants=(*lines.constants(ITEMS // width, width), ("CHECKED", reduction.checked)),
-        inputs=(read,),
-        outputs=(written,),
-        mask=" && ".join(f"v{value}" for value in reduction.program.outputs[1:]) or "true",
-        members=(*_fold_members(reduction), "Result out;"),
-        policy=f"{'ScaledProduct' if scales else 'PlainTotal'}<K, {c_type(reduction.accumulator)}>",
-    )
-    lanes, splits, span = _share_out(lines, processors)
-    phases = (True, False) if splits > 1 else (False,)
-    launches = [lines.launch(kernel, lanes, splits, span, totals) for totals in phases]
-    return lines.plan(launches, checks, _TOTAL_BYTES * lines.units * splits * (splits > 1))
-
-
-def _share_out(lines: _Lines, processors: int) -> tuple[int, int, int]:
-    """The lanes for each line, the blocks for each line, and the length that each block takes."""
-    wanted = processors * BLOCKS_PER_PROCESSOR
-    fills_device = lines.columns >= _LINES_ACROSS and lines.blocks(1) >= wanted
-    if fills_device or lines.length <= _LONGEST_UNSHARED:
-        return 1, 1, lines.length
-    lanes = lines.lanes(ceil_divide(lines.length, ITEMS))
-    steps = ceil_divide(lines.length, lanes * ITEMS)
-    splits = max(1, min(wanted // lines.blocks(lanes), steps // _STEPS_PER_SPLIT))
-    steps_each = ceil_divide(steps, splits)
-    return lanes, ceil_divide(steps, steps_each), steps_each * lanes * ITEMS
-
-
-def _plan_segments(reduction: Reduction, source: Layout, indices: Layout, axis: int) -> Plan:
-    lines = _lay_out([source], axis, reduction.dtype, indices)
-    kernel = Kernel(
-        loop="segments",
-        args="LineArgs",
-        program=reduction.program,
-        constants=lines.constants(),
-        inputs=bind(lines.space, [source], ["v0"]),
-        members=_fold_members(reduction),
-        policy=f"Fold<K, {c_type(reduction.accumulator)}, {int(reduction.checked)}>",
-    )
-    lanes = lines.lanes(lines.length // max(1, lines.segments) // ITEMS)
-    return lines.plan([lines.launch(kernel, lanes)], [reduction.name])
-
-
-def _plan_chain(
-    chain: Chain, sources: Sequence[Source], indices: Layout | None, axis: int | None
-) -> Plan:
-    lines = _lay_out(sources, axis, chain.dtype, indices, chain.cumulative)
-    seeded, masked = len(sources) > 1, len(sources) > 2
-    element, *others = bind(lines.space, sources, ["v1", "initial", "mask"][: len(sources)])
-    members = [f"using Result = {c_type(chain.dtype)};", "Result initial;", "bool mask;"]
-    if seeded:  # it is read once, even where there is no element to read
-        access = "REPEAT" if isinstance(sources[1], Layout) else "VALUE"
-        members.append(f"using Initial = Operands<Operand<1, K, Result, &K::initial, {access}>>;")
-    kernel = Kernel(
-        loop="chain",
-        args="LineArgs",
-        program=chain.step,
-        constants=(*lines.constants(), ("SEEDED", seeded), ("CUMULATIVE", chain.cumulative)),
-        inputs=(element, *others[1:]),
-        mask="mask" if masked else "true",
-        members=tuple(members),
-    )
-    return lines.plan([lines.launch(kernel)], [chain.name])
-
-
-def _fold_members(reduction: Reduction) -> tuple[str, ...]:
-    assert reduction.op is not None
-    held = c_type(reduction.accumulator)
-    combine = (
-        f"static {held} combine({held} a, {held} b) {{ return ops::{reduction.op.name}(a, b); }}"
-    )
-    return f"using Result = {c_type(reduction.dtype)};", combine
-
-
-def _power_of_two(at_least: int) -> int:
-    return 1 << max(0, at_least - 1).bit_length()
+    indices: View | None,
+) -> Outcome:
+    lines = _Lines(launcher, operands, indices, axis, chain.dtype, chain.cumulative)
+    if not lines.result.size:
+        return outcome(lines.result, CLEAN)
+    pattern = [lines.space.ndim, lines.results.ndim, indices is not None]
+    lines.space.add_accesses(pattern, operands)
+    return lines.launch(functions.get(pattern), (chain.name,), (None, None))

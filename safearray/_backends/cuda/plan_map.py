@@ -1,115 +1,139 @@
-"""Plans the elementwise loop of `map.cuh`. Pure."""
+"""Plans and runs the elementwise loop of `map.cuh`."""
 
-import math
-from collections.abc import Sequence
+from functools import partial
+from typing import Final, final
 
-from safearray._backends.cuda.codegen import Kernel
 from safearray._backends.cuda.geometry import (
-    Layout,
-    Space,
+    NO_LOCATOR,
     broadcast_shape,
     ceil_divide,
-    dense_strides,
-    dividers,
     locator,
     memory_order,
-)
-from safearray._backends.cuda.plan import (
-    Launch,
-    Plan,
-    Source,
-    allocation,
-    bind,
-    by_value,
-    fit_to_program,
-    strides_of,
+    rows_of,
     vector_width,
-    walk_constants,
+    walk,
 )
-from safearray._ir.dtypes import Shape
+from safearray._backends.cuda.kernels import map_kernel
+from safearray._backends.cuda.launcher import Functions, Launcher
+from safearray._backends.cuda.overlap import clobbers, is_same_view
+from safearray._backends.cuda.view import DeviceView, allocated, dense_strides, size_of
+from safearray._backends.protocol import Backend, MapPlan, Outcome, outcome_of_all
+from safearray._ir.dtypes import DType, Shape, View
+from safearray._ir.lowering import lower_cast
 from safearray._ir.program import Program
-from safearray._status.origin import Check
+from safearray._native import Size
+from safearray._status.history import CLEAN, History
+from safearray._status.origin import Name, checks_named
 
-THREADS = 128
-# A long program is bound by arithmetic, and was measured to run faster in larger blocks.
-LONG_PROGRAM_STEPS, LONG_PROGRAM_THREADS = 32, 256
-PACKS = 2
-MANY_PACKS = 4  # to keep enough loads in flight with nothing to store, and to make tiles wide
-TILE_ROWS = 32  # as in map.cuh
-_SHORTEST_TILED_AXIS = 16
+_TILE_ROWS: Final[Size] = 32  # as in map.cuh
+_SHORTEST_TILED_AXIS: Final[Size] = 16
 
 
-def plan_map(program: Program, sources: Sequence[Source], has_outs: bool, order: str) -> Plan:
-    """`sources` are the inputs, then the mask if there is one, then the outputs if given."""
-    arrays = [source for source in sources if isinstance(source, Layout)]
-    shape = broadcast_shape(arrays)
-    checks = tuple(Check(name, shape) for name in program.checks)
-    if has_outs:
-        written = memory_order(len(shape), [arrays[-1].stretched(shape)])
-        return Plan(_launch(program, sources, shape, written), checks)
-    axes = _result_order(order, shape, arrays)
-    dtypes = program.output_dtypes
-    outs = [Layout(dtype, shape, dense_strides(shape, dtype.itemsize, axes)) for dtype in dtypes]
-    results = tuple(allocation(dtype, shape, axes) for dtype in dtypes)
-    return Plan(_launch(program, [*sources, *outs], shape, axes), checks, results)
+@final
+class CudaMapPlan(MapPlan):
+    _launcher: Launcher
+    _functions: Functions
+    _dtypes: list[DType]
+    _checks: tuple[Name, ...]
+    _copies: bool
+
+    def __init__(self, backend: Backend, launcher: Launcher, program: Program) -> None:
+        self.backend, self._launcher = backend, launcher
+        self._functions = Functions(launcher.runtime, partial(map_kernel, program))
+        self._dtypes, self._checks = program.output_dtypes, program.checks
+        self._copies = program.inputs == len(program.outputs) == 1 and not program.steps
+
+    def run(self, inputs: list[View], outs: list[View] | None, where: View, order: str) -> Outcome:
+        if not self._launcher.is_current():
+            with self.backend.current():
+                return self.run(inputs, outs, where, order)
+        operands = inputs.copy()
+        if where is not None:
+            operands.append(where)
+        if outs is None:
+            shape = broadcast_shape(operands)
+            rows = rows_of(operands, shape)
+            axes = memory_order(shape, rows) if order == "K" else _named_order(len(shape), order)
+            outs = []
+            for dtype in self._dtypes:
+                result = allocated(self._launcher.runtime, dtype, shape, axes)
+                outs.append(result)
+                operands.append(result)
+                rows.append(result.strides)
+        elif self._copies and is_same_view(outs[0], inputs[0]):  # as after `x[key] += y`
+            return outcome_of_all(outs, CLEAN)
+        else:
+            for out in outs:
+                for position in range(len(operands)):
+                    if clobbers(out, operands[position]):
+                        operands[position] = copied(self.backend, operands[position])
+            operands += outs
+            shape = broadcast_shape(operands)
+            rows = rows_of(operands, shape)
+            axes = memory_order(shape, rows[-1:])
+        if not size_of(shape):
+            return outcome_of_all(outs, CLEAN)
+        return outcome_of_all(outs, self._launch(operands, shape, rows, axes))
+
+    def _launch(
+        self, operands: list[View], shape: Shape, rows: list[tuple[int, ...]], axes: list[int]
+    ) -> History:
+        tiled_axes = _tiled_order(shape, rows, axes) if len(axes) > 1 else None
+        if tiled_axes is not None:
+            axes = tiled_axes
+        space = walk(shape, rows, axes)
+        tiled: bool = tiled_axes is not None and space.ndim > 1
+        positions = NO_LOCATOR
+        if self._checks:
+            positions = locator(shape, dense_strides(shape, 1, None), axes)
+        pattern = [space.ndim, positions.ndim, tiled, vector_width(operands)]
+        space.add_accesses(pattern, operands)
+        function = self._functions.get(pattern)
+
+        blocks = ceil_divide(space.size, function.tile)
+        down: Size = 1
+        across: Size = 1
+        if tiled:
+            height, width = space.extent(space.ndim - 2), space.extent(space.ndim - 1)
+            down = ceil_divide(height, _TILE_ROWS)
+            across = ceil_divide(width, function.tile // _TILE_ROWS)
+            blocks = space.size // (height * width) * down * across
+        desk = self._launcher.begin(checks_named(self._checks, shape))
+        argument = desk.argument
+        for operand in operands:
+            argument.datum(operand)
+        space.pack_walk(argument, 0)
+        positions.pack_locator(argument, 0)
+        argument.divider(down)
+        argument.divider(across)
+        desk.launch(function, blocks)
+        return desk.finish()
 
 
-def _result_order(order: str, shape: Shape, arrays: Sequence[Layout]) -> Sequence[int]:
-    if order == "K":
-        return memory_order(len(shape), [array.stretched(shape) for array in arrays])
-    return range(len(shape)) if order == "C" else range(len(shape))[::-1]
+def copied(backend: Backend, view: DeviceView) -> View:
+    return backend.map_plan(lower_cast(view.dtype, view.dtype)).run([view], None, None, "K").result
 
 
-def _launch(
-    program: Program, sources: Sequence[Source], shape: Shape, axes: Sequence[int]
-) -> tuple[Launch, ...]:
-    if 0 in shape:
-        return ()
-    whole = Space(shape, tuple(strides_of(source, shape) for source in sources))
-    tiled_axes = _tiled_order(whole, [axis for axis in axes if shape[axis] > 1])
-    axes = tiled_axes or axes
-    space = whole.permuted(axes).coalesced()
-    tiled = tiled_axes is not None and len(space.shape) > 1
-    width, packs = vector_width(sources), PACKS if program.outputs and not tiled else MANY_PACKS
-    packs, width = fit_to_program(program, min(packs, 16 // width), width)
-    threads = LONG_PROGRAM_THREADS if len(program.steps) >= LONG_PROGRAM_STEPS else THREADS
-    positions = locator(shape, dense_strides(shape), axes if program.checks else ())
-
-    masked = len(sources) > program.inputs + len(program.outputs)
-    read = [f"v{value}" for value in range(program.inputs)] + ["mask"] * masked
-    bindings = bind(space, sources, read + [f"v{value}" for value in program.outputs])
-    constants = ("POSITION_NDIM", positions.ndim), ("TILED", tiled)
-    kernel = Kernel(
-        loop="map",
-        args="MapArgs",
-        program=program,
-        constants=walk_constants(space, threads, packs, width) + constants,
-        inputs=bindings[: len(read)],
-        outputs=bindings[len(read) :],
-        mask="mask" if masked else "true",
-        members=("bool mask;",) * masked,
-    )
-    blocks, tiles = _tiles(space.shape, tiled, threads * packs * width)
-    geometry = space.pack() + positions.packed + dividers(*tiles)
-    return (Launch(kernel, blocks, threads, by_value(sources), geometry),)
+def _named_order(ndim: Size, order: str) -> list[int]:
+    return list(range(ndim) if order == "C" else range(ndim - 1, -1, -1))
 
 
-def _tiled_order(space: Space, axes: Sequence[int]) -> list[int] | None:
+def _tiled_order(shape: Shape, rows: list[tuple[int, ...]], order: list[int]) -> list[int] | None:
     """If an operand's nearest neighbours are not along the last axis, put that axis next to it."""
-    long_axes = [axis for axis in axes if space.shape[axis] >= _SHORTEST_TILED_AXIS]
-    if not long_axes or long_axes[-1] != axes[-1]:
+    axes = [axis for axis in order if shape[axis] > 1]
+    if len(axes) < 2 or shape[axes[-1]] < _SHORTEST_TILED_AXIS:
         return None
-    for strides in space.strides:
-        moving = [axis for axis in reversed(long_axes) if strides[axis]]
-        nearest = min(moving, key=lambda axis: abs(strides[axis]), default=axes[-1])
-        if strides[axes[-1]] and nearest != axes[-1]:
-            return [*(axis for axis in axes[:-1] if axis != nearest), nearest, axes[-1]]
+    last: Size = axes[-1]
+    row: tuple[int, ...]
+    for row in rows:
+        nearest = last
+        shortest: Size = abs(row[last])
+        for axis in reversed(axes):
+            step: Size = abs(row[axis])
+            if 0 < step < shortest and shape[axis] >= _SHORTEST_TILED_AXIS:
+                nearest, shortest = axis, step
+        if nearest != last:
+            axes.remove(nearest)
+            axes.insert(len(axes) - 1, nearest)
+            return axes
     return None
-
-
-def _tiles(shape: Shape, tiled: bool, elements: int) -> tuple[int, tuple[int, int]]:
-    """The blocks to launch, and how many go down and across each matrix."""
-    if not tiled:
-        return ceil_divide(math.prod(shape), elements), (1, 1)
-    down, across = ceil_divide(shape[-2], TILE_ROWS), ceil_divide(shape[-1], elements // TILE_ROWS)
-    return math.prod(shape[:-2]) * down * across, (down, across)

@@ -1,197 +1,211 @@
-"""Plans the map-reduce loop of `reduce.cuh`. Pure."""
+"""Plans and runs the map-reduce loop of `reduce.cuh`."""
 
-import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, Final, final
 
 import numpy as np
 
-from safearray._backends.cuda.codegen import Kernel, c_type
+from safearray._backends.cuda.argument import Argument
+from safearray._backends.cuda.codegen import Kernel
 from safearray._backends.cuda.geometry import (
-    Layout,
-    Space,
+    NO_LOCATOR,
     broadcast_shape,
     ceil_divide,
-    dense_strides,
-    dividers,
     locator,
     memory_order,
-    words,
-)
-from safearray._backends.cuda.plan import (
-    Allocation,
-    Launch,
-    Plan,
-    Source,
-    allocation,
-    bind,
-    by_value,
-    fit_to_program,
-    strides_of,
+    power_of_two,
+    product_over,
+    rows_of,
     vector_width,
-    walk_constants,
+    walk,
 )
-from safearray._ir.dtypes import Shape
-from safearray._ir.reduction import Reducer, Reduction
-from safearray._status.origin import Check
+from safearray._backends.cuda.kernels import REDUCE_THREADS, most_elements
+from safearray._backends.cuda.launcher import Functions, Launcher
+from safearray._backends.cuda.view import allocated, dense_strides
+from safearray._backends.protocol import Backend, Outcome, ReducePlan, outcome
+from safearray._ir.dtypes import DType, Shape, View
+from safearray._ir.recipes import POSITIONS
+from safearray._ir.reduction import Parameters, Reduction
+from safearray._native import Size, acyclic, pooled
+from safearray._status.history import CLEAN
+from safearray._status.origin import Check, Name, checks_named
 
-THREADS = 256
-PACKS = 4
-BLOCKS_PER_PROCESSOR = 8
-UNITS_ACROSS = 32  # a block's width, in packs, when it reduces down columns
-STEPS_PER_LANE = 4  # enough work for a thread to outweigh merging it with the others
-_SCRATCH_BYTES = 1 << 20
-_SHORTEST_VECTOR_ROW = 32
+_THREADS: Final[Size] = REDUCE_THREADS
+_PACKS: Final[Size] = 4
+_BLOCKS_PER_PROCESSOR: Final[Size] = 8
+_UNITS_ACROSS: Final[Size] = 32  # a block's width, in packs, when it reduces down columns
+_STEPS_PER_LANE: Final[Size] = 4  # enough work for a thread to outweigh merging it with the others
+_SCRATCH_BYTES: Final[Size] = 1 << 20
+_SHORTEST_VECTOR_ROW: Final[Size] = 32
+_BYTE = np.dtype(np.uint8)
 
 
-class _Split(NamedTuple):
+@final
+@acyclic
+@pooled
+class _Split:
     """The walk as [outer][length][columns], and how threads cover it."""
 
-    outer: int
-    length: int
-    columns: int
-    width: int
-    packs: int
+    outer: Size
+    length: Size
+    columns: Size
+    width: Size
+    packs: Size
+    units_across: Size
+    lanes: Size  # for each unit
+    splits: Size  # the blocks for each unit
+    split_length: Size  # what each of those takes
 
-    @property
-    def units_across(self) -> int:
-        return ceil_divide(self.columns, self.width) if self.columns > 1 else 1
+    def choose_packs(self, width: Size, most: Size) -> None:
+        if self.columns > 1:
+            width = min(width, 4)  # each column of a pack has its own state
+        elif self.length < _SHORTEST_VECTOR_ROW:
+            width = 1
+        packs: Size = min(_PACKS, 32 // width)
+        if self.columns > 1 and self.columns % width:  # rows would start off the vectors' alignment
+            width, packs = 1, 2 * _PACKS
+        while packs * width > most:
+            if packs > 1:
+                packs //= 2
+            else:
+                width //= 2
+        self.packs, self.width = packs, width
+        self.units_across = ceil_divide(self.columns, width) if self.columns > 1 else 1
 
-    @property
-    def step(self) -> int:
-        """How far one lane advances along the reduced axis at a time."""
-        return self.packs * (1 if self.columns > 1 else self.width)
+    def share_out(self, processors: Size, most_splits: Size) -> None:
+        step: Size = self.packs * (1 if self.columns > 1 else self.width)  # of one lane at a time
+        steps: Size = max(1, ceil_divide(self.length, step))
+        # Along a row, fewer than 8 lanes would not read whole cache lines together.
+        fewest: Size = min(steps, 8 if self.columns == 1 else 1)
+        self.lanes = self.lanes_for(max(steps // _STEPS_PER_LANE, fewest))
+        wanted: Size = processors * _BLOCKS_PER_PROCESSOR // self.blocks()
+        splits: Size = max(1, min(wanted, most_splits, steps // (self.lanes * _STEPS_PER_LANE)))
+        split_steps: Size = ceil_divide(steps, splits * self.lanes) * self.lanes
+        self.splits, self.split_length = ceil_divide(steps, split_steps), split_steps * step
 
-    def blocks(self, lanes: int) -> int:
-        return ceil_divide(self.outer * self.units_across, THREADS // lanes)
+    def lanes_for(self, useful: Size) -> Size:
+        across: Size = min(_UNITS_ACROSS, power_of_two(self.units_across))
+        return min(_THREADS // across, power_of_two(useful))
 
-    def lanes(self, useful: int) -> int:
-        across = min(UNITS_ACROSS, _power_of_two(self.units_across)) if self.columns > 1 else 1
-        return min(THREADS // across, _power_of_two(useful))
+    def blocks(self) -> Size:
+        """For each split."""
+        return ceil_divide(self.outer * self.units_across, _THREADS // self.lanes)
 
-    def pack(self, lanes: int, splits: int, split_length: int, partials: int) -> bytes:
-        sizes = self.outer, self.length, self.columns, lanes, splits, split_length, partials
-        return dividers(self.units_across) + words(*sizes)
+    def pack(self, argument: Argument, partials: Size) -> None:
+        argument.divider(self.units_across)
+        argument.word(self.outer)
+        argument.word(self.length)
+        argument.word(self.columns)
+        argument.word(self.lanes)
+        argument.word(self.splits)
+        argument.word(self.split_length)
+        argument.word(partials)
 
 
-def plan_reduce(
-    reduction: Reduction, sources: Sequence[Source], axes: tuple[int, ...], processors: int
-) -> Plan:
-    """The results are the reduced array, without `axes`, and any scratch for partial states."""
-    shape = broadcast_shape([source for source in sources if isinstance(source, Layout)])
-    strides = [strides_of(source, shape) for source in sources]
-    outer, reduced, columns = _group_axes(reduction, shape, memory_order(len(shape), strides), axes)
-    kept = sorted(outer + columns)
-    result_shape = tuple(shape[axis] for axis in kept)
-    result_order = [kept.index(axis) for axis in outer + columns]
-    result = allocation(reduction.dtype, result_shape, result_order)
-    checks = (
-        *(Check(name, shape) for name in reduction.program.checks),
-        Check(reduction.name, result_shape),
-    )
-    if 0 in result_shape:
-        return Plan((), checks, (result,))
+@final
+class CudaReducePlan(ReducePlan):
+    _launcher: Launcher
+    _functions: Functions
+    _dtype: DType
+    _name: Name
+    _checks: tuple[Name, ...]
+    _finds_position: bool
+    _most_elements: Size
+    _state_bytes: Size
 
-    walk = outer + reduced + columns
-    unstrided = [(0,) * len(shape)] * 5  # the result, the scratch space and three parameters
-    space = Space(shape, (*strides, *unstrided)).permuted(walk).coalesced()
-    sizes = [math.prod(shape[axis] for axis in group) for group in (outer, reduced, columns)]
-    split = _choose_split(sizes[0], sizes[1], sizes[2], vector_width(sources))
-    packs, width = fit_to_program(reduction.program, split.packs, split.width)
-    split = split._replace(packs=packs, width=width)
-    inputs = locator(shape, dense_strides(shape), walk if reduction.program.checks else ())
-    results = locator(result_shape, dense_strides(result_shape), result_order)
-    constants = (
-        ("POSITION_NDIM", inputs.ndim),
-        ("RESULT_NDIM", results.ndim),
-        ("COLUMNS", sizes[2] > 1),
-    )
-    kernel = _kernel(reduction, space, sources, split, constants)
+    def __init__(
+        self,
+        backend: Backend,
+        launcher: Launcher,
+        reduction: Reduction,
+        describe: Callable[..., Kernel],
+    ) -> None:
+        self.backend, self._launcher = backend, launcher
+        self._functions = Functions(launcher.runtime, describe)
+        self._dtype, self._name = reduction.dtype, reduction.name
+        self._checks, self._finds_position = (
+            reduction.program.checks,
+            reduction.reducer in POSITIONS,
+        )
+        self._most_elements = most_elements(reduction.program)
+        # No reducer's state is larger than this.
+        largest = 3 * max(reduction.accumulator.itemsize, 4) + 8
+        self._state_bytes = max(largest, reduction.dtype.itemsize)
 
-    def launch(lanes: int, splits: int, split_length: int, partials: int) -> Launch:
-        geometry = space.pack() + inputs.packed + results.packed
-        geometry += split.pack(lanes, splits, split_length, partials)
-        scratch = False if splits > 1 or partials else None
-        data = (*by_value(sources), False, scratch, True, True, True)
-        return Launch(kernel, split.blocks(lanes) * splits, THREADS, data, geometry)
+    def run(self, inputs: list[View], axes: Shape, parameters: Parameters) -> Outcome:
+        launcher = self._launcher
+        if not launcher.is_current():
+            with self.backend.current():
+                return self.run(inputs, axes, parameters)
+        shape = broadcast_shape(inputs)
+        rows = rows_of(inputs, shape)
+        outer: list[int] = []
+        reduced: list[int] = []
+        columns: list[int] = []
+        _group_axes(shape, memory_order(shape, rows), axes, outer, reduced, columns)
+        if self._finds_position:
+            reduced.sort()  # the answer is a position in C order
+        kept = [axis for axis in range(len(shape)) if axis not in axes]
+        result_shape = tuple([shape[axis] for axis in kept])
+        result_order = [kept.index(axis) for axis in outer + columns]
+        result = allocated(launcher.runtime, self._dtype, result_shape, result_order)
+        if not result.size:
+            return outcome(result, CLEAN)
 
-    # No reducer's state is larger than this.
-    state_bytes = math.prod(result_shape) * (3 * max(reduction.accumulator.itemsize, 4) + 8)
-    lanes, splits, split_length = _share_out(split, processors, _SCRATCH_BYTES // state_bytes)
-    first = launch(lanes, splits, split_length, 0)
-    if splits == 1:
-        return Plan((first,), checks, (result,))
-    states = Allocation(np.dtype(np.uint8), (state_bytes * splits,), None)
-    return Plan((first, launch(split.lanes(splits), 1, 0, splits)), checks, (result, states))
+        split: _Split = _Split.__new__(_Split)
+        split.outer, split.length = product_over(shape, outer), product_over(shape, reduced)
+        split.columns = product_over(shape, columns)
+        split.choose_packs(vector_width(inputs), self._most_elements)
+        state_bytes: Size = result.size * self._state_bytes
+        split.share_out(launcher.processors, _SCRATCH_BYTES // state_bytes)
+        states: Any = None
+        if split.splits > 1:
+            states = allocated(launcher.runtime, _BYTE, (state_bytes * split.splits,), None)
+
+        order = outer + reduced + columns
+        space, positions = walk(shape, rows, order), NO_LOCATOR
+        if self._checks:
+            positions = locator(shape, dense_strides(shape, 1, None), order)
+        results = locator(result_shape, dense_strides(result_shape, 1, None), result_order)
+        pattern = [space.ndim, positions.ndim, results.ndim, split.columns > 1]
+        pattern += split.packs, split.width
+        space.add_accesses(pattern, inputs)
+        function = self._functions.get(pattern)
+
+        checks = checks_named(self._checks, shape)
+        checks.append(Check(self._name, result_shape))
+        desk = launcher.begin(checks)
+        argument = desk.argument
+        for operand in [*inputs, result, states, *parameters]:
+            argument.datum(operand)
+        space.pack_walk(argument, 5)
+        positions.pack_locator(argument, 0)
+        results.pack_locator(argument, 0)
+        shared, partials = argument.length, split.splits
+        split.pack(argument, 0)
+        desk.launch(function, split.blocks() * partials)
+        if partials > 1:
+            split.lanes, split.splits, split.split_length = split.lanes_for(partials), 1, 0
+            argument.length = shared
+            split.pack(argument, partials)
+            desk.launch(function, split.blocks())
+        return outcome(result, desk.finish())
 
 
 def _group_axes(
-    reduction: Reduction, shape: Shape, order: Sequence[int], axes: tuple[int, ...]
-) -> tuple[list[int], list[int], list[int]]:
-    """The kept axes outside the innermost reduced one, the reduced ones, and the rest."""
-    reduced = [axis for axis in order if axis in axes]
-    long = [position for position, axis in enumerate(order) if axis in axes and shape[axis] > 1]
-    cut = long[-1] if long else 0
-    if reduction.reducer in (Reducer.ARGMIN, Reducer.ARGMAX):
-        reduced.sort()  # the answer is a position in C order
-    outer = [axis for axis in order[:cut] if axis not in axes]
-    return outer, reduced, [axis for axis in order[cut:] if axis not in axes]
-
-
-def _choose_split(outer: int, length: int, columns: int, width: int) -> _Split:
-    if columns > 1:
-        width = min(width, 4)  # each column of a pack has its own state
-        if columns % width:  # rows would start off the vectors' alignment
-            return _Split(outer, length, columns, 1, 2 * PACKS)
-    elif length < _SHORTEST_VECTOR_ROW:
-        width = 1
-    return _Split(outer, length, columns, width, min(PACKS, 32 // width))
-
-
-def _share_out(split: _Split, processors: int, most_splits: int) -> tuple[int, int, int]:
-    """The lanes for each unit, the blocks for each unit, and the length that each block takes."""
-    steps = max(1, ceil_divide(split.length, split.step))
-    # Along a row, fewer than 8 lanes would not read whole cache lines together.
-    lanes = split.lanes(max(steps // STEPS_PER_LANE, min(steps, 8 if split.columns == 1 else 1)))
-    wanted = processors * BLOCKS_PER_PROCESSOR // split.blocks(lanes)
-    splits = max(1, min(wanted, most_splits, steps // (lanes * STEPS_PER_LANE)))
-    split_steps = ceil_divide(steps, splits * lanes) * lanes
-    return lanes, ceil_divide(steps, split_steps), split_steps * split.step
-
-
-def _power_of_two(at_least: int) -> int:
-    return 1 << (at_least - 1).bit_length()
-
-
-def _kernel(
-    reduction: Reduction,
-    space: Space,
-    sources: Sequence[Source],
-    split: _Split,
-    constants: tuple[tuple[str, int], ...],
-) -> Kernel:
-    program, accumulator = reduction.program, c_type(reduction.accumulator)
-    members = [f"using Result = {c_type(reduction.dtype)};"]
-    if reduction.op:
-        signature = f"static {accumulator} combine({accumulator} a, {accumulator} b)"
-        members.append(f"{signature} {{ return ops::{reduction.op.name}(a, b); }}")
-    spread = f"{int(reduction.centred)}, {int(reduction.needs_freedom)}"
-    policies = {
-        Reducer.FOLD: f"Fold<K, {accumulator}, {int(reduction.checked)}>",
-        Reducer.EXTREME: f"Extreme<K, {accumulator}>",
-        Reducer.MEAN: f"Mean<K, {accumulator}>",
-        Reducer.VARIANCE: f"Variance<K, {accumulator}, false, {spread}>",
-        Reducer.DEVIATION: f"Variance<K, {accumulator}, true, {spread}>",
-        Reducer.ARGMIN: f"Position<K, {accumulator}, false>",
-        Reducer.ARGMAX: f"Position<K, {accumulator}, true>",
-    }
-    return Kernel(
-        loop="reduce",
-        args="ReduceArgs",
-        program=program,
-        constants=walk_constants(space, THREADS, split.packs, split.width) + constants,
-        inputs=bind(space, sources, [f"v{value}" for value in range(program.inputs)]),
-        mask=" && ".join(f"v{value}" for value in program.outputs[1:]) or "true",
-        members=tuple(members),
-        policy=policies[reduction.reducer],
-    )
+    shape: Shape,
+    order: list[int],
+    axes: Shape,
+    outer: list[int],
+    reduced: list[int],
+    columns: list[int],
+) -> None:
+    """Sort out the kept axes outside the innermost reduced one, the reduced ones, and the rest."""
+    for axis in order:
+        if axis not in axes:
+            columns.append(axis)
+            continue
+        reduced.append(axis)
+        if shape[axis] > 1:
+            outer += columns
+            columns.clear()

@@ -11,16 +11,16 @@ _OLDEST_ARCHITECTURE = 70  # for independent thread scheduling and 16-bit atomic
 Compiler = Callable[[str, str], bytes]
 
 
-def allocator(ndarray: Any) -> Callable[[Shape, DType], Raw]:
-    """What `ndarray(shape, dtype)` does, without two wrappers that cost a tenth of a small call."""
+def array_maker(ndarray: Any) -> Callable[[Shape, DType, Any, Shape], Raw]:
+    """What `ndarray(shape, dtype, memptr, strides)` does, without two slow wrappers."""
     new, initialize = ndarray.__base__.__new__, ndarray._init
 
-    def allocate(shape: Shape, dtype: DType) -> Raw:
+    def array_over(shape: Shape, dtype: DType, pointer: Any, strides: Shape) -> Raw:
         array = new(ndarray)
-        initialize(array, shape, dtype)
+        initialize(array, shape, dtype, pointer, strides)
         return array
 
-    return allocate
+    return array_over
 
 
 class Runtime:
@@ -28,7 +28,8 @@ class Runtime:
 
     def __init__(self, cupy: Any, cupyx: Any, compile_cubin: Compiler, index: int) -> None:
         self.xp, self.index = cupy, index
-        self.array_type, self.allocate = cupy.ndarray, allocator(cupy.ndarray)
+        self.array_type, self.array_over = cupy.ndarray, array_maker(cupy.ndarray)
+        self.allocate: Callable[[int], Any] = cupy.cuda.alloc
         self.current_device: Callable[[], int] = cupy.cuda.runtime.getDevice
         self.current_stream: Callable[[int], Any] = cupy.cuda.get_current_stream
         self.launch: Callable[..., None] = cupy.cuda.driver.launchKernel
@@ -41,7 +42,7 @@ class Runtime:
                 f"GPU {index} has compute capability {int(self._architecture) / 10}, and "
                 "safearray needs 7.0 or later; use device='cpu'"
             )
-        self._compile = compile_cubin
+        self._cupyx, self._compile = cupyx, compile_cubin
         self._functions: dict[str, Any] = {}
 
     def current(self) -> Any:
@@ -55,6 +56,10 @@ class Runtime:
             module.load(self._compile(source, self._architecture))
             self._functions.setdefault(source, module.get_function(name))
         return int(self._functions[source].ptr)
+
+    def special_function(self, name: str) -> Any:
+        """CuPy's version of a function of `scipy.special`, or None."""
+        return getattr(self._cupyx.scipy.special, name, None)
 
     def shareable(self, stream: Any) -> Any:
         """A stream that follows `stream`'s work and means the same in every thread."""
@@ -92,10 +97,6 @@ class Platform:
             memory = f"{gpu['totalGlobalMem'] / 2**30:.0f} GiB"
             facts.append((f"cuda:{index}", f"{gpu['name'].decode()}, {capability}, {memory}"))
         return facts
-
-    def special_function(self, name: str) -> Any:
-        """CuPy's version of a function of `scipy.special`, or None."""
-        return getattr(self._cupyx.scipy.special, name, None)
 
     def open(self, index: int) -> Runtime:
         return Runtime(self._cupy, self._cupyx, self._compile, index)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from safearray._core.devices import CPU
-from safearray._core.tracked import Tracked, wrap
+from safearray._core.storage import Tracked, wrap
 from safearray._status.history import CLEAN
 
 
@@ -28,5 +28,5 @@ def _carrier(array: Any) -> Any:
 
 
 def _without_values(chunk: Any, shape: tuple[int, ...]) -> Any:
-    history = chunk._register.history if isinstance(chunk, Tracked) else CLEAN
+    history = chunk._storage.history if isinstance(chunk, Tracked) else CLEAN
     return wrap(np.zeros(shape, bool), CPU, history)

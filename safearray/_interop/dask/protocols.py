@@ -6,31 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from safearray._core.tracked import Tracked
+from safearray._core.export import values_of
+from safearray._core.storage import Tracked
 from safearray._interop.dask import contact
 from safearray._pickle import reduce_array
 
 
-class DaskProtocols(Tracked):
+class DaskProtocols:
     __slots__ = ()
 
-    def __dask_tokenize__(self) -> Any:
+    def __dask_tokenize__(self: Any) -> Any:
         """Dask takes arrays with one token for the same array, so the history is part of it."""
         from dask.base import tokenize
 
         contact.register()
-        values = np.asarray(self._backend.to_host(self._data), order="C")
-        errors = self._register.history.read()
+        values = np.asarray(values_of(self), order="C")
+        errors = self._storage.history.read()
         history = [*map(repr, errors), errors.kinds.value, errors.nan, errors.inf, errors.truncated]
         # The token of an ndarray does not tell ml_dtypes' types apart.
         return "SafeArray", tokenize(
             values, values.dtype.name, self._backend.name, self._scalar, history
         )
 
-    def __sizeof__(self) -> int:
+    def __sizeof__(self: Any) -> int:
         """Includes the data, which is how workers know when to spill."""
         contact.register()  # a worker measures every chunk that it makes or receives
-        data = self._data
+        data = self._view
         stored = (
             n if stride else min(n, 1) for n, stride in zip(data.shape, data.strides, strict=True)
         )
@@ -47,7 +48,7 @@ class Shard(ctypes.Structure):
     _fields_ = ()
 
     def __init__(self, piece: Tracked) -> None:
-        self.nbytes = piece._data.nbytes
+        self.nbytes = piece._view.size * piece._view.itemsize
         self._reduced = reduce_array(piece)
 
     def __reduce__(self) -> tuple[Any, ...]:

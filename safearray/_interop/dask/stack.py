@@ -39,8 +39,11 @@ def running_chunk() -> Chunk | None:
     return None
 
 
-def is_cutting_shards(frame: FrameType) -> bool:
-    """Whether a frame is where peer-to-peer rechunking cuts a chunk up, to send the pieces."""
+def is_cutting_shards() -> bool:
+    """Whether our caller is where peer-to-peer rechunking cuts a chunk up, to send the pieces."""
+    frame = sys._getframe(1)
+    while frame.f_back and _module(frame).startswith("safearray."):
+        frame = frame.f_back
     name = frame.f_code.co_name
     return name == "_shard_partition" and _module(frame).startswith("distributed.")
 

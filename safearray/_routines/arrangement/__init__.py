@@ -11,5 +11,6 @@ from safearray._routines.arrangement import (  # noqa: F401
     shapes,
     sorting,
     splicing,
+    taking,
     writes,
 )

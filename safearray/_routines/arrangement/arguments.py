@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from safearray._core import devices
+from safearray._core.bind import is_scalar, unwrap
 from safearray._core.casts import astype
 from safearray._core.creation import PYTHON_SCALARS, SEQUENCES, adopt, as_tracked, move
 from safearray._core.devices import CPU
 from safearray._core.export import to_host
-from safearray._core.operands import is_scalar, unwrap
-from safearray._core.tracked import Tracked, wrap
+from safearray._core.storage import Tracked, wrap
 from safearray._ir.dtypes import BOOL, DType, Raw
 from safearray._status.history import CLEAN, History, merge
 
@@ -54,7 +54,7 @@ def history_in(*objects: Any) -> History:
     history = CLEAN
     for obj in objects:
         if isinstance(obj, Tracked):
-            history = merge(history, obj._register.history)
+            history = merge(history, obj._storage.history)
         elif isinstance(obj, list | tuple):
             history = merge(history, history_in(*obj))
     return history
@@ -81,7 +81,7 @@ def beside_host(obj: Any) -> Any:
 
 def _tracked(raw: Raw, history: History) -> Any:
     x = adopt(raw)
-    x._register.add(history)
+    x._storage.add(history)
     return x
 
 
@@ -105,13 +105,13 @@ def positions(x: Tracked, length: int) -> Any:
 def allocated(x: Tracked, shape: Any, order: str = "C") -> Any:
     """An uninitialised array with the device, dtype and history of `x`."""
     with x._backend.current():
-        data = x._backend.xp.empty(shape, x._data.dtype, order)
-    return wrap(data, x._backend, x._register.history)
+        data = x._backend.xp.empty(shape, x._view.dtype, order)
+    return wrap(data, x._backend, x._storage.history)
 
 
 def inheriting(x: Tracked, *arguments: Any) -> Any:
     """A new result `x`, with the history of some arguments that were read on the host."""
-    x._register.add(history_in(*arguments))
+    x._storage.add(history_in(*arguments))
     return x
 
 
@@ -132,5 +132,5 @@ def moved(function: Callable[..., Any], *operands: Any) -> Any:
 
 def scalar_if_0d(x: Tracked) -> Any:
     """Mark a new result as the scalar that NumPy would give."""
-    x._scalar = not x._data.ndim
+    x._scalar = not x._view.ndim
     return x

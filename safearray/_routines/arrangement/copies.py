@@ -8,8 +8,6 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._core import casts
 from safearray._core.creation import as_tracked, asarray
-from safearray._core.devices import CPU
-from safearray._core.indexing import take
 from safearray._core.views import reshape
 from safearray._ir.dtypes import Raw
 from safearray._routines.arrangement.arguments import (
@@ -20,6 +18,7 @@ from safearray._routines.arrangement.arguments import (
     peek,
 )
 from safearray._routines.arrangement.shapes import broadcast_arrays, diagonal, ravel
+from safearray._routines.arrangement.taking import take
 from safearray._routines.registry import Group, implements, run
 
 
@@ -37,7 +36,7 @@ def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
 @implements(Group.MOVEMENT, np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     x = as_tracked(a)
-    if is_array(shift) and as_tracked(shift)._backend is not CPU:
+    if is_array(shift) and not as_tracked(shift)._backend.on_host:
         steps = casts.astype(as_tracked(shift), np.intp, copy=False)
         return moved(lambda xp, data, by: xp.roll(data, by, axis), x, steps)
     return inheriting(moved(lambda xp, data: xp.roll(data, peek(shift), axis), x), shift)
@@ -71,10 +70,10 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if axis is None or not x.ndim:
         x = ravel(x)
     axis = normalize_axis_index(axis or 0, x.ndim)
-    if is_array(repeats) and as_tracked(repeats)._backend is not CPU:
+    if is_array(repeats) and not as_tracked(repeats)._backend.on_host:
         return moved(lambda xp, data, counts: xp.repeat(data, counts, axis), x, repeats)
     counts = peek(repeats)
-    if x._backend is CPU or type(counts) is int:
+    if x._backend.on_host or type(counts) is int:
         return inheriting(moved(lambda xp, data: xp.repeat(data, counts, axis), x), repeats)
     # CuPy would upload the counts, and then wait for their sum.
     return inheriting(take(x, np.repeat(np.arange(x.shape[axis]), counts), axis), repeats)

@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from safearray._core.bind import as_target
 from safearray._core.casts import as_dtype, astype
 from safearray._core.creation import PYTHON_SCALARS
-from safearray._core.devices import CPU
 from safearray._core.indexing import copy_into
-from safearray._core.operands import as_target
 from safearray._core.views import reshape
 from safearray._routines.arrangement.arguments import colocated, common_dtype, moved
 from safearray._routines.arrangement.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims
 from safearray._routines.registry import Group, implements
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 
 @implements(Group.COMPOSED, np.concatenate)
@@ -33,7 +32,7 @@ def concatenate(
     if axis is not None and not all(x.ndim for x in parts):
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     if out is not None:
-        dtype = as_target(out)._data.dtype
+        dtype = as_target(out)._view.dtype
     dtype = common_dtype(operands, parts) if dtype is None else as_dtype(dtype)
     for operand, x in zip(operands, parts, strict=True):
         if type(operand) not in PYTHON_SCALARS and not np.can_cast(x.dtype, dtype, casting):
@@ -52,7 +51,7 @@ def _pieces(arrays: Any) -> list[Any]:
 def _joined(parts: list[Any], axis: Any, dtype: Any) -> Any:
     # Pieces of one dtype are converted afterwards, so that a fault's index refers to the result.
     dtypes = {x.dtype for x in parts}
-    if len(dtypes) > 1 and (parts[0]._backend is not CPU or np.result_type(*dtypes) != dtype):
+    if len(dtypes) > 1 and (not parts[0]._backend.on_host or np.result_type(*dtypes) != dtype):
         parts = [astype(x, dtype, copy=False) for x in parts]
     result = moved(lambda xp, *raws: xp.concatenate(raws, axis), *parts)
     return astype(result, dtype, copy=False)

@@ -7,12 +7,12 @@ import numpy as np
 
 from safearray._core.casts import as_dtype, as_order
 from safearray._core.creation import as_tracked
-from safearray._core.devices import CPU, backend_named
+from safearray._core.devices import backend_named
 from safearray._core.indexing import setitem
-from safearray._core.tracked import wrap
+from safearray._core.storage import wrap
 from safearray._routines.arrangement.arguments import is_array, on_host, stand_in
 from safearray._routines.registry import Group, implements
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 
 def _forward(function: Callable[..., Any], convert: Callable[[Any], Any]) -> None:
@@ -93,9 +93,9 @@ class _Addresses:
 
 
 def _footprint(x: Any) -> Any:
-    if x._backend is CPU:
+    if x._backend.on_host:
         return x._data
-    return _Addresses(x._data) if x._data.size else np.empty(0)
+    return _Addresses(x._data) if x._view.size else np.empty(0)
 
 
 def _indices_from(x: Any, indices: Callable[..., Any], *options: Any) -> Any:
@@ -125,13 +125,13 @@ def _like(name: str, a: Any, dtype: Any, order: Any, shape: Any, device: Any) ->
     """A clean array from the library's `empty` or `zeros`."""
     x = as_tracked(a)
     data, backend = x._data, x._backend if device is None else backend_named(device)
-    dtype, order = data.dtype if dtype is None else as_dtype(dtype), as_order(order, data)
+    dtype, order = data.dtype if dtype is None else as_dtype(dtype), as_order(order, [data])
     with backend.current():
         if shape is None and backend is x._backend:
             return wrap(getattr(backend.xp, f"{name}_like")(data, dtype, order), backend)
         shape = data.shape if shape is None else np.broadcast_shapes(on_host(shape))
         if order == "K":
-            order = as_order("A", data) if len(shape) == data.ndim else "C"
+            order = as_order("A", [data]) if len(shape) == data.ndim else "C"
         return wrap(getattr(backend.xp, name)(shape, dtype, order), backend)
 
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from safearray._core.bind import is_scalar
 from safearray._core.creation import as_tracked
 from safearray._core.indexing import setitem
-from safearray._core.operands import is_scalar
 from safearray._routines.arrangement.arguments import allocated, beside_host, inheriting, peek
 from safearray._routines.arrangement.joins import concatenate
 from safearray._routines.arrangement.shapes import broadcast_to, moveaxis
 from safearray._routines.registry import Group, implements, run
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 # Each of these continues `x` past its end, along its first axis, by `width` items.
 Border = Callable[[Any, int, Any], Any]

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from safearray._core import indexing
 from safearray._core.casts import astype
 from safearray._core.creation import as_tracked
-from safearray._core.indexing import as_positions, bounded, copy_into, getitem
-from safearray._core.tracked import wrap
+from safearray._core.indexing import copy_into, getitem
+from safearray._core.storage import wrap
 from safearray._routines.arrangement.arguments import (
     beside_host,
     colocated,
@@ -22,8 +21,9 @@ from safearray._routines.arrangement.arguments import (
 from safearray._routines.arrangement.copies import open_grid
 from safearray._routines.arrangement.joins import stack
 from safearray._routines.arrangement.shapes import broadcast_arrays, moveaxis, ravel
+from safearray._routines.arrangement.taking import as_positions, bounded, take
 from safearray._routines.registry import Group, implements, run
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 
 @implements(Group.MOVEMENT, np.nonzero)
@@ -58,11 +58,6 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
         else:
             key[i] = slice(0)
     return getitem(x, (*key, ...))
-
-
-@implements(Group.COMPOSED, np.take)
-def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
-    return indexing.take(as_tracked(a), indices, axis, out, mode)
 
 
 def key_along_axis(x: Any, indices: Any, axis: Any) -> tuple[Any, ...]:

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._core.creation import as_tracked
-from safearray._core.devices import CPU
 from safearray._core.views import reshape
 from safearray._ir.dtypes import is_inexact
 from safearray._routines.arrangement.arguments import colocated, moved, positions
 from safearray._routines.arrangement.joins import concatenate
-from safearray._routines.arrangement.selection import flatnonzero, take
+from safearray._routines.arrangement.selection import flatnonzero
 from safearray._routines.arrangement.shapes import moveaxis, ravel
 from safearray._routines.arrangement.sorting import argsort, lexsort, searchsorted, sort
+from safearray._routines.arrangement.taking import take
 from safearray._routines.registry import Group, implements, run
 
 
@@ -34,7 +34,7 @@ def unique(
     sorted: bool = True,
 ) -> Any:
     x, wanted = as_tracked(ar), (return_index, return_inverse, return_counts)
-    if x._backend is CPU and x.dtype.name != "bfloat16":
+    if x._backend.on_host and x.dtype.name != "bfloat16":
         return moved(lambda xp, data: xp.unique(data, *wanted, axis, equal_nan=equal_nan), x)
     if axis is not None:
         axis = normalize_axis_index(axis, x.ndim)
@@ -107,7 +107,7 @@ def unique_inverse(x: Any) -> Any:
 @implements(Group.MOVEMENT, np.unique_values)
 def unique_values(x: Any) -> Any:
     array = as_tracked(x)
-    if array._backend is CPU and array.dtype.name != "bfloat16":  # in NumPy's own order
+    if array._backend.on_host and array.dtype.name != "bfloat16":  # in NumPy's own order
         return moved(lambda xp, data: xp.unique_values(data), array)
     return unique(array, equal_nan=False)
 
@@ -124,7 +124,7 @@ def isin(
     if isinstance(test_elements, set | frozenset):
         raise TypeError("test_elements is a set, which is not an array; pass list(test_elements)")
     x, members = colocated(element, test_elements)
-    if x._backend is CPU:
+    if x._backend.on_host:
         return moved(lambda xp, *raws: xp.isin(*raws, assume_unique, invert, kind=kind), x, members)
     np.isin(np.empty(0, x.dtype), np.empty(0, members.dtype), kind=kind)
     if not members.size:

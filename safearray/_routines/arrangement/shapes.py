@@ -9,9 +9,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view as _numpy_sliding_window_view
 
 from safearray._core import views
-from safearray._core.casts import as_order, copy_of
+from safearray._core.casts import copy_of
 from safearray._core.creation import as_tracked
-from safearray._core.devices import CPU
 from safearray._core.indexing import getitem
 from safearray._core.views import rearranged
 from safearray._ir.dtypes import Raw
@@ -26,17 +25,12 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
 
 @implements(Group.VIEW, np.ravel)
 def ravel(a: Any, order: Any = "C") -> Any:
-    x = as_tracked(a)
-    order = as_order(order or "C", x._data)
-    # CuPy leaves a strided vector as it is.
-    flat = rearranged(x, lambda data: data.ravel(order))
-    return flat if flat._data.flags.c_contiguous else copy_of(flat)
+    return views.ravel(as_tracked(a), order)
 
 
 def _reshaped_by(function: Callable[..., Any], a: Any, *options: Any) -> Any:
     x = as_tracked(a)
-    shape = function(stand_in(x), *options).shape
-    return rearranged(x, lambda data: data.reshape(shape))
+    return views.reshape(x, function(stand_in(x), *options).shape)
 
 
 @implements(Group.VIEW, np.squeeze)
@@ -185,7 +179,7 @@ def sliding_window_view(
     array, window = as_tracked(x), on_host(window_shape)
 
     def slide(data: Raw) -> Raw:
-        if array._backend is CPU:
+        if array._backend.on_host:
             return _numpy_sliding_window_view(data, window, axis, writeable=writeable)
         # CuPy's own waits for the device.
         shape = _numpy_sliding_window_view(stand_in(array), window, axis).shape

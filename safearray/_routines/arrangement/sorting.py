@@ -7,8 +7,6 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._core.casts import astype
 from safearray._core.creation import as_tracked
-from safearray._core.devices import CPU
-from safearray._core.indexing import take
 from safearray._ir.dtypes import Raw, is_inexact
 from safearray._routines.arrangement.arguments import (
     colocated,
@@ -19,8 +17,9 @@ from safearray._routines.arrangement.arguments import (
 )
 from safearray._routines.arrangement.selection import take_along_axis
 from safearray._routines.arrangement.shapes import atleast_1d, ravel
+from safearray._routines.arrangement.taking import take
 from safearray._routines.registry import Group, implements
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 
 def _comparable(x: Any) -> Any:
@@ -40,7 +39,7 @@ def _along(a: Any, axis: Any) -> tuple[Any, int]:
 
 def _ordered(name: str, x: Any, axis: int, **options: Any) -> Any:
     """The library's `sort` or `argsort`. A GPU's is always stable."""
-    if x._backend is CPU:
+    if x._backend.on_host:
         return moved(lambda xp, data: getattr(xp, name)(data, axis, **options), _comparable(x))
     np.sort(np.empty(0, x.dtype), **options)
 
@@ -93,7 +92,7 @@ def sort_complex(a: Any) -> Any:
 
 def _partitioned(name: str, x: Any, kth: Any, axis: int, kind: Any, order: Any) -> Any:
     ranks = np.asarray(peek(kth))
-    if x._backend is CPU:
+    if x._backend.on_host:
         function = getattr(np, name)
         result = moved(lambda _, data: function(data, ranks, axis, kind, order), _comparable(x))
         return inheriting(result, kth)
@@ -128,7 +127,7 @@ def lexsort(keys: Any, axis: Any = -1) -> Any:
         raise TypeError("need sequence of keys with len > 0 in lexsort")
     if len({key.shape for key in columns}) > 1:
         raise ValueError("all keys need to be the same shape")
-    if columns[0]._backend is CPU:
+    if columns[0]._backend.on_host:
         return moved(lambda xp, *raws: xp.lexsort(raws, axis), *columns)
     # CuPy's takes neither an axis nor keys of different dtypes.
     order = argsort(columns[0], axis)

@@ -5,20 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from safearray._core.bind import is_scalar
 from safearray._core.casts import astype
 from safearray._core.creation import SEQUENCES, as_tracked, from_literal, move
 from safearray._core.devices import CPU
 from safearray._core.indexing import getitem, setitem
-from safearray._core.operands import is_scalar
-from safearray._core.tracked import wrap
+from safearray._core.storage import wrap
 from safearray._core.views import reshape
 from safearray._routines.arrangement.arguments import allocated, beside_host, positions
 from safearray._routines.arrangement.joins import concatenate
-from safearray._routines.arrangement.selection import flatnonzero, take, within
+from safearray._routines.arrangement.selection import flatnonzero, within
 from safearray._routines.arrangement.shapes import along, moveaxis, ravel
 from safearray._routines.arrangement.sorting import argsort
+from safearray._routines.arrangement.taking import take
 from safearray._routines.registry import Group, implements, run
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 
 def _with_axis(arr: Any, axis: Any) -> tuple[Any, int]:

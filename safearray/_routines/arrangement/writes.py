@@ -6,28 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from safearray._core.bind import as_target, is_scalar, require_broadcast, shape_of, unwrap_for
+from safearray._core.calls import as_mask
 from safearray._core.casts import cast_scalar, warn_of_lost_parts
+from safearray._core.commit import commit
 from safearray._core.creation import PYTHON_SCALARS, SEQUENCES, from_literal
-from safearray._core.indexing import as_positions, bounded, setitem
-from safearray._core.operands import (
-    as_target,
-    is_scalar,
-    require_broadcast,
-    shape_of,
-    unwrap_for,
-)
-from safearray._core.tracked import commit, view_of
-from safearray._core.ufuncs import as_mask
+from safearray._core.indexing import setitem
+from safearray._core.storage import view_of
 from safearray._core.views import reshape
 from safearray._ir.dtypes import native
 from safearray._ir.lowering import lower_cast
 from safearray._routines.arrangement.arguments import colocated, truth
 from safearray._routines.arrangement.copies import resize
-from safearray._routines.arrangement.selection import key_along_axis, take
+from safearray._routines.arrangement.selection import key_along_axis
 from safearray._routines.arrangement.shapes import ravel
+from safearray._routines.arrangement.taking import as_positions, bounded, take
 from safearray._routines.registry import Group, implements, run
 from safearray._status.history import CLEAN, merge
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 
 @contextlib.contextmanager
@@ -37,7 +33,7 @@ def _writing(array: Any, op: str) -> Iterator[Any]:
     with recorded_as(op):
         yield target
     if target is not array:
-        commit([array], target._register.history, CLEAN)
+        commit((array,), target._storage.history, CLEAN)
 
 
 @implements(Group.IN_PLACE, np.copyto)
@@ -56,7 +52,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         program = lower_cast(value.dtype, dtype)
         warn_of_lost_parts(program)
         _, own = x._backend.elementwise(program, [value], [x._data], *masks)
-        commit([x], inherited, merge(converted, own))
+        commit((x,), inherited, merge(converted, own))
 
 
 def _require_castable(value: Any, dtype: Any, casting: Any) -> None:
@@ -106,7 +102,7 @@ def _put_flat(x: Any, key: Any, values: Any) -> None:
     """Write by flat position, through a copy if the strides allow no flat view."""
     flat = reshape(x, -1) if x.ndim else view_of(x, x._data.reshape(1))
     setitem(flat, key, values)
-    if flat._register is not x._register:
+    if flat._storage is not x._storage:
         setitem(x, ..., reshape(flat, x.shape))
 
 

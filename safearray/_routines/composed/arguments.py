@@ -4,12 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from safearray._backends.protocol import Backend
+from safearray._core.bind import device_mismatch, is_scalar
 from safearray._core.creation import PYTHON_SCALARS, SEQUENCES, as_tracked, asarray, move
-from safearray._core.devices import CPU, Backend, default_backend
-from safearray._core.operands import device_mismatch, is_scalar
-from safearray._core.tracked import Tracked, wrap
+from safearray._core.devices import CPU, default_backend
+from safearray._core.storage import Tracked, wrap
 from safearray._routines.registry import Group, implements
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 Function = Callable[..., Any]
 
@@ -44,7 +45,7 @@ def device_of(*operands: Any) -> Backend:
     arrays = [as_tracked(x) for x in operands if x is not None and not is_literal(x)]
     if not arrays:
         return default_backend()
-    return next((x._backend for x in arrays if x._backend is not CPU), CPU)
+    return next((x._backend for x in arrays if not x._backend.on_host), CPU)
 
 
 def is_literal(x: Any) -> bool:
@@ -58,7 +59,7 @@ def placed(x: Any, backend: Backend) -> Any:
     if is_literal(x):
         return asarray(x, device=backend.name)
     x = as_tracked(x)
-    if x._backend is not backend and (x._backend is not CPU or x.ndim):
+    if x._backend is not backend and (not x._backend.on_host or x.ndim):
         raise device_mismatch(backend, x._backend)
     return move(x, backend)
 

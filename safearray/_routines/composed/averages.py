@@ -10,7 +10,7 @@ from safearray._ir.dtypes import Shape, is_inexact
 from safearray._ir.rules import Family
 from safearray._routines.composed.arguments import created, judged, placed, together
 from safearray._routines.composed.judging import along, conclude, inheriting, vetted
-from safearray._status.controls import unrecorded
+from safearray._status.policy import unrecorded
 
 
 def aligned_weights(weights: Any, a: Any, axes: Shape | None) -> Any:

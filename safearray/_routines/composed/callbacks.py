@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from safearray._core.bind import is_scalar
 from safearray._core.creation import as_tracked, asarray
-from safearray._core.operands import is_scalar
 from safearray._routines.composed.arguments import created, device_of, placed, weak_or_placed
 from safearray._routines.composed.judging import inheriting
 from safearray._routines.registry import Group, implements
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 
 @implements(Group.COMPOSED, np.piecewise)
@@ -70,7 +70,7 @@ def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Any:
         result = placed(func(a, axis), a._backend)
         if result.ndim not in (a.ndim, a.ndim - 1):
             raise ValueError(f"func turned shape {a.shape} into {result.shape} along one axis")
-        if result._register is not a._register:
+        if result._storage is not a._storage:
             result = inheriting(result, a)
         a = result if result.ndim == a.ndim else np.expand_dims(result, axis)
     return a

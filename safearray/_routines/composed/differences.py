@@ -20,7 +20,7 @@ from safearray._routines.composed.arguments import (
     weak_or_placed,
 )
 from safearray._routines.composed.judging import along, conclude, marks
-from safearray._status.controls import unrecorded
+from safearray._status.policy import unrecorded
 
 
 def _neighbours(x: Any, axis: int) -> tuple[Any, Any]:

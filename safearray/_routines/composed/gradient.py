@@ -14,7 +14,7 @@ from safearray._routines.composed.arguments import (
     weak_or_placed,
 )
 from safearray._routines.composed.judging import ZERO, conclude, either, marks
-from safearray._status.controls import unrecorded
+from safearray._status.policy import unrecorded
 
 
 @judged(np.gradient)

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from safearray._core.commit import deliver
 from safearray._core.devices import CPU
-from safearray._core.tracked import Tracked, deliver, wrap
+from safearray._core.storage import Tracked, wrap
 from safearray._core.witnesses import judge, witness
 from safearray._ir.dtypes import DType, is_inexact
 from safearray._ir.program import Builder, Program
 from safearray._ir.rules import Family
 from safearray._ir.table import WITNESS
-from safearray._status.controls import unrecorded
 from safearray._status.history import CLEAN, History, merge
+from safearray._status.policy import unrecorded
 
 Witnesses = Callable[[], Iterable[Any]]
 
@@ -67,7 +68,7 @@ def _raw(x: Any) -> Any:
 
 
 def history_of(sources: Iterable[Any]) -> History:
-    histories = (x._register.history for x in sources if isinstance(x, Tracked))
+    histories = (x._storage.history for x in sources if isinstance(x, Tracked))
     return functools.reduce(merge, histories, CLEAN)
 
 
@@ -79,7 +80,7 @@ def inheriting(result: Any, *sources: Any) -> Any:
 def marks(x: Any) -> Any:
     """NaN for a NaN, +Inf for an Inf and otherwise 0. A sum of marks witnesses all its terms."""
     x = x if isinstance(x, Tracked) else wrap(_raw(x), CPU)
-    (data,), _ = x._backend.elementwise(_lower_marks(x._data.dtype), [x._data])
+    (data,), _ = x._backend.elementwise(_lower_marks(x._view.dtype), [x._data])
     return wrap(data, x._backend)
 
 
@@ -109,7 +110,7 @@ def invalid_where(x: Any, bad: Any) -> Any:
 
 def vetted(x: Any, bad: Any, error: Exception) -> Any:
     """For values that NumPy refuses: the CPU raises too, and a GPU, rather than wait, records."""
-    if bad._backend is not CPU:
+    if not bad._backend.on_host:
         return invalid_where(x, bad)
     if bad._data.any():
         raise error
@@ -118,6 +119,6 @@ def vetted(x: Any, bad: Any, error: Exception) -> Any:
 
 def either(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
     """Choose by a 0-d condition. A GPU computes both sides rather than wait."""
-    if condition._backend is CPU:
+    if condition._backend.on_host:
         return if_true() if condition._data else if_false()
     return np.where(condition, if_true(), if_false())

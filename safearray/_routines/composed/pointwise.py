@@ -7,14 +7,13 @@ import numpy as np
 
 from safearray._backends.cpu.flags import quietly
 from safearray._core.creation import as_tracked, asarray
-from safearray._core.devices import CPU
-from safearray._core.tracked import wrap
+from safearray._core.storage import wrap
 from safearray._ir.dtypes import is_inexact, limits
 from safearray._ir.rules import Family
 from safearray._routines.composed.arguments import composed, judged, peek, weak_or_placed
 from safearray._routines.composed.judging import conclude, inheriting
 from safearray._routines.registry import Group
-from safearray._status.controls import unrecorded
+from safearray._status.policy import unrecorded
 
 
 @composed(np.angle)
@@ -42,7 +41,7 @@ def i0(x: Any) -> Any:
     with unrecorded(), backend.current():
         size = abs(x if x.dtype.kind == "f" else x.astype(float))
         result = wrap(quietly(backend.xp.i0, size._data), backend)
-        if backend is not CPU:  # NumPy's overflows as soon as exp does, a little before CUDA's
+        if not backend.on_host:  # NumPy's overflows as soon as exp does, a little before CUDA's
             growth = np.exp(size)
             result = np.where(np.isinf(growth), growth / size, result)
     return asarray(conclude(result, [x], family=Family.LIBRARY))

@@ -19,7 +19,7 @@ from safearray._routines.composed.arguments import (
     weak_or_placed,
 )
 from safearray._routines.composed.judging import along, conclude, inheriting, marks
-from safearray._status.controls import unrecorded
+from safearray._status.policy import unrecorded
 
 
 def _refuse_poly1d(*operands: Any) -> None:

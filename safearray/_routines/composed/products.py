@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from safearray._core.creation import as_tracked
 from safearray._routines.composed.arguments import composed, created, judged, together
 from safearray._routines.composed.judging import conclude, inheriting, marks
-from safearray._status.controls import unrecorded
+from safearray._status.policy import unrecorded
 
 
 @composed(np.outer)

@@ -26,7 +26,7 @@ from safearray._routines.composed.judging import (
     vetted,
 )
 from safearray._routines.composed.ranks import locate
-from safearray._status.controls import unrecorded
+from safearray._status.policy import unrecorded
 
 
 class _Lanes:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from safearray._backends.protocol import Backend
+from safearray._core.bind import is_scalar
 from safearray._core.creation import PYTHON_SCALARS, asarray
-from safearray._core.devices import CPU, Backend, backend_named
-from safearray._core.operands import is_scalar
-from safearray._core.tracked import wrap
+from safearray._core.devices import CPU, backend_named
+from safearray._core.storage import wrap
 from safearray._ir.dtypes import DType
 from safearray._ir.rules import Family
 from safearray._routines.composed.arguments import (
@@ -19,7 +20,7 @@ from safearray._routines.composed.arguments import (
     weak_or_placed,
 )
 from safearray._routines.composed.judging import conclude, either, vetted
-from safearray._status.controls import unrecorded
+from safearray._status.policy import unrecorded
 
 
 def _ends(backend: Backend, *ends: Any) -> list[Any]:

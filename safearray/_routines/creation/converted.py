@@ -6,7 +6,6 @@ import numpy as np
 
 from safearray._core import creation, views
 from safearray._core.casts import copy_of
-from safearray._core.devices import CPU
 from safearray._core.hosted import destination
 from safearray._routines.creation.like import creates
 
@@ -77,5 +76,5 @@ def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = 
     order = "C" if "C" in wanted else "F" if "F" in wanted else None
     x = asarray(a, dtype, order, like=like)
     # A GPU's arrays are all aligned and writeable.
-    flags = wanted & ({"aligned", "writeable", "owndata"} if x._backend is CPU else {"owndata"})
+    flags = wanted & ({"aligned", "writeable", "owndata"} if x._backend.on_host else {"owndata"})
     return x if all(getattr(x.flags, flag) for flag in flags) else copy_of(x, order or "A")

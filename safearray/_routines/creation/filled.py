@@ -6,34 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from safearray._core import indexing
+from safearray._backends.protocol import Backend
+from safearray._core.bind import is_scalar
 from safearray._core.casts import as_dtype
-from safearray._core.creation import SEQUENCES, adopt, asarray
-from safearray._core.devices import CPU, Backend
+from safearray._core.creation import SEQUENCES, adopt, allocate, asarray
 from safearray._core.hosted import destination
-from safearray._core.operands import is_scalar
-from safearray._core.tracked import wrap
-from safearray._ir.dtypes import Shape, native
+from safearray._core.indexing import setitem
+from safearray._core.storage import wrap
+from safearray._ir.dtypes import checked_shape, native
 from safearray._routines.creation.like import creates
-from safearray._status.origin import recorded_as
-
-_NO_BYTES = np.dtype([])
-
-
-def _as_shape(shape: Any, order: Any = "C") -> Shape:
-    """Let NumPy read a shape and an order, and object to them, with nothing allocated."""
-    checked: Shape = np.empty(shape, _NO_BYTES, order).shape
-    return checked
+from safearray._status.policy import recorded_as
 
 
 def _make(backend: Backend, name: str, *args: Any, dtype: Any, **options: Any) -> Any:
-    dtype = as_dtype(dtype) if backend is CPU else native(as_dtype(dtype))
+    dtype = as_dtype(dtype) if backend.on_host else native(as_dtype(dtype))
     with backend.current():
         return wrap(getattr(backend.xp, name)(*args, dtype=dtype, **options), backend)
-
-
-def _allocate(backend: Backend, name: str, shape: Any, dtype: Any, order: Any) -> Any:
-    return _make(backend, name, _as_shape(shape, order), dtype=dtype, order=order or "C")
 
 
 @creates(np.empty)
@@ -41,7 +29,7 @@ def empty(
     shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: Any = None
 ) -> Any:
     """As `numpy.empty`, on `device` or the default device."""
-    return _allocate(destination(device, like), "empty", shape, dtype, order)
+    return allocate(destination(device, like), shape, dtype, order, False)
 
 
 @creates(np.zeros)
@@ -49,7 +37,7 @@ def zeros(
     shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: Any = None
 ) -> Any:
     """As `numpy.zeros`, on `device` or the default device."""
-    return _allocate(destination(device, like), "zeros", shape, dtype, order)
+    return allocate(destination(device, like), shape, dtype, order, True)
 
 
 @creates(np.ones)
@@ -57,7 +45,9 @@ def ones(
     shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: Any = None
 ) -> Any:
     """As `numpy.ones`, on `device` or the default device."""
-    return _allocate(destination(device, like), "ones", shape, dtype, order)
+    x = allocate(destination(device, like), shape, dtype, order, False)
+    setitem(x, ..., True)
+    return x
 
 
 @creates(np.full)
@@ -79,8 +69,8 @@ def full(
             fill_value = asarray(fill_value, dtype, backend.name)
         if dtype is None:
             dtype = (np.asarray(fill_value) if is_scalar(fill_value) else fill_value).dtype
-        x = _allocate(backend, "empty", shape, dtype, order)
-        indexing.setitem(x, ..., fill_value)
+        x = allocate(backend, shape, dtype, order, False)
+        setitem(x, ..., fill_value)
     return x
 
 
@@ -96,7 +86,7 @@ def eye(
     like: Any = None,
 ) -> Any:
     """As `numpy.eye`, on `device` or the default device."""
-    shape, backend = _as_shape((N, N if M is None else M), order), destination(device, like)
+    shape, backend = checked_shape((N, N if M is None else M), order), destination(device, like)
     return _make(backend, "eye", *shape, operator.index(k), dtype=dtype, order=order)
 
 
@@ -117,7 +107,7 @@ def tri(
     like: Any = None,
 ) -> Any:
     """As `numpy.tri`, on `device` or the default device."""
-    rows, columns = _as_shape((N, N if M is None else M))
+    rows, columns = checked_shape((N, N if M is None else M))
     k = min(max(operator.index(k), -rows), columns)  # CuPy takes it in 32 bits
     return _make(destination(device, like), "tri", rows, columns, k, dtype=dtype)
 
@@ -127,5 +117,5 @@ def fromfunction(
     function: Callable[..., Any], shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any
 ) -> Any:
     """As `numpy.fromfunction`. The function is given SafeArrays, so its work is checked."""
-    grids = _make(destination(None, like), "indices", _as_shape(shape), dtype=dtype)
+    grids = _make(destination(None, like), "indices", checked_shape(shape), dtype=dtype)
     return function(*(asarray(grid, copy=True) for grid in grids), **kwargs)

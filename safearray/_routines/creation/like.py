@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
-from safearray._core.operands import is_foreign
+from safearray._core.bind import is_foreign
 from safearray._routines.registry import Group, implements
 
 P = ParamSpec("P")

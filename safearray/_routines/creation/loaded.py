@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from safearray._backends.protocol import Backend
 from safearray._core.casts import as_dtype
 from safearray._core.creation import asarray
-from safearray._core.devices import Backend
 from safearray._core.hosted import destination
 from safearray._ir.dtypes import is_inexact
 from safearray._routines.creation.like import creates
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 
 def _parse(

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from safearray._backends.cpu.flags import quietly
+from safearray._backends.protocol import Backend
 from safearray._core.casts import as_dtype
-from safearray._core.devices import CPU, Backend
+from safearray._core.commit import deliver
 from safearray._core.hosted import destination, history_behind, on_host
-from safearray._core.tracked import deliver
 from safearray._core.witnesses import judge
 from safearray._ir.dtypes import DType, Raw, native, require_supported
 from safearray._ir.rules import Family
@@ -44,7 +44,7 @@ def arange(
 
 def _range(backend: Backend, start: Any, stop: Any, step: Any, *, dtype: DType) -> Raw:
     plain = dtype.kind in "iu" or dtype in (np.float32, np.float64)
-    if backend is CPU or not plain or not 2 < (steps := _steps(start, stop, step)) < _LONGEST:
+    if backend.on_host or not plain or not 2 < (steps := _steps(start, stop, step)) < _LONGEST:
         return backend.from_host(quietly(np.arange, start, stop, step, dtype=dtype))
     # NumPy steps by the difference between the first two values, as `dtype` holds them.
     first, second = quietly(np.array, [start, start + step], native(dtype))

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from safearray._backends.cpu.flags import quietly
+from safearray._core.bind import unwrap
 from safearray._core.casts import cast
-from safearray._core.devices import CPU
-from safearray._core.operands import unwrap
-from safearray._core.tracked import Tracked, deliver, wrap
+from safearray._core.commit import deliver
+from safearray._core.storage import Tracked, wrap
 from safearray._core.witnesses import Witnesses, examine
 from safearray._ir.dtypes import DType, Raw, native, require_supported
 from safearray._ir.rules import Family
 from safearray._status.history import CLEAN, merge
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 
 def as_float(option: Any) -> float | None:
@@ -30,7 +30,7 @@ class Call:
     def __init__(self, op: str, *operands: Any) -> None:
         self.op, self.own = op, CLEAN
         self.backend, raws, self.inherited = unwrap([x for x in operands if x is not None])
-        self.xp, self.on_cpu = self.backend.xp, self.backend is CPU
+        self.xp, self.on_cpu = self.backend.xp, self.backend.on_host
         arrays = map(self._as_array, raws)
         self.arrays: list[Raw] = [None if x is None else next(arrays) for x in operands]
 

@@ -17,7 +17,7 @@ from safearray._routines.library.matrices import (
     triangle,
 )
 from safearray._routines.registry import Group, implements
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 # NumPy exports its named tuples only as the types of results.
 _QR, _SVD, _Eig, _Eigh, _Slogdet = (

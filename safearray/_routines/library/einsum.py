@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from safearray._core.bind import as_target
 from safearray._core.casts import as_dtype, as_order, astype
 from safearray._core.indexing import copy_into
-from safearray._core.operands import as_target
-from safearray._core.tracked import Tracked, view_of
+from safearray._core.storage import Tracked, view_of
 from safearray._core.witnesses import Look
 from safearray._ir.dtypes import Raw, is_inexact
 from safearray._ir.rules import Family
 from safearray._routines.library.calls import Call
 from safearray._routines.registry import Group, implements
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
@@ -92,7 +92,7 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any
     subscripts, arrays = _split(operands)
     call = Call("einsum", *arrays)
     if dtype is None and out is not None:  # which takes part in NumPy's promotion
-        dtype = np.result_type(*(x.dtype for x in call.arrays), as_target(out)._data.dtype)
+        dtype = np.result_type(*(x.dtype for x in call.arrays), as_target(out)._view.dtype)
     data = _sum(call, subscripts, optimize, dtype if dtype is None else as_dtype(dtype), casting)
     may_be_view = len(arrays) == 1 and out is None and data.ndim
     if may_be_view and call.backend.is_view(data, call.arrays[0]):
@@ -101,7 +101,7 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any
         data = call.run(data.copy)
     call.check(data, lambda look: _find_witnesses(call, look, subscripts, data.ndim), Family.SUM)
     if out is None:
-        return astype(call.deliver(data), data.dtype, as_order(order, *call.arrays), copy=False)
+        return astype(call.deliver(data), data.dtype, as_order(order, call.arrays), copy=False)
     with recorded_as(call.op):
         return copy_into(out, call.deliver(data), casting)
 

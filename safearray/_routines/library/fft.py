@@ -11,7 +11,7 @@ from safearray._core.witnesses import Look
 from safearray._ir.dtypes import DType, Raw
 from safearray._routines.library.calls import Call
 from safearray._routines.registry import Group, implements
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 _OPPOSITE_NORM = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
 

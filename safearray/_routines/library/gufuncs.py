@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from safearray._core.bind import as_target
 from safearray._core.casts import as_order, astype
 from safearray._core.indexing import copy_into
-from safearray._core.operands import as_target
 from safearray._core.witnesses import Look
 from safearray._ir.dtypes import DType, Raw, Shape, native, require_supported
 from safearray._routines.library.calls import Call
 from safearray._routines.library.products import check_product, sum_of_products
 from safearray._routines.registry import Group, implements
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 # How many core axes each operand has. A vector given to matmul has one.
 _CORES = {np.matmul: (2, 2), np.vecdot: (1, 1), np.matvec: (2, 1), np.vecmat: (1, 2)}
@@ -175,7 +175,7 @@ def _register(ufunc: Any) -> Callable[..., Any]:
         plain = out is axes is axis is dtype is signature is None and order == "K" and not keepdims
         if plain and ufunc is np.matmul and _are_plain_matrices(a, b):
             return _plain_product(call, a, b)
-        core, order = _find_core(ufunc, a, b, axes, axis, keepdims), as_order(order, a, b)
+        core, order = _find_core(ufunc, a, b, axes, axis, keepdims), as_order(order, [a, b])
         loop = _resolve(ufunc, (a, b, target), dtype, signature, casting)
         data = _product(call, ufunc, core, loop)
         if target is None:

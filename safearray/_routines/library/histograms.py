@@ -1,28 +1,28 @@
 """Counts and weighted sums by bin. A GPU adds them up with the checked scatter."""
 
 import functools
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from safearray._core.bind import device_mismatch
+from safearray._core.commit import warn
 from safearray._core.creation import adopt
-from safearray._core.devices import CPU, is_device_array
-from safearray._core.operands import device_mismatch
-from safearray._core.tracked import Tracked, warn
+from safearray._core.devices import is_device_array
+from safearray._core.storage import Tracked
 from safearray._core.witnesses import Look
 from safearray._ir.dtypes import DType, Raw, Shape, is_inexact
 from safearray._ir.lowering import lower_update
 from safearray._ir.rules import Family
-from safearray._ir.selection import Cells, Selection
+from safearray._ir.selection import selection_of
 from safearray._ir.table import OPS
 from safearray._routines.library.calls import Call
 from safearray._routines.library.edges import find_edges
 from safearray._routines.registry import Group, implements
 from safearray._status.history import merge
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 _DOUBLE, _INDEX = np.dtype(np.float64), np.dtype(np.intp)
 
@@ -34,21 +34,21 @@ def _unwrap_option(call: Call, option: Any) -> Any:
     if not isinstance(option, Tracked | np.ndarray) and not is_device_array(option):
         return option
     x = adopt(option)
-    if x._backend is not call.backend and (x._backend is not CPU or x.ndim):
+    if x._backend is not call.backend and (not x._backend.on_host or x.ndim):
         raise device_mismatch(call.backend, x._backend)
-    call.inherited = merge(call.inherited, x._register.history)
-    return x._data[()] if x._backend is CPU else x._data
+    call.inherited = merge(call.inherited, x._storage.history)
+    return x._data[()] if x._backend.on_host else x._data
 
 
 def _add_up(call: Call, shape: Shape, indices: Sequence[Raw], weights: Raw) -> Raw:
     """On a GPU. `weights` is an array or a scalar of the result's dtype."""
     totals = call.run(call.xp.zeros, shape, weights.dtype)
     if totals.size and indices[0].size:
-        cells = Cells(shape, 0, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
-        selection = Selection(totals, 0, tuple(indices), indices[0].shape, cells)
+        adopt = call.backend.adopt
+        selection = selection_of(adopt(totals), 0, tuple(map(adopt, indices)), indices[0].shape)
         update = lower_update(OPS[np.add], weights.dtype, weights.dtype)
         with recorded_as(call.op):
-            call.own = merge(call.own, call.backend.scatter(update, selection, [weights]))
+            call.own = merge(call.own, call.backend.scatter(update, selection, [adopt(weights)]))
     return totals
 
 

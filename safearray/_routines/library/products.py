@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from safearray._core.bind import as_target
 from safearray._core.indexing import copy_into
-from safearray._core.operands import as_target
 from safearray._core.witnesses import Look, Witnesses, gate_for_product
 from safearray._ir.dtypes import Raw, Shape, is_inexact
 from safearray._ir.inquiries import lower_sum_of_products
@@ -17,7 +17,7 @@ from safearray._ir.reduction import Parameters
 from safearray._ir.rules import Family
 from safearray._routines.library.calls import Call
 from safearray._routines.registry import Group, implements
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 # Below this size a scan of the result costs less than the launches that avoid it.
 _LARGE_RESULT = 1 << 22

@@ -28,7 +28,7 @@ from safearray._routines.library.matrices import (
     triangle,
 )
 from safearray._routines.registry import Group, implements
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 _UNSET: Any = object()
 

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from safearray._core.creation import as_tracked
 from safearray._core.folds import write_out
 from safearray._core.reductions import accumulate_by
-from safearray._core.tracked import Tracked, view_of, wrap
+from safearray._core.storage import Tracked, addressable, view_of, wrap
 from safearray._ir.dtypes import native
 from safearray._ir.lowering import lower_cast
 from safearray._ir.recipes import RECIPES, Recipe
@@ -52,8 +52,7 @@ def _standard(recipe: Recipe) -> Callable[..., Any]:
 
 
 def _flat(x: Tracked) -> Any:
-    with x._backend.current():
-        return view_of(x, x._data.reshape(-1))
+    return view_of(x, addressable(x).reshape(-1))
 
 
 def _after_identity(recipe: Recipe, x: Tracked, axis: int) -> Any:
@@ -68,7 +67,7 @@ def _after_identity(recipe: Recipe, x: Tracked, axis: int) -> Any:
         copy, [padded.dtype.type(recipe.ufunc.identity)], [padded[(*before, slice(1))]]
     )
     backend.elementwise(copy, [data], [padded[(*before, slice(1, None))]])
-    return wrap(padded, backend, x._register.history)
+    return wrap(padded, backend, x._storage.history)
 
 
 for _make, _function, _like in (

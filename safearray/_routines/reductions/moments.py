@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from safearray._core.bind import as_target
 from safearray._core.casts import as_dtype
 from safearray._core.creation import as_tracked
 from safearray._core.folds import NO_VALUE, reduce_by, write_out
-from safearray._core.operands import as_target
 from safearray._ir.dtypes import DType, is_inexact
 from safearray._ir.recipes import RECIPES, Recipe
 from safearray._ir.reduction import Reducer
 from safearray._routines.registry import Group, implements, run
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 
 def _mean(recipe: Recipe) -> Callable[..., Any]:
@@ -66,7 +66,7 @@ def _require_room_for_nan(a: Any, dtype: Any, out: Any) -> None:
     if (dtype is not None or out is not None) and is_inexact(as_tracked(a).dtype):
         if dtype is not None and not is_inexact(as_dtype(dtype)):
             raise TypeError("If a is inexact, then dtype must be inexact")
-        if out is not None and not is_inexact(as_target(out)._data.dtype):
+        if out is not None and not is_inexact(as_target(out)._view.dtype):
             raise TypeError("If a is inexact, then out must be inexact")
 
 

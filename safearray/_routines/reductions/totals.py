@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from safearray._core.bind import as_target
+from safearray._core.calls import call
 from safearray._core.creation import as_tracked
 from safearray._core.folds import NO_VALUE, reduce_by, write_out
-from safearray._core.operands import as_target
-from safearray._core.ufuncs import call
 from safearray._ir.recipes import RECIPES, Recipe
 from safearray._ir.table import OPS
 from safearray._routines.registry import Group, implements
-from safearray._status.origin import recorded_as
+from safearray._status.policy import recorded_as
 
 
 def _total(recipe: Recipe) -> Callable[..., Any]:
@@ -60,7 +60,7 @@ def _truth(recipe: Recipe) -> Callable[..., Any]:
 
 def _position(recipe: Recipe) -> Callable[..., Any]:
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = NO_VALUE) -> Any:
-        if out is not None and not np.can_cast(dtype := as_target(out)._data.dtype, np.intp):
+        if out is not None and not np.can_cast(dtype := as_target(out)._view.dtype, np.intp):
             raise TypeError(f"out must have an integer dtype that fits an index, got {dtype}")
         return reduce_by(recipe, a, axis, None, out, keepdims)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import safearray as sa
-from safearray._backends.cuda import launcher
+from safearray._backends.cuda import codegen
 from safearray._core import devices
 from tests import emulator as emulation
 from tests.backends.cuda.support import require
@@ -19,9 +19,9 @@ def compiler():
 @pytest.fixture
 def sources(emulator, monkeypatch):
     """The source of every kernel that the test's operations load."""
-    seen, render = [], launcher.render
+    seen, render = [], codegen.render
     monkeypatch.setattr(devices, "gpus", devices.Gpus(emulation.load_platform))
-    monkeypatch.setattr(launcher, "render", lambda kernel: seen.append(render(kernel)) or seen[-1])
+    monkeypatch.setattr(codegen, "render", lambda kernel: seen.append(render(kernel)) or seen[-1])
     return seen
 
 
@@ -69,8 +69,7 @@ def test_kernels_compile(compiler, sources, operation, architecture):
 def test_sizes_and_scalar_values_do_not_reach_the_source(sources):
     for size, scalar in [(10, 2.5), (100_003, 1e30)]:
         ones("f4", size) / scalar
-    assert len(sources) == 2
-    assert len(set(sources)) == 1
+    assert len(sources) == 1
 
 
 def test_the_headers_are_part_of_the_cache_key(compiler, tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from safearray._backends.cuda.runtime import allocator
+from safearray._backends.cuda.runtime import array_maker
 from tests.backends.cuda.support import require
 
 
@@ -19,15 +19,12 @@ def test_a_module_loads_a_cubin_and_gives_functions_with_handles():
     assert "ptr" in dir(cuda.Function)
 
 
-def test_an_array_can_be_made_without_its_constructor():
-    cupy, sizes = require("cupy"), []
-
-    def malloc(size):
-        sizes.append(size)
-        return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(512, size, None, device_id=0), 0)
-
-    with cupy.cuda.using_allocator(malloc):
-        made = allocator(cupy.ndarray)((2, 3), np.dtype("f4")), cupy.ndarray((2, 3), "f4")
+@pytest.mark.parametrize("strides", [(12, 4), (4, 8), (-12, 4)])
+def test_an_array_can_be_made_without_its_constructor(strides):
+    cupy = require("cupy")
+    pointer = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(512, 64, None, device_id=0), 0) + 12
+    arguments = (2, 3), np.dtype("f4"), pointer, strides
+    made = array_maker(cupy.ndarray)(*arguments), cupy.ndarray(*arguments)
     ours, theirs = ((type(x), x.dtype, x.shape, x.strides, x.data.ptr, repr(x.flags)) for x in made)
     assert ours == theirs
-    assert sizes == [24, 24]
+    assert ours[3:5] == (strides, 524)

@@ -6,7 +6,7 @@ import numpy as np
 
 import safearray as sa
 from safearray import Kind
-from safearray._backends.cuda.pages import SLOTS, Page
+from safearray._backends.cuda.pages import SLOTS, DevicePage
 from tests.assertions import report
 from tests.backends.cuda.support import keep_busy, on_cuda, on_gpu
 
@@ -73,7 +73,7 @@ def test_reading_errors_waits_for_the_stream_that_made_them(device, xp):
 def test_a_long_chain_holds_few_pages(emulator):
     def pages():
         gc.collect()
-        return sum(isinstance(each, Page) for each in gc.get_objects())
+        return sum(isinstance(each, DevicePage) for each in gc.get_objects())
 
     before, x = pages(), sa.asarray([1.0, 0.0], device="cuda") / 0
     for _ in range(8 * SLOTS):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import safearray as sa
 from safearray import Kind
 from safearray._core.folds import run_reduction
-from safearray._core.tracked import wrap
+from safearray._core.storage import wrap
 from safearray._ir.program import Builder
 from safearray._ir.recipes import RECIPES, end_in_reduction
 from safearray._ir.table import OPS

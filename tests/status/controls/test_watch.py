@@ -11,7 +11,7 @@ import pytest
 
 import safearray as sa
 from safearray import Kind
-from safearray._backends.cuda.pages import SLOTS, Page
+from safearray._backends.cuda.pages import SLOTS, DevicePage
 from safearray._status.fault import Fault
 from safearray._status.history import History
 
@@ -128,7 +128,7 @@ def test_it_stays_small_and_holds_no_array(x):
     def census():
         gc.collect()
         kinds = list(map(type, gc.get_objects()))
-        return [kinds.count(kind) for kind in (Page, History, Fault)]
+        return [kinds.count(kind) for kind in (DevicePage, History, Fault)]
 
     before = census()
     with sa.watch() as w:

@@ -1,11 +1,9 @@
 // How a kernel reports faults: verdicts, a tally per thread, and the slots that the host reads.
+// `Kind` and `Slot` come before this header, from `slots.py`.
 #pragma once
 #include "types.cuh"
 
 constexpr uint32 ALL_LANES = ~0u;
-
-// In the order of safearray.Kind.
-enum Kind { DIVIDE_BY_ZERO, INVALID, OVERFLOWED, OUT_OF_BOUNDS, NAN_FOUND, INF_FOUND, KINDS };
 
 // Three bits per kind: it occurred, it left a NaN, it left an Inf.
 using Verdict = uint32;
@@ -15,10 +13,6 @@ constexpr Verdict fault(Kind kind, bool nan = false, bool inf = false) {
 template <class T> Verdict fault_leaving(Kind kind, T result) {
   return fault(kind, is_nan(result), is_inf(result));
 }
-
-// All zero when clean, so that a page of slots needs one memset. `earliest` holds the complement
-// of the position, so that a maximum keeps the lowest.
-struct Slot { uint64 count[KINDS], earliest[KINDS], verdicts; };
 
 inline void raise_to(uint64* word, uint64 value) {
   if (value > *(volatile uint64*)word) atomicMax(word, value);

@@ -1,0 +1,3 @@
+from build_support.compiler import compile_core
+
+compile_core()

@@ -1,0 +1,112 @@
+"""Builds the modules of `MODULES` into the folder where `safearray/_loader.py` looks."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+from setuptools import Distribution, Extension
+from setuptools.errors import CCompilerError, ExecError, PlatformError
+
+from build_support.modules import MODULES
+from build_support.translate import Module
+
+ROOT = Path(__file__).parents[1]
+_WORK = ROOT / "build" / f"core-{sys.implementation.cache_tag}"
+_NATIVE = "_native.pxd"
+_DIRECTIVES = "language_level=3,auto_pickle=False,nonecheck=True"
+_FLAGS = [] if os.name == "nt" else ["-O2", "-g0"]
+
+
+class NoCompilerError(Exception):
+    """The compiler, or Python's headers, are missing or broken."""
+
+
+def _load_loader() -> ModuleType:
+    """By its path, since importing the package would load the build that is to be replaced."""
+    spec = importlib.util.spec_from_file_location("_loader", ROOT / "safearray" / "_loader.py")
+    assert spec and spec.loader
+    module, finders = importlib.util.module_from_spec(spec), sys.meta_path.copy()
+    with warnings.catch_warnings(action="ignore"):  # of the stale build that is to be replaced
+        spec.loader.exec_module(module)
+    sys.meta_path[:] = finders
+    return module
+
+
+def _write_if_changed(path: Path, text: str) -> None:
+    if not path.exists() or path.read_text(encoding="utf-8") != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+
+
+def _write_cython_sources() -> None:
+    modules: dict[str, Module] = {}
+    for source in MODULES:
+        name = "safearray." + source.removesuffix(".py").replace("/", ".")
+        modules[name] = Module(name, (ROOT / "safearray" / source).read_text("utf-8"), modules)
+    for source, module in zip(MODULES, modules.values(), strict=True):
+        path, (pyx, pxd) = _WORK / "safearray" / source, module.translate()
+        _write_if_changed(path.with_suffix(".pyx"), pyx)
+        _write_if_changed(path.with_suffix(".pxd"), pxd)
+        for package in Path("safearray", source).parents[:-1]:
+            _write_if_changed(_WORK / package / "__init__.py", "")
+    native = (ROOT / "safearray" / _NATIVE).read_text("utf-8")
+    _write_if_changed(_WORK / "safearray" / _NATIVE, native)
+
+
+def _write_c(sources: list[str]) -> None:
+    """Cython leaves a file alone that is newer than all that it depends on."""
+    files = [f"safearray/{source}x" for source in sources]
+    command = [sys.executable, "-m", "Cython.Build.Cythonize", "-q", "-X", _DIRECTIVES, *files]
+    subprocess.run(command, cwd=_WORK, check=True)
+
+
+def _compile_c(name: str, source: Path, folder: str) -> None:
+    macros = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
+    extension = Extension(
+        name, [str(source)], [np.get_include()], macros, extra_compile_args=_FLAGS
+    )
+    command = Distribution({"ext_modules": [extension]}).get_command_obj("build_ext")
+    command.build_lib, command.build_temp = folder, str(_WORK / "objects")
+    command.ensure_finalized()
+    command.run()
+
+
+def _require_compiler() -> None:
+    """Tried apart from our own code, whose failure to compile must never pass for this."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "probe.c")
+        source.write_text("#include <Python.h>\nPyMODINIT_FUNC PyInit_probe(void) { return 0; }\n")
+        try:
+            _compile_c("probe", source, folder)
+        except (CCompilerError, ExecError, PlatformError) as error:
+            raise NoCompilerError(f"no C compiler builds a Python extension ({error})") from error
+
+
+def _build(source: str, loader: ModuleType) -> None:
+    path = (_WORK / "safearray" / source).with_suffix(".c")
+    # Tracebacks then show the real source, whose lines are the same.
+    _write_if_changed(path, path.read_text("utf-8").replace('.pyx"', '.py"'))
+    _compile_c(source.removesuffix(".py").replace("/", "."), path, loader.BUILD)
+
+
+def compile_core() -> list[Path]:
+    """Build what is out of date, and list the build's files. If this fails, none is used."""
+    _require_compiler()
+    loader = _load_loader()
+    manifest = Path(loader.MANIFEST)
+    manifest.unlink(missing_ok=True)
+    lines = [f"{source} {loader.checksum(source)}\n" for source in (*MODULES, _NATIVE)]
+    _write_cython_sources()
+    workers = min(os.cpu_count() or 1, 16)
+    with ThreadPoolExecutor(workers) as pool:
+        list(pool.map(_write_c, [MODULES[start::workers] for start in range(workers)]))
+        list(pool.map(lambda source: _build(source, loader), MODULES))
+    manifest.write_text("".join(lines), encoding="utf-8")
+    return [manifest, *(Path(loader.library_of(source)) for source in MODULES)]

@@ -1,0 +1,225 @@
+"""Plans an elementwise program: as one NumPy call where it is one, and otherwise by blocks."""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, Final, final
+
+import numpy as np
+from numpy import ndarray
+
+from safearray._backends.cpu.blocks import BLOCK
+from safearray._backends.cpu.elementwise import allocate, copy_into, overlaps, run_blocks
+from safearray._backends.cpu.evaluate import function_of, trusts_flags
+from safearray._backends.cpu.flags import Flags, quietly, take_flags
+from safearray._backends.cpu.tally import history_of_verdict
+from safearray._backends.cpu.verdicts import Verdict, is_clean, judge, mend
+from safearray._backends.protocol import Backend, MapPlan, Outcome, outcome, outcome_of_all
+from safearray._backends.views import count_of, dtype_of
+from safearray._ir.dtypes import DType, Raw, View
+from safearray._ir.program import Program
+from safearray._ir.rules import Rule
+from safearray._ir.table import CAST, WHERE
+from safearray._native import Size
+from safearray._status.history import CLEAN, History
+
+_BLOCK: Final[Size] = BLOCK
+
+
+def _square(x: Any) -> Any:
+    return x * x
+
+
+# On real scalars these give the ufunc's value and raise its flags, in a tenth of its time.
+SCALAR_OPERATORS: dict[Any, Callable[..., Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.floor_divide: operator.floordiv,
+    np.remainder: operator.mod,
+    np.square: _square,
+    np.negative: operator.neg,
+    np.absolute: operator.abs,
+    np.bitwise_and: operator.and_,
+    np.bitwise_or: operator.or_,
+    np.bitwise_xor: operator.xor,
+    np.left_shift: operator.lshift,
+    np.right_shift: operator.rshift,
+    np.equal: operator.eq,
+    np.not_equal: operator.ne,
+    np.less: operator.lt,
+    np.less_equal: operator.le,
+    np.greater: operator.gt,
+    np.greater_equal: operator.ge,
+}
+
+
+class StepwisePlan(MapPlan):
+    """Serves every program."""
+
+    _program: Program
+
+    def __init__(self, backend: Backend, program: Program) -> None:
+        self.backend, self._program = backend, program
+
+    def run(self, inputs: list[View], outs: list[View] | None, where: View, order: str) -> Outcome:
+        if outs is None:
+            outs = allocate(self._program, inputs, order)
+        return outcome_of_all(outs, run_blocks(self._program, inputs, outs, where))
+
+
+class CallPlan(StepwisePlan):
+    """One NumPy call with one result, which is judged only if a cheap test fails to clear it."""
+
+    _rule: Rule | None
+    _by_flags: bool
+    _judges_casts: bool  # an integer's rule reads the operands, in the loop's dtype
+
+    def __init__(self, backend: Backend, program: Program) -> None:
+        self.backend, self._program = backend, program
+        self._rule = program.steps[-1].rule if program.steps else None
+        self._by_flags = self._rule is not None and trusts_flags(program, program.steps[-1])
+        self._judges_casts = len(program.steps) > 1 and program.dtypes[-1].kind in "iu"
+
+    def compute(self, flags: Flags, inputs: list[Raw], out: Raw, where: Raw, order: str) -> Raw:
+        """Make the call, under `flags`. `out` and `where` may be None."""
+        raise NotImplementedError
+
+    def run(self, inputs: list[View], outs: list[View] | None, where: View, order: str) -> Outcome:
+        out: Raw = None if outs is None else outs[0]
+        # A fault is judged from the operands, so they must outlive any call that may make one.
+        aside: bool = (
+            self._rule is not None and out is not None and _any_overlap(inputs, where, out)
+        )
+        if aside and (where is not None or count_of(out) > _BLOCK):
+            return StepwisePlan.run(self, inputs, outs, where, order)
+        flags = take_flags()
+        try:
+            result = self.compute(flags, inputs, None if aside else out, where, order)
+        finally:
+            raised = flags.release()
+        history: History = CLEAN
+        if self._rule is not None and (
+            raised if self._by_flags else not quietly(is_clean, self._rule, result, inputs)
+        ):
+            is_whole = where is None and (out is None or result.shape == out.shape)
+            if not is_whole or self._judges_casts or result.size > _BLOCK:
+                return StepwisePlan.run(self, inputs, outs or [np.asarray(result)], where, order)
+            result, verdict = quietly(_judged, self._rule, result, inputs)
+            history = history_of_verdict(self._program.checks[0], result, verdict)
+        if aside:
+            out[...] = result
+        return outcome(result if out is None else out, history)
+
+
+def _any_overlap(inputs: list[Raw], where: Raw | None, out: Raw) -> bool:
+    for x in inputs:
+        if overlaps(x, out):
+            return True
+    return where is not None and overlaps(where, out)
+
+
+def _judged(rule: Rule, result: Raw, inputs: list[Raw]) -> tuple[Raw, Verdict]:
+    verdict = judge(rule, result, inputs)
+    mended = mend(rule, result, inputs, verdict)
+    if mended is not result and isinstance(result, ndarray):
+        result[...] = mended  # which keeps its layout, and may be the caller's
+        return result, verdict
+    return mended, verdict
+
+
+@final
+class UfuncPlan(CallPlan):
+    _function: Callable[..., Any]
+    _operator: Callable[..., Any] | None
+    _compares: bool
+    _takes_out_third: bool  # which costs less than a keyword, and some ufuncs deprecate
+
+    def __init__(self, backend: Backend, program: Program, loop: tuple[DType, ...]) -> None:
+        CallPlan.__init__(self, backend, program)
+        step = program.steps[-1]
+        ufunc, given = step.op.function, program.dtypes[: program.inputs]
+        self._function = functools.partial(ufunc, signature=loop, casting="unsafe")
+        self._operator, self._compares = None, step.op.compares
+        self._takes_out_third = step.rule is not None and function_of(step) is ufunc
+        with contextlib.suppress(TypeError):
+            if ufunc.resolve_dtypes((*given, None)) == loop:
+                self._function = function_of(step)
+                if all(each.kind in "iuf" and each != np.float16 for each in (*given, loop[0])):
+                    self._operator = SCALAR_OPERATORS.get(ufunc)
+
+    def compute(self, flags: Flags, inputs: list[Raw], out: Raw, where: Raw, order: str) -> Raw:
+        if where is not None:
+            return flags.run(self._function, *inputs, out=out, where=where)
+        if out is not None:
+            if len(inputs) == 2 and self._takes_out_third:
+                return flags.run(self._function, inputs[0], inputs[1], out)
+            return flags.run(self._function, *inputs, out=out)
+        if order != "K":
+            return flags.run(self._function, *inputs, order=order)
+        if self._operator is None or type(inputs[0]) is ndarray or type(inputs[-1]) is ndarray:
+            return flags.call(self._function, inputs)
+        if self._compares:  # which raises no flag
+            return self._operator(inputs[0], inputs[1])
+        return flags.call(self._operator, inputs)
+
+
+@final
+class CastPlan(CallPlan):
+    """A copy, with a cast or without."""
+
+    _dtype: DType
+    _copies: bool
+
+    def __init__(self, backend: Backend, program: Program) -> None:
+        CallPlan.__init__(self, backend, program)
+        self._dtype, self._copies = program.output_dtypes[0], not program.steps
+
+    def compute(self, flags: Flags, inputs: list[Raw], out: Raw, where: Raw, order: str) -> Raw:
+        source = inputs[0]
+        if out is None:
+            if self._copies and dtype_of(source) is self._dtype:
+                return source.copy(order) if type(source) is ndarray else source
+            return flags.run(source.astype, self._dtype, order)
+        if self._copies:
+            copy_into(out, source, where)
+        else:
+            flags.run(copy_into, out, source, where)
+        return out
+
+    def fill(self, target: View, key: Any, value: View) -> History:
+        if not self._copies:
+            return MapPlan.fill(self, target, key, value)
+        target[key] = value
+        return CLEAN
+
+
+@final
+class WherePlan(CallPlan):
+    def compute(self, flags: Flags, inputs: list[Raw], out: Raw, where: Raw, order: str) -> Raw:
+        chosen, dtype = np.where(inputs[0], inputs[1], inputs[2]), self._program.dtypes[-1]
+        if out is not None:
+            copy_into(out, chosen, where)
+            return out
+        return chosen if order == "K" and dtype_of(chosen) == dtype else chosen.astype(dtype, order)
+
+
+def plan_map(backend: Backend, program: Program) -> MapPlan:
+    """One call serves a lone cast, or a ufunc after casts that cannot fault."""
+    if len(program.outputs) != 1 or program.guards is not None:
+        return StepwisePlan(backend, program)
+    if not program.steps or (len(program.steps) == 1 and program.steps[0].op is CAST):
+        return CastPlan(backend, program)
+    *casts, last = program.steps
+    if [step for step in casts if step.op is not CAST or step.rule]:
+        return StepwisePlan(backend, program)
+    if last.op is WHERE:
+        return WherePlan(backend, program)
+    loop = tuple([program.dtypes[value] for value in last.args + last.results])
+    # With no flags, even the quick test of an integer's rule needs the operands after their casts.
+    reads_operands = last.op.integer and loop[0].kind in "iu" and not trusts_flags(program, last)
+    if not isinstance(last.op.function, np.ufunc) or (casts and reads_operands):
+        return StepwisePlan(backend, program)
+    return UfuncPlan(backend, program, loop)

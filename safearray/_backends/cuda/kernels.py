@@ -1,0 +1,234 @@
+"""From a plan's work and a pattern to the description of one kernel. Pure.
+
+Each function takes the work, and then the pattern, as the `plan_*.py` of its loop lists it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from safearray._backends.cuda.codegen import Binding, Kernel, c_type
+from safearray._ir.chain import Chain
+from safearray._ir.dtypes import DType, is_inexact
+from safearray._ir.program import Program
+from safearray._ir.reduction import Reducer, Reduction
+
+ACCESSES = "VALUE", "DENSE", "ROW", "REPEAT", "STRIDED"  # as `geometry.py` numbers them
+MAP_THREADS, REDUCE_THREADS, LINE_THREADS = 128, 256, 256
+# A long program is bound by arithmetic, and was measured to run faster in larger blocks.
+_LONG_PROGRAM_STEPS, _LONG_PROGRAM_THREADS = 32, 256
+_PACKS = 2
+_MANY_PACKS = 4  # to keep enough loads in flight with nothing to store, and to make tiles wide
+_MOST_UNROLLED_STEPS = 512
+
+Constants = tuple[tuple[str, int], ...]
+
+
+def most_elements(program: Program) -> int:
+    """For each thread. Every one is another copy of the program to compile."""
+    return max(1, _MOST_UNROLLED_STEPS // max(1, len(program.steps)))
+
+
+def walk_constants(ndim: int, operands: int, threads: int, packs: int, width: int) -> Constants:
+    """The constants that `operands.cuh` asks of every kernel."""
+    tiling = ("THREADS", threads), ("PACKS", packs), ("WIDTH", width)
+    return *tiling, ("NDIM", ndim), ("OPERANDS", operands)
+
+
+def bindings(accesses: Sequence[int], fields: Sequence[str]) -> tuple[Binding, ...]:
+    pairs = enumerate(zip(fields, accesses, strict=True))
+    return tuple(Binding(i, field, ACCESSES[access]) for i, (field, access) in pairs)
+
+
+def map_kernel(
+    program: Program, ndim: int, position_ndim: int, tiled: int, width: int, *accesses: int
+) -> Kernel:
+    """The operands are the inputs, then the mask if there is one, then the outputs."""
+    packs = min(_PACKS if program.outputs and not tiled else _MANY_PACKS, 16 // width)
+    while packs * width > most_elements(program):
+        packs, width = (packs // 2, width) if packs > 1 else (1, width // 2)
+    threads = _LONG_PROGRAM_THREADS if len(program.steps) >= _LONG_PROGRAM_STEPS else MAP_THREADS
+    masked = len(accesses) > program.inputs + len(program.outputs)
+    read = [f"v{value}" for value in range(program.inputs)] + ["mask"] * masked
+    bound = bindings(accesses, read + [f"v{value}" for value in program.outputs])
+    constants = ("POSITION_NDIM", position_ndim), ("TILED", tiled)
+    return Kernel(
+        loop="map",
+        args="MapArgs",
+        program=program,
+        constants=walk_constants(ndim, len(accesses), threads, packs, width) + constants,
+        inputs=bound[: len(read)],
+        outputs=bound[len(read) :],
+        mask="mask" if masked else "true",
+        members=("bool mask;",) * masked,
+    )
+
+
+def reduce_kernel(
+    reduction: Reduction,
+    ndim: int,
+    position_ndim: int,
+    result_ndim: int,
+    columns: int,
+    packs: int,
+    width: int,
+    *accesses: int,
+) -> Kernel:
+    program, accumulator = reduction.program, c_type(reduction.accumulator)
+    spread = f"{int(reduction.centred)}, {int(reduction.needs_freedom)}"
+    policies = {
+        Reducer.FOLD: _fold_policy(reduction),
+        Reducer.EXTREME: f"Extreme<K, {accumulator}>",
+        Reducer.MEAN: f"Mean<K, {accumulator}>",
+        Reducer.VARIANCE: f"Variance<K, {accumulator}, false, {spread}>",
+        Reducer.DEVIATION: f"Variance<K, {accumulator}, true, {spread}>",
+        Reducer.ARGMIN: f"Position<K, {accumulator}, false>",
+        Reducer.ARGMAX: f"Position<K, {accumulator}, true>",
+    }
+    operands = len(accesses) + 5  # the result, the scratch space and three parameters
+    own = ("POSITION_NDIM", position_ndim), ("RESULT_NDIM", result_ndim), ("COLUMNS", columns)
+    return Kernel(
+        loop="reduce",
+        args="ReduceArgs",
+        program=program,
+        constants=walk_constants(ndim, operands, REDUCE_THREADS, packs, width) + own,
+        inputs=bindings(accesses, [f"v{value}" for value in range(program.inputs)]),
+        mask=_conditions(program),
+        members=_fold_members(reduction),
+        policy=policies[reduction.reducer],
+    )
+
+
+def accumulate_kernel(
+    reduction: Reduction, ndim: int, result_ndim: int, packs: int, width: int, *accesses: int
+) -> Kernel:
+    assert reduction.op is not None
+    scales = reduction.op.function is np.multiply and is_inexact(reduction.accumulator)
+    read, written = bindings(accesses, ["v0", "out"])
+    constants = _line_constants(ndim, result_ndim, 1, False, packs, width)
+    return Kernel(
+        loop="accumulate",
+        args="LineArgs",
+        program=reduction.program,
+        constants=(*constants, ("CHECKED", reduction.checked)),
+        inputs=(read,),
+        outputs=(written,),
+        mask=_conditions(reduction.program),
+        members=(*_fold_members(reduction), "Result out;"),
+        policy=f"{'ScaledProduct' if scales else 'PlainTotal'}<K, {c_type(reduction.accumulator)}>",
+    )
+
+
+def segments_kernel(reduction: Reduction, ndim: int, result_ndim: int, access: int) -> Kernel:
+    return Kernel(
+        loop="segments",
+        args="LineArgs",
+        program=reduction.program,
+        constants=_line_constants(ndim, result_ndim, 1, True),
+        inputs=bindings([access], ["v0"]),
+        members=_fold_members(reduction),
+        policy=_fold_policy(reduction),
+    )
+
+
+def chain_kernel(
+    chain: Chain, ndim: int, result_ndim: int, segmented: int, *accesses: int
+) -> Kernel:
+    seeded, masked = len(accesses) > 1, len(accesses) > 2
+    element, *others = bindings(accesses, ["v1", "initial", "mask"][: len(accesses)])
+    members = [f"using Result = {c_type(chain.dtype)};", "Result initial;", "bool mask;"]
+    if seeded:  # it is read once, even where there is no element to read
+        access = "VALUE" if others[0].access == "VALUE" else "REPEAT"
+        members.append(f"using Initial = Operands<Operand<1, K, Result, &K::initial, {access}>>;")
+    constants = _line_constants(ndim, result_ndim, len(accesses), bool(segmented))
+    return Kernel(
+        loop="chain",
+        args="LineArgs",
+        program=chain.step,
+        constants=(*constants, ("SEEDED", seeded), ("CUMULATIVE", chain.cumulative)),
+        inputs=(element, *others[1:]),
+        mask="mask" if masked else "true",
+        members=tuple(members),
+    )
+
+
+def _line_constants(
+    ndim: int, result_ndim: int, sources: int, segmented: bool, packs: int = 1, width: int = 1
+) -> Constants:
+    operands = sources + segmented + 4  # the result, the scratch space and two parameters
+    own = ("RESULT_NDIM", result_ndim), ("SEGMENTED", segmented)
+    return walk_constants(ndim, operands, LINE_THREADS, packs, width) + own
+
+
+def _conditions(program: Program) -> str:
+    return " && ".join(f"v{value}" for value in program.outputs[1:]) or "true"
+
+
+def _fold_policy(reduction: Reduction) -> str:
+    return f"Fold<K, {c_type(reduction.accumulator)}, {int(reduction.checked)}>"
+
+
+def _fold_members(reduction: Reduction) -> tuple[str, ...]:
+    result, held = f"using Result = {c_type(reduction.dtype)};", c_type(reduction.accumulator)
+    if reduction.op is None:
+        return (result,)
+    signature = f"static {held} combine({held} a, {held} b)"
+    return result, f"{signature} {{ return ops::{reduction.op.name}(a, b); }}"
+
+
+def indexed_kernel(
+    program: Program,
+    source: Program | None,
+    policy: str,
+    tiling: tuple[int, int, int],
+    masked: int,
+    index_dtypes: tuple[DType, ...],
+    ndim: int,
+    entry_ndim: int,
+    cell_ndim: int,
+    update_ndim: int,
+    *accesses: int,
+) -> Kernel:
+    """A gather if there is no policy. The indexed array comes first, then the index arrays."""
+    indices = [f"index{i}" for i in range(len(index_dtypes))]
+    count = len(accesses) - 1 - len(indices) - masked
+    values = [f"source{i}" if source else "v1" if policy else "v0" for i in range(count)]
+    fields = ["cell", *indices, *values, *["mask"] * masked]
+    bound = (Binding(0, "cell", "ADDRESS"), *bindings(accesses, fields)[1:])
+    locators = ("ENTRY_NDIM", entry_ndim), ("CELL_NDIM", cell_ndim), ("UPDATE_NDIM", update_ndim)
+    constants = ("INDICES", len(indices)), *locators
+    visits = " ".join(f"visit({i}, {name});" for i, name in enumerate(indices))
+    members = (
+        f"{c_type(program.dtypes[0])}* cell;",
+        "bool mask;",
+        *(f"{c_type(dtype)} {name};" for dtype, name in zip(index_dtypes, indices, strict=True)),
+        f"template <class F> void each_index(F visit) const {{ {visits} }}",
+    )
+    return Kernel(
+        loop="scatter" if policy else "gather",
+        args="IndexedArgs",
+        program=program,
+        constants=walk_constants(ndim, len(accesses), *tiling) + constants,
+        inputs=bound if policy else bound[:-1],
+        outputs=() if policy else bound[-1:],
+        mask="mask" if masked else "true",
+        members=members + _source_members(source),
+        policy=policy,
+        source=source,
+    )
+
+
+def _source_members(source: Program | None) -> tuple[str, ...]:
+    """Fields for the source's inputs, and what `prepare_pack` in scatter.cuh calls."""
+    if source is None:
+        return "bool prepare() { return false; }", "void report_source(Slot*, uint64) const {}"
+    inputs = range(source.inputs)
+    given = f"{{{', '.join(f'source{i}' for i in inputs)}}}"
+    return (
+        *(f"{c_type(source.dtypes[i])} source{i};" for i in inputs),
+        f"bool prepare() {{ Source s; s.take({given}, nullptr); "
+        "bool suspect = compute_and_screen(s); "
+        "v1 = s.result(); return suspect; }",
+        "void report_source(Slot* slots, uint64 position) const { "
+        f"report_element<Source>(slots, {given}, nullptr, position); }}",
+    )

@@ -1,0 +1,255 @@
+"""A strided view of device memory, which needs no CuPy array until somebody asks for one."""
+
+from __future__ import annotations
+
+from operator import index
+from typing import Any, Final, final
+
+import numpy as np
+
+from safearray._backends.cuda.runtime import Runtime
+from safearray._ir.dtypes import DType, Raw, Shape
+from safearray._native import Size, acyclic, pooled
+
+Strides = tuple[int, ...]
+
+_LARGEST: Final[Size] = 2**63 - 1
+_SMALL: Final[Size] = 2**31  # the product of two of these cannot overflow
+
+
+@final
+@acyclic
+@pooled
+class DeviceView:
+    """Never changes. Its attributes and methods mean what an ndarray's do."""
+
+    runtime: Runtime
+    pointer: Any  # CuPy's, somewhere into the same allocation, which it keeps alive
+    address: Size
+    dtype: DType
+    itemsize: Size
+    shape: Shape
+    strides: tuple[int, ...]
+    ndim: Size
+    size: Size
+    is_whole: bool  # as it was allocated or adopted, and no view of that
+    _array: Raw
+
+    def array(self) -> Raw:
+        """The CuPy array over the same memory."""
+        array = self._array
+        if array is None or array.shape != self.shape:  # its holder may have reshaped it
+            pointer, offset = self.pointer, self.address - self.pointer.ptr
+            array = self.runtime.array_over(
+                self.shape, self.dtype, pointer + offset if offset else pointer, self.strides
+            )
+            array = self._array = array if self.is_whole else array[...]  # which does not own it
+        return array
+
+    def derived(self, shape: Shape, strides: tuple[int, ...], offset: Size) -> DeviceView:
+        view = _view(self.runtime, self.pointer, self.dtype, self.itemsize, shape, strides)
+        view.address = self.address + offset if view.size else self.address
+        return view
+
+    def is_dense(self, fortran: bool) -> bool:
+        step = self.itemsize
+        for place in range(self.ndim):
+            axis: Size = place if fortran else self.ndim - 1 - place
+            extent: Size = self.shape[axis]
+            stride: Size = self.strides[axis]
+            if extent != 1 and stride != step:
+                return not self.size
+            step *= extent
+        return True
+
+    @property
+    def flags(self) -> DeviceView:
+        return self
+
+    @property
+    def c_contiguous(self) -> bool:
+        return self.is_dense(False)
+
+    @property
+    def f_contiguous(self) -> bool:
+        return self.is_dense(True)
+
+    def __getitem__(self, key: Any) -> DeviceView:
+        return _indexed(self, tuple(key) if isinstance(key, tuple) else (key,))
+
+    def reshape(self, shape: Any, order: str = "C") -> DeviceView:
+        extents = _simple_shape(shape, self.size) if order == "C" else None
+        if extents is not None and self.size and self.is_dense(False):
+            return self.derived(extents, dense_strides(extents, self.itemsize, None), 0)
+        with self.runtime.current():
+            return adopted(self.runtime, self.array().reshape(shape, order=order))
+
+    def ravel(self, order: str) -> DeviceView:
+        if order != "F" and self.is_dense(False):
+            return self.derived((self.size,), (self.itemsize,), 0)
+        with self.runtime.current():
+            flat = self.array().ravel(order)
+            # CuPy leaves a strided vector as it is.
+            return adopted(self.runtime, flat if flat.flags.c_contiguous else flat.copy())
+
+    def transpose(self, axes: Any = None) -> DeviceView:
+        if axes is None:
+            return self.derived(self.shape[::-1], self.strides[::-1], 0)
+        # NumPy reads the axes, and objects to them, on an array whose strides number its axes.
+        numbered = np.ndarray((1,) * self.ndim, bool, bytes(1), 0, tuple(range(self.ndim)))
+        order = numbered.transpose(axes).strides
+        shape = tuple([self.shape[axis] for axis in order])
+        return self.derived(shape, tuple([self.strides[axis] for axis in order]), 0)
+
+
+def _view(
+    runtime: Runtime,
+    pointer: Any,
+    dtype: DType,
+    itemsize: Size,
+    shape: Shape,
+    strides: tuple[int, ...],
+) -> DeviceView:
+    view: DeviceView = DeviceView.__new__(DeviceView)
+    view.runtime, view.pointer, view.dtype, view.itemsize = runtime, pointer, dtype, itemsize
+    view.shape, view.strides, view.ndim, view.size = shape, strides, len(shape), size_of(shape)
+    view.is_whole, view._array = False, None
+    return view
+
+
+def adopted(runtime: Runtime, array: Raw) -> DeviceView:
+    """A view of a CuPy array."""
+    pointer = array.data
+    view = _view(runtime, pointer, array.dtype, array.itemsize, array.shape, array.strides)
+    view.address, view.is_whole, view._array = pointer.ptr, True, array
+    return view
+
+
+def allocated(runtime: Runtime, dtype: DType, shape: Shape, order: list[int] | None) -> DeviceView:
+    """New memory on the current device, contiguous when its axes are taken in `order`."""
+    itemsize: Size = dtype.itemsize
+    pointer = runtime.allocate(_times(size_of(shape), itemsize))
+    strides = dense_strides(shape, itemsize, None if _is_c_order(shape, order) else order)
+    view = _view(runtime, pointer, dtype, itemsize, shape, strides)
+    view.address, view.is_whole = pointer.ptr, True
+    return view
+
+
+def _is_c_order(shape: Shape, order: list[int] | None) -> bool:
+    previous: Size = -1
+    axis: Size
+    if order is not None:
+        for axis in order:
+            if shape[axis] != 1:
+                if axis < previous:
+                    return False
+                previous = axis
+    return True
+
+
+def _times(a: Size, b: Size) -> Size:
+    if (a >= _SMALL or b >= _SMALL) and b and a > _LARGEST // b:
+        raise ValueError("array is too big: its size in bytes does not fit 63 bits")
+    return a * b
+
+
+def size_of(shape: Shape) -> Size:
+    size: Size = 1
+    for extent in shape:
+        size = _times(size, extent)
+    return size
+
+
+def dense_strides(shape: Shape, itemsize: Size, order: list[int] | None) -> tuple[int, ...]:
+    """Those of an array that is contiguous when its axes are taken in `order`, or else as in C.
+
+    They are 0 along any axis that `order` leaves out.
+    """
+    if len(shape) == 1 and (order is None or order):
+        return (itemsize,)
+    strides = [0] * len(shape)
+    for place in range(len(shape) if order is None else len(order), 0, -1):
+        axis: Size = place - 1 if order is None else order[place - 1]
+        extent: Size = shape[axis]
+        strides[axis] = itemsize
+        itemsize *= extent or 1
+    return tuple(strides)
+
+
+def _simple_shape(shape: Any, size: Size) -> Shape | None:
+    """The shape, with any -1 worked out, if it is of plain integers and has that size."""
+    extents = list(shape) if isinstance(shape, (tuple, list)) else [shape]
+    known: Size = 1
+    for extent in extents:
+        if type(extent) is not int or not (extent == -1 or 0 < extent <= size // known):
+            return None
+        known *= 1 if extent == -1 else extent
+    if extents.count(-1) == 1 and size % known == 0:
+        extents[extents.index(-1)] = size // known
+    elif -1 in extents or known != size:
+        return None
+    return tuple(extents) if len(extents) <= _MOST_AXES else None
+
+
+_MOST_AXES: Final[Size] = 64
+
+
+def _indexed(view: DeviceView, items: tuple[Any, ...]) -> DeviceView:
+    """Basic indexing. Even one element is a view."""
+    used: Size = 0
+    ellipses: Size = 0
+    for item in items:
+        if item is ...:
+            ellipses += 1
+        elif item is not None:
+            used += 1
+    if ellipses > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if used > view.ndim:
+        raise IndexError(
+            f"too many indices for array: array is {view.ndim}-dimensional, but {used} were indexed"
+        )
+    shape: list[int] = []
+    strides: list[int] = []
+    axis: Size = 0
+    offset: Size = 0
+    start: Size
+    for item in items:
+        if item is None:
+            shape.append(1)
+            strides.append(0)
+        elif item is ...:
+            shape += view.shape[axis : axis + view.ndim - used]
+            strides += view.strides[axis : axis + view.ndim - used]
+            axis += view.ndim - used
+        else:
+            extent: Size = view.shape[axis]
+            stride: Size = view.strides[axis]
+            if type(item) is slice:
+                start, stop, step = item.indices(extent)
+                length = _length(start, stop, max(-extent - 1, min(step, extent + 1)))
+                shape.append(length)
+                strides.append(stride * step if length > 1 else stride)
+            else:
+                start = _position(index(item), extent, axis)
+            offset += start * stride
+            axis += 1
+    for rest in range(axis, view.ndim):
+        shape.append(view.shape[rest])
+        strides.append(view.strides[rest])
+    if len(shape) > _MOST_AXES:
+        raise IndexError(f"number of dimensions must be within [0, {_MOST_AXES}]")
+    return view.derived(tuple(shape), tuple(strides), offset)
+
+
+def _length(start: Size, stop: Size, step: Size) -> Size:
+    if step > 0:
+        return (stop - start - 1) // step + 1 if start < stop else 0
+    return (start - stop - 1) // -step + 1 if stop < start else 0
+
+
+def _position(entry: int, extent: Size, axis: Size) -> Size:
+    if not -extent <= entry < extent:
+        raise IndexError(f"index {entry} is out of bounds for axis {axis} with size {extent}")
+    position: Size = entry
+    return position + extent if position < 0 else position

@@ -1,0 +1,77 @@
+"""Reads a view's attributes. Asking an ndarray for a few of them costs as much as indexing it."""
+
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from safearray._ir.dtypes import DType, View
+from safearray._native import (
+    Size,
+    ndarray_dtype,
+    ndarray_extent,
+    ndarray_is_owner,
+    ndarray_is_writeable,
+    ndarray_ndim,
+    ndarray_stride,
+)
+
+_FLOAT64, _DOUBLE = np.float64, np.dtype(np.float64)
+_scalar_dtypes: dict[Any, DType] = {np.dtype(c).type: np.dtype(c) for c in "?bhilqBHILQefdFD"}
+
+
+def dtype_of(view: View) -> DType:
+    kind = type(view)
+    if kind is ndarray:
+        return ndarray_dtype(view)
+    if kind is _FLOAT64:
+        return _DOUBLE
+    dtype: DType | None = _scalar_dtypes.get(kind)
+    return view.dtype if dtype is None else dtype
+
+
+def ndim_of(view: View) -> Size:
+    kind = type(view)
+    if kind is ndarray:
+        return ndarray_ndim(view)
+    ndim: Size = 0 if kind is _FLOAT64 or kind in _scalar_dtypes else view.ndim
+    return ndim
+
+
+def count_of(view: View) -> Size:
+    """Its size."""
+    size: Size = 1
+    if type(view) is not ndarray:
+        size = view.size
+        return size
+    for axis in range(ndarray_ndim(view)):
+        size *= ndarray_extent(view, axis)
+    return size
+
+
+def have_one_shape(a: View, b: View) -> bool:
+    if type(a) is not ndarray or type(b) is not ndarray:
+        return bool(a.shape == b.shape)
+    if ndarray_ndim(a) != ndarray_ndim(b):
+        return False
+    for axis in range(ndarray_ndim(a)):
+        if ndarray_extent(a, axis) != ndarray_extent(b, axis):
+            return False
+    return True
+
+
+def is_writeable(view: View) -> bool:
+    """CuPy has no read-only arrays."""
+    return type(view) is not ndarray or ndarray_is_writeable(view)
+
+
+def is_owner(view: View) -> bool:
+    """Whether it is an ndarray that allocated its memory."""
+    return type(view) is ndarray and ndarray_is_owner(view)
+
+
+def are_vectors_out_of_step(a: View, b: View) -> bool:
+    """Whether both are ndarrays of one axis, with different strides."""
+    if type(a) is not ndarray or type(b) is not ndarray:
+        return False
+    return ndarray_ndim(a) == 1 == ndarray_ndim(b) and ndarray_stride(a, 0) != ndarray_stride(b, 0)

@@ -1,0 +1,183 @@
+"""Calls of a ufunc, by an operator or by name, with any options."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, final
+
+import numpy as np
+
+from safearray._backends.protocol import Backend, MapPlan, Outcome
+from safearray._backends.views import dtype_of, have_one_shape, ndim_of
+from safearray._core.bind import as_target, bind, device_mismatch, require_broadcast, shape_of
+from safearray._core.casts import as_order, convert_scalars, warn_of_lost_parts
+from safearray._core.commit import commit, result_of
+from safearray._core.devices import CPU
+from safearray._core.plans import Key, Lowered
+from safearray._core.resolve import options_key, resolve
+from safearray._ir.dtypes import BOOL, DType, View
+from safearray._ir.program import Program
+from safearray._ir.table import Op
+from safearray._native import Size, acyclic, pooled
+from safearray._status.history import CLEAN, History, merge
+
+
+@final
+@acyclic
+@pooled
+class Options:
+    """A ufunc's keywords."""
+
+    out: tuple[Any, ...]  # for each result an array or None
+    mask: Any
+    signature: Any
+    casting: Any
+    order: Any
+    # Makes the plan, for a ufunc that the backends cannot run.
+    planner: Callable[[Backend, Program], MapPlan] | None
+
+
+def writing_to(out: tuple[Any, ...]) -> Options:
+    options: Options = Options.__new__(Options)
+    options.out, options.casting, options.order = out, "same_kind", "K"
+    options.mask = options.signature = options.planner = None
+    return options
+
+
+def execute(op: Op, operands: list[Any], options: Options | None) -> Any:
+    """Every elementwise call comes here. It uses up `operands`."""
+    inputs: Size = len(operands)
+    sources: Size = inputs
+    asked: Key | None = None
+    if options is not None:
+        sources += options.mask is not None
+        asked = _add_mask_and_outputs(operands, options)
+    bound = bind(operands, inputs, sources)
+    backend: Backend = bound.backend
+    mask = operands[inputs] if sources > inputs else None
+    outs: list[View] | None = None
+    if len(operands) > inputs:
+        operands, outs = operands[:inputs], operands[sources:]
+
+    lowered = resolve(op, bound.key, operands, asked)
+    own: History = convert_scalars(lowered, operands) if lowered.conversions else CLEAN
+    if lowered.discards_imaginary:
+        warn_of_lost_parts(lowered.program)
+    if options is None:
+        made = lowered.on(backend).run(operands, None, None, "K")
+    else:
+        made = _run_with_options(lowered, backend, operands, outs, mask, options)
+
+    own = made.history if own is CLEAN else merge(own, made.history)
+    if options is not None and outs is not None:
+        commit(options.out, bound.inherited, own)
+        if len(options.out) == 1 and options.out[0] is not None:
+            return options.out[0]
+    if not made.others:
+        return result_of(made.result, backend, bound.inherited, own)
+    results = made.results()
+    for position in range(len(results)):
+        given = None if options is None else options.out[position]
+        results[position] = (
+            result_of(results[position], backend, bound.inherited, own) if given is None else given
+        )
+    return tuple(results)
+
+
+def _add_mask_and_outputs(operands: list[Any], options: Options) -> Key:
+    """Let them help to pick the device. Gives the key of the options."""
+    key: Key = options_key(options.signature, options.casting)
+    if options.mask is not None:
+        operands.append(options.mask)
+    for out in options.out:
+        if out is None:
+            key = key.then(None)
+        else:
+            target = as_target(out)
+            operands.append(target)
+            key = key.then(dtype_of(target._view))
+    return key
+
+
+def _run_with_options(
+    lowered: Lowered,
+    backend: Backend,
+    inputs: list[View],
+    outs: list[View] | None,
+    mask: View,
+    options: Options,
+) -> Outcome:
+    order = "K"
+    if outs is None:
+        order = as_order(options.order, [x for x in inputs if x.ndim])
+    else:
+        _complete_outputs(lowered, backend, inputs, outs, mask, options)
+    if options.planner is None:
+        return lowered.on(backend).run(inputs, outs, mask, order)
+    return options.planner(backend, lowered.program).run(inputs, outs, mask, order)
+
+
+def _complete_outputs(
+    lowered: Lowered,
+    backend: Backend,
+    inputs: list[View],
+    outs: list[View],
+    mask: View,
+    options: Options,
+) -> None:
+    """Check the places and shapes of the given outputs, and insert the others."""
+    for out in outs:
+        if not backend.on_host and isinstance(out, np.ndarray):  # as a 0-d operand may be
+            raise device_mismatch(backend, CPU)
+    if len(outs) < len(options.out):
+        shape = outs[0].shape if outs else np.broadcast_shapes(*[x.shape for x in (*inputs, mask)])
+        for position, dtype in enumerate(lowered.program.output_dtypes):
+            if options.out[position] is None:
+                outs.insert(position, backend.zeros(shape, dtype, "C"))
+    first = outs[0]
+    for x in inputs:
+        if ndim_of(x) and not have_one_shape(x, first):
+            require_broadcast(x.shape, first.shape)
+    if mask is not None:
+        require_broadcast(shape_of(mask), first.shape)
+    for out in outs:
+        if out is not first and not have_one_shape(out, first):
+            raise ValueError(f"outputs have different shapes, {first.shape} and {out.shape}")
+
+
+def call(op: Op, operands: Sequence[Any]) -> Any:
+    return execute(op, list(operands), None)
+
+
+def call_with_options(
+    op: Op,
+    operands: Sequence[Any],
+    *,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    signature: Any = None,
+    casting: Any = "same_kind",
+    order: Any = "K",
+    subok: Any = True,
+    planner: Any = None,
+) -> Any:
+    options = writing_to((None,) * op.function.nout if out is None or out is ... else tuple(out))
+    if dtype is not None:
+        signature = (None,) * op.function.nin + (np.dtype(dtype),) * op.function.nout
+    options.mask = None if where is True else as_mask(where)
+    options.signature, options.casting, options.order = signature, casting, order
+    options.planner = planner
+    return execute(op, list(operands), options)
+
+
+def as_mask(where: Any) -> Any:
+    """`where=` as NumPy takes it: an array must be boolean, and anything else is converted."""
+    if not hasattr(where, "dtype") or isinstance(where, np.generic):
+        mask = np.asarray(where, BOOL)
+        return mask.tolist() if mask.size and mask.ndim else mask
+    require_boolean(where.dtype)
+    return where
+
+
+def require_boolean(mask: DType) -> None:
+    if mask != BOOL:
+        raise TypeError(f"where must have dtype bool, got {mask}")

@@ -1,0 +1,58 @@
+"""The ways in which an operation's outcome reaches an array, and the policy in force."""
+
+import sys
+import warnings
+from typing import Any
+
+from safearray._backends.protocol import Backend
+from safearray._backends.views import ndim_of
+from safearray._core.storage import Tracked, new_array, tracked
+from safearray._ir.dtypes import Raw, View
+from safearray._status.callsite import find_site
+from safearray._status.history import CLEAN, History, merge
+from safearray._status.policy import Policy, current_policy
+from safearray._status.reactions import react, warn_of
+
+
+def result_of(view: View, backend: Backend, inherited: History, own: History) -> Tracked:
+    """An operation's new result, which is a scalar if it has no axes."""
+    if own is not CLEAN:
+        policy = current_policy()
+        if policy.recording:
+            react(own, policy)
+            inherited = merge(inherited, own)
+    return new_array(view, backend, inherited, not ndim_of(view))
+
+
+def deliver(data: Raw, backend: Backend, inherited: History, own: History) -> Any:
+    """As `result_of`, for what a library has made."""
+    result = result_of(backend.adopt(data), backend, inherited, own)
+    result._storage.exported = True
+    return result
+
+
+def commit(targets: tuple[Any, ...], inherited: History, own: History) -> None:
+    """Note that an operation wrote into some arrays. A plain one has no register, so warn."""
+    policy: Policy | None = None if own is CLEAN else current_policy()
+    if policy is not None and policy.recording:
+        inherited = merge(inherited, own)
+    any_plain = False
+    for target in targets:
+        x = tracked(target)
+        if x is not None:
+            x._storage.add(inherited)
+        elif target is not None:
+            any_plain = True
+    if policy is not None and policy.recording:
+        react(own, policy)
+    if any_plain:
+        warn_of(inherited.read(), "a plain array")
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the user's line, however many frames of ours and NumPy's lie between."""
+    frame, level = sys._getframe(), 1
+    code, _ = find_site()
+    while frame.f_code is not code and frame.f_back:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

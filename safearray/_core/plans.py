@@ -1,0 +1,102 @@
+"""The plan cache. A plan's key is the kinds of the operands and what is asked, and never a size."""
+
+from __future__ import annotations
+
+from typing import Any, Final, final
+
+from safearray._backends.protocol import Backend, MapPlan
+from safearray._ir.dtypes import DType, is_inexact, limits
+from safearray._ir.program import Program
+from safearray._native import Size
+
+
+@final
+class Key:
+    """A sequence of parts, as a node of a tree, so that finding one builds and hashes no tuple.
+
+    An operand's part is its *kind*: an array's dtype, or a scalar's type.
+    """
+
+    part: Any
+    before: Key | None
+    has_integer: bool  # one of the parts is `int`
+    plan: Any
+    _next: dict[Any, Key]
+    _latest: Key | None
+
+    def __init__(self, before: Key | None, part: Any) -> None:
+        self.part, self.before, self.plan, self._next, self._latest = part, before, None, {}, None
+        self.has_integer = part is int or (before is not None and before.has_integer)
+
+    def then(self, part: Any) -> Key:
+        key: Key | None = self._latest
+        if key is None or key.part is not part:
+            key = self._next.get(part)
+            if key is None:
+                key = self._next.setdefault(part, Key(self, part))
+            self._latest = key
+        return key
+
+    def parts(self) -> list[Any]:
+        return [] if self.before is None else [*self.before.parts(), self.part]
+
+
+NO_PARTS: Final[Key] = Key(None, None)
+
+
+@final
+class Conversion:
+    """Gives the scalars of one operand the dtype in which the loop takes them."""
+
+    position: Size
+    dtype: DType
+    _type: Any
+    _largest: Any  # up to which a Python number simply converts; None for an integer dtype
+    _latest: tuple[Any, Any] | None  # since a literal is the same object at every call
+
+    def __init__(self, position: Size, dtype: DType) -> None:
+        self.position, self.dtype, self._type, self._latest = position, dtype, dtype.type, None
+        self._largest = limits(dtype)[1] if is_inexact(dtype) else None
+
+    def plainly(self, value: Any) -> Any:
+        """The NumPy scalar, or None where the conversion may fault."""
+        kind = type(value)
+        latest: tuple[Any, Any] | None = self._latest
+        if kind is self._type:
+            return value
+        if latest is not None and latest[0] is value:
+            return latest[1]
+        if kind is bool or (kind is int and self._largest is None):
+            converted = self._type(value)  # NumPy raises if it does not fit
+        elif self._largest is None or (kind is not float and kind is not int):
+            return None
+        elif abs(value) <= self._largest:
+            converted = self._type(float(value) if kind is int and abs(value) >> 63 else value)
+        else:
+            return None
+        self._latest = value, converted
+        return converted
+
+
+@final
+class Lowered:
+    """An elementwise call, resolved for some kinds of operands."""
+
+    program: Program
+    conversions: list[Conversion]
+    discards_imaginary: bool
+    _plan: MapPlan | None
+
+    def __init__(self, program: Program, scalars: tuple[tuple[int, DType], ...]) -> None:
+        self.program, self.discards_imaginary, self._plan = (
+            program,
+            program.discards_imaginary,
+            None,
+        )
+        self.conversions = [Conversion(position, dtype) for position, dtype in scalars]
+
+    def on(self, backend: Backend) -> MapPlan:
+        plan: MapPlan | None = self._plan
+        if plan is None or plan.backend is not backend:
+            plan = self._plan = backend.map_plan(self.program)
+        return plan

@@ -1,0 +1,103 @@
+"""Finds the program for a ufunc's operands, once for each key."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy import generic
+
+from safearray._core.casts import convert_scalars
+from safearray._core.creation import PYTHON_SCALARS
+from safearray._core.plans import NO_PARTS, Key, Lowered
+from safearray._ir.dtypes import limits
+from safearray._ir.lowering import HostScalar, lower_call, resolve_loop
+from safearray._ir.powers import POWER, refuse_negative, ufunc_shortcut
+from safearray._ir.table import Op
+from safearray._native import unchecked
+from safearray._status.history import History
+
+_OPTIONS: Key = Key(None, None)
+
+
+def options_key(signature: Any, casting: Any) -> Key:
+    """To be followed by each output's dtype, or by None where a result has no output."""
+    return _OPTIONS.then(casting).then(signature)
+
+
+def _options(key: Key | None) -> tuple[Any, ...]:
+    """As `lower_call` takes them."""
+    if key is None:
+        return ()
+    casting, signature, *outs = key.parts()
+    return tuple(outs), signature, casting
+
+
+def resolve(op: Op, kinds: Key, operands: list[Any], options: Key | None) -> Lowered:
+    """Where a scalar's value picks the program, this changes the operands to suit that."""
+    if op is POWER and isinstance(kinds.part, type):
+        op = _power_by_scalar(kinds, operands, options)
+        if op is not POWER:
+            del operands[1]
+            assert kinds.before is not None
+            kinds = kinds.before
+    elif kinds.has_integer and op.compares:
+        kinds = _fit_comparison(kinds, operands)
+    key = kinds.then(op)
+    if options is not None:
+        key = key.then(options)
+    if key.plan is None:
+        types = tuple([_operand_type(kind) for kind in kinds.parts()])
+        key.plan = Lowered(*lower_call(op, types, *_options(options)))
+    return unchecked(Lowered, key.plan)
+
+
+def _operand_type(kind: Any) -> Any:
+    """Python's numbers adapt to the other operands, and its booleans and NumPy's scalars do not."""
+    is_fixed = isinstance(kind, type) and issubclass(kind, (bool, generic))
+    return HostScalar(np.dtype(kind)) if is_fixed else kind
+
+
+def _power_by_scalar(kinds: Key, operands: list[Any], options: Key | None) -> Op:
+    """The op that has the exponent built in, if there is one."""
+    base, exponent = operands[0], operands[1]
+    dtype = np.result_type(base) if type(base) in PYTHON_SCALARS else base.dtype
+    if options is None or not _options(options)[1]:
+        shortcut = ufunc_shortcut(dtype, exponent)
+        if shortcut is not None:
+            return shortcut
+    if type(exponent) is int and exponent < 0:
+        refuse_negative(exponent, resolve_loop(POWER, (dtype, int), *_options(options))[1])
+    return POWER
+
+
+def _fit_comparison(kinds: Key, operands: list[Any]) -> Key:
+    """NumPy compares integers with a Python integer of any size."""
+    position = 0 if type(operands[0]) is int else 1
+    value, other = operands[position], operands[1 - position]
+    if type(other) is int:
+        operands[position] = np.int8((value > other) - (value < other))
+        operands[1 - position] = np.int8(0)
+        return NO_PARTS.then(np.int8).then(np.int8)
+    if type(other) in PYTHON_SCALARS or 0 <= value <= 127 or other.dtype.kind not in "iu":
+        return kinds
+    lowest, highest = limits(other.dtype)
+    if lowest <= value <= highest:
+        return kinds
+    operands[position] = np.float32(math.inf if value > 0 else -math.inf)
+    parts = kinds.parts()
+    parts[position] = np.float32
+    return NO_PARTS.then(parts[0]).then(parts[1])
+
+
+def lower(
+    op: Op, operands: list[Any], outs: Any = (), signature: Any = None, casting: Any = "same_kind"
+) -> tuple[Lowered, History]:
+    """Resolve a call that is only traced, and convert its scalars. An array is just its dtype."""
+    kinds: Key = NO_PARTS
+    for x in operands:
+        kinds = kinds.then(type(x) if isinstance(x, (*PYTHON_SCALARS, generic)) else x.dtype)
+    options = options_key(signature, casting)
+    for dtype in outs:
+        options = options.then(dtype)
+    lowered = resolve(op, kinds, operands, options if outs else None)
+    return lowered, convert_scalars(lowered, operands)

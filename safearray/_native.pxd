@@ -1,0 +1,56 @@
+# `_native.py`, for Cython.
+
+from libc.stdlib cimport getenv
+
+# Only inline accessors, so NumPy's table of functions need not be imported.
+cdef extern from "numpy/ndarraytypes.h":
+    ctypedef struct PyArrayObject
+    enum:
+        NPY_ARRAY_OWNDATA
+        NPY_ARRAY_WRITEABLE
+    void* PyArray_DESCR(PyArrayObject*)
+    int PyArray_NDIM(PyArrayObject*)
+    Py_ssize_t PyArray_DIM(PyArrayObject*, int)
+    Py_ssize_t PyArray_STRIDE(PyArrayObject*, int)
+    bint PyArray_CHKFLAGS(PyArrayObject*, int)
+
+ctypedef Py_ssize_t Size
+ctypedef long long* Words
+
+
+cdef inline object new_instance(object cls):
+    cdef type exact = <type>cls
+    return exact.__new__(exact)
+
+
+cdef inline Words words_at(Size address, Size count) noexcept:
+    return <Words>address
+
+
+cdef inline str environment_variable(bytes name):
+    cdef const char* value = getenv(name)
+    return "" if value == NULL else value.decode("utf-8", "surrogateescape")
+
+
+cdef inline object ndarray_dtype(object array):
+    return <object>PyArray_DESCR(<PyArrayObject*>array)
+
+
+cdef inline Size ndarray_ndim(object array) noexcept:
+    return PyArray_NDIM(<PyArrayObject*>array)
+
+
+cdef inline Size ndarray_extent(object array, Size axis) noexcept:
+    return PyArray_DIM(<PyArrayObject*>array, axis)
+
+
+cdef inline Size ndarray_stride(object array, Size axis) noexcept:
+    return PyArray_STRIDE(<PyArrayObject*>array, axis)
+
+
+cdef inline bint ndarray_is_writeable(object array) noexcept:
+    return PyArray_CHKFLAGS(<PyArrayObject*>array, NPY_ARRAY_WRITEABLE)
+
+
+cdef inline bint ndarray_is_owner(object array) noexcept:
+    return PyArray_CHKFLAGS(<PyArrayObject*>array, NPY_ARRAY_OWNDATA)

@@ -1,0 +1,78 @@
+"""The C types of the compiled core, and the few primitives that have no Python spelling in C.
+
+This is what they mean when the core runs interpreted. `_native.pxd` has them for Cython.
+"""
+
+import ctypes
+import os
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+# A size, stride, address or other integer that fits 64 bits. A plain `int` stays unbounded.
+Size = int
+# 64-bit integers in memory that something else keeps alive. Compiled code checks no bounds.
+Words = Any
+
+
+def acyclic(cls: T) -> T:
+    """Marks a class whose instances are in no reference cycle, so the collector can skip them."""
+    return cls
+
+
+def pooled(cls: T) -> T:
+    """Marks a class whose instances come and go with every call, so their memory is reused."""
+    return cls
+
+
+def python_methods(cls: T) -> T:
+    """Marks a class that C code calls no method of, so that its methods stay Python's."""
+    return cls
+
+
+def new_instance(cls: type) -> Any:
+    """An instance whose `__init__` has not run."""
+    return object.__new__(cls)
+
+
+def words_at(address: Size, count: Size) -> Words:
+    return (ctypes.c_int64 * count).from_address(address)
+
+
+def environment_variable(name: bytes) -> str:
+    """Its value, or the empty string. `os.environ` costs more than a small array does."""
+    return os.environ.get(name.decode(), "")
+
+
+def unchecked(cls: type[T], value: Any) -> T:
+    """A value that is known to be of that class, or None. Compiled code does not look again."""
+    return value  # type: ignore[no-any-return]
+
+
+# Compiled, these read the array's struct, so they must be given nothing but an ndarray.
+
+
+def ndarray_dtype(array: np.ndarray[Any, Any]) -> np.dtype[Any]:
+    return array.dtype
+
+
+def ndarray_ndim(array: np.ndarray[Any, Any]) -> Size:
+    return array.ndim
+
+
+def ndarray_extent(array: np.ndarray[Any, Any], axis: Size) -> Size:
+    return int(array.shape[axis])
+
+
+def ndarray_stride(array: np.ndarray[Any, Any], axis: Size) -> Size:
+    return array.strides[axis]
+
+
+def ndarray_is_writeable(array: np.ndarray[Any, Any]) -> bool:
+    return array.flags.writeable
+
+
+def ndarray_is_owner(array: np.ndarray[Any, Any]) -> bool:
+    return array.flags.owndata

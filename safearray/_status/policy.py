@@ -1,0 +1,122 @@
+"""The policy: all that a thread or task has said about the faults of its next operation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Final, final
+
+from safearray._status.errstate import ERRSTATE, must_wait
+from safearray._status.fault import NO_KINDS, Kind
+
+
+@final
+class Policy:
+    """Never changed once it is in force, so an operation can keep it until its faults are known."""
+
+    strict: Kind
+    ignored: Kind
+    errstate: object  # NumPy's settings, or None for its defaults
+    watchers: tuple[Callable[[Any], None], ...]  # each is given every operation's own history
+    recording: bool
+    # Inside a function of several steps: the histories that `strict` will judge at its end.
+    held: list[Any] | None
+    # Operations wait whatever `strict` says, for a fused function with settings of its own.
+    insistent: bool
+    name: Any  # under which faults are recorded, if not their operation's
+    message: str
+    moment: int  # the time that faults are given, if not their operation's
+    outer: Policy | None  # what leaving the block restores
+    waits: bool  # whether some kind of fault needs a response from the operation itself
+    _under_errstate: Policy | None  # the latest that was derived from this one
+
+    def copy(self) -> Policy:
+        other: Policy = Policy.__new__(Policy)
+        other.strict, other.ignored, other.errstate = self.strict, self.ignored, self.errstate
+        other.watchers, other.recording, other.held = self.watchers, self.recording, self.held
+        other.insistent, other.outer, other.waits = self.insistent, self.outer, self.waits
+        other.name, other.message, other.moment = self.name, self.message, self.moment
+        other._under_errstate = None
+        return other
+
+    def but(self, **changes: Any) -> Policy:
+        other: Policy = self.copy()
+        for field, value in changes.items():
+            setattr(other, field, value)
+        other.waits = other.insistent or must_wait(other.strict, other.ignored, other.errstate)
+        return other
+
+
+def _default() -> Policy:
+    policy: Policy = Policy.__new__(Policy)
+    policy.strict = policy.ignored = NO_KINDS
+    policy.errstate = policy.held = policy.name = policy.outer = policy._under_errstate = None
+    policy.watchers, policy.message, policy.moment = (), "", 0
+    policy.recording, policy.insistent, policy.waits = True, False, False
+    return policy
+
+
+DEFAULT_POLICY: Final[Policy] = _default()
+# NumPy keeps `errstate` in a variable of its own, so the policy in this one has None for it.
+_variable: ContextVar[Policy] = ContextVar("safearray_policy", default=DEFAULT_POLICY)
+_get_policy = _variable.get
+_get_errstate = ERRSTATE.get
+
+
+def current_policy() -> Policy:
+    policy: Policy = _get_policy()
+    errstate = _get_errstate(None)
+    if errstate is None:
+        return policy
+    derived = policy._under_errstate
+    if derived is None or derived.errstate is not errstate:
+        derived = policy._under_errstate = policy.but(errstate=errstate)
+    return derived
+
+
+def push(**changes: Any) -> None:
+    current = _get_policy()
+    _variable.set(current.but(outer=current, **changes))
+
+
+def pop() -> None:
+    _variable.set(_get_policy().outer or DEFAULT_POLICY)
+
+
+@final
+class Scope:
+    """Puts a policy in force within a ``with`` block.
+
+    Not a generator: Ctrl-C could leave one to be closed later, in another context.
+    """
+
+    _policy: Policy
+    _token: Any
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+
+    def __enter__(self) -> None:
+        self._token = _variable.set(self._policy)
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        _variable.reset(self._token)
+
+
+def unrecorded() -> Scope:
+    """Drop the faults of the block's operations: intermediates, whose result is judged later."""
+    return Scope(_get_policy().but(recording=False))
+
+
+def recorded_as(name: Any, message: str = "") -> Scope:
+    """Record the block's faults under a public function's name. The outermost name wins."""
+    policy: Policy = _get_policy()
+    if policy.name is None:
+        policy = policy.copy()
+        policy.name, policy.message = name or None, message
+    return Scope(policy)
+
+
+def at_moment(moment: int) -> Scope:
+    """Order the block's faults by their traced steps, in whatever order its kernels run."""
+    return Scope(_get_policy().but(moment=moment))
