@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 _WORK = ROOT / "build" / f"core-{sys.implementation.cache_tag}"
 _NATIVE = "_native.pxd"
 _DIRECTIVES = "language_level=3,auto_pickle=False,nonecheck=True"
-_FLAGS = [] if os.name == "nt" else ["-O2", "-g0"]
+_FLAGS = [] if os.name == "nt" else ["-O2", "-g0", "-fno-plt"]
 
 
 class NoCompilerError(Exception):

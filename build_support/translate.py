@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _NATIVE = "safearray._native"
-_UNCHECKED = "unchecked"
+_UNCHECKED, _INLINE = "unchecked", "inline"
 _SCALARS = {"bool": "bint", "Size": "Size", "Words": "Words"}
 _CONTAINERS = {"list": "list", "dict": "dict", "tuple": "tuple", "Shape": "tuple"}
 _NEEDS_CLOSURE = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.Yield, ast.YieldFrom)
@@ -48,6 +48,7 @@ class Module:
             [],
             [],
         )
+        inlined: list[str] = []
         docstring, *body = self._tree.body
         self._replace(docstring, "cimport cython")
         for node in body:
@@ -57,6 +58,9 @@ class Module:
                 imports += self._import(node)
             elif isinstance(node, ast.ClassDef) and self._is_extension_type(node.name):
                 types += self._class(node)
+            elif isinstance(node, ast.FunctionDef) and _INLINE in _decorators(node):
+                variables.append(node.name)
+                inlined += self._inline(node)
             elif isinstance(node, ast.FunctionDef):
                 rest += self._function(node, "", _is_called_in_c(node))
             elif isinstance(node, ast.AnnAssign) and node.value:
@@ -66,7 +70,9 @@ class Module:
                 variables.append(name)
                 rest.append(f"cdef {kind} {name}")
         exports = "".join(f"globals()[{name!r}] = {name}\n" for name in variables)
-        return Translation(self._edited() + exports, "\n".join([*imports, *types, *rest, ""]))
+        return Translation(
+            self._edited() + exports, "\n".join([*imports, *types, *rest, *inlined, ""])
+        )
 
     def _source_of(self, name: str) -> "Module | None":
         node = self._definitions.get(name)
@@ -131,7 +137,7 @@ class Module:
         kept = [alias for alias in node.names if alias.name not in declared]
         statements = [ast.unparse(ast.ImportFrom(node.module, kept, 0))] if kept else []
         for name in declared:
-            if name not in (*_DECORATORS, "Size", _UNCHECKED):
+            if name not in (*_DECORATORS, "Size", _UNCHECKED, _INLINE):
                 yield f"from {node.module} cimport {name}"
             if node.module != _NATIVE and not self._is_extension_type(name):
                 # Cython looks there for a function that is passed on, or called with gaps.
@@ -178,6 +184,16 @@ class Module:
             start = f"{keyword} {self._c_type(node.returns)} {node.name}("
             self._replace_header(node, start + self._parameters(node.args, owner, False))
             yield f"{start}{self._parameters(node.args, owner, True)})"
+
+    def _inline(self, node: ast.FunctionDef) -> list[str]:
+        """Move a function to the declarations, from which every module compiles its own."""
+        edits, self._edits = self._edits, []
+        list(self._function(node, "", True))
+        lines = self._edited().splitlines()[node.lineno - 1 : node.end_lineno]
+        self._edits = edits
+        self._replace(node, "")
+        self._edits.append((node.lineno - 1, 0, node.lineno - 1, len(f"@{_INLINE}"), ""))
+        return [lines[0].replace("cpdef", "cdef inline", 1), *lines[1:]]
 
     def _type_for_python(self, node: ast.FunctionDef) -> None:
         arguments = node.args
@@ -245,7 +261,7 @@ def _decorators(node: ast.ClassDef | ast.FunctionDef) -> set[str]:
 def _is_called_in_c(node: ast.FunctionDef) -> bool:
     arguments = node.args
     return not (
-        node.decorator_list
+        _decorators(node) - {_INLINE}
         or node.name.startswith("__")
         or any((arguments.posonlyargs, arguments.vararg, arguments.kwonlyargs, arguments.kwarg))
         or any(isinstance(each, _NEEDS_CLOSURE) for part in node.body for each in ast.walk(part))

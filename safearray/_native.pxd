@@ -1,6 +1,14 @@
 # `_native.py`, for Cython.
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdlib cimport getenv
+from libc.string cimport memcpy
+
+cdef extern from "Python.h":
+    ctypedef struct PyFrameObject
+    PyFrameObject* PyEval_GetFrame()
+    object new_code_reference "(PyObject*)PyFrame_GetCode"(PyFrameObject*)
+    int PyFrame_GetLasti(PyFrameObject*)
 
 # Only inline accessors, so NumPy's table of functions need not be imported.
 cdef extern from "numpy/ndarraytypes.h":
@@ -54,3 +62,23 @@ cdef inline bint ndarray_is_writeable(object array) noexcept:
 
 cdef inline bint ndarray_is_owner(object array) noexcept:
     return PyArray_CHKFLAGS(<PyArrayObject*>array, NPY_ARRAY_OWNDATA)
+
+
+cdef inline copy_bytes(Words words, Size index, object source, Size most):
+    cdef Py_buffer buffer
+    PyObject_GetBuffer(source, &buffer, PyBUF_SIMPLE)
+    memcpy(words + index, buffer.buf, min(buffer.len, most))
+    PyBuffer_Release(&buffer)
+
+
+cdef inline object running_frame():
+    cdef PyFrameObject* frame = PyEval_GetFrame()
+    return None if frame == NULL else <object>frame
+
+
+cdef inline object frame_code(object frame):
+    return new_code_reference(<PyFrameObject*>frame)
+
+
+cdef inline Size frame_offset(object frame) noexcept:
+    return PyFrame_GetLasti(<PyFrameObject*>frame)

@@ -5,6 +5,7 @@ This is what they mean when the core runs interpreted. `_native.pxd` has them fo
 
 import ctypes
 import os
+import sys
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,6 +26,11 @@ def acyclic(cls: T) -> T:
 def pooled(cls: T) -> T:
     """Marks a class whose instances come and go with every call, so their memory is reused."""
     return cls
+
+
+def inline(function: T) -> T:
+    """Marks a function so small that calling it in another module would cost more than it does."""
+    return function
 
 
 def python_methods(cls: T) -> T:
@@ -55,7 +61,8 @@ def unchecked(cls: type[T], value: Any) -> T:
 
 
 def ndarray_dtype(array: np.ndarray[Any, Any]) -> np.dtype[Any]:
-    return array.dtype
+    dtype: np.dtype[Any] = array.dtype
+    return dtype
 
 
 def ndarray_ndim(array: np.ndarray[Any, Any]) -> Size:
@@ -76,3 +83,22 @@ def ndarray_is_writeable(array: np.ndarray[Any, Any]) -> bool:
 
 def ndarray_is_owner(array: np.ndarray[Any, Any]) -> bool:
     return array.flags.owndata
+
+
+def copy_bytes(words: Words, index: Size, source: Any, most: Size) -> None:
+    """Copy a buffer of at most that many bytes, such as a NumPy scalar, to a word's address."""
+    data = bytes(memoryview(source))[:most]
+    ctypes.memmove(ctypes.addressof(words) + 8 * index, data, len(data))
+
+
+def running_frame() -> Any:
+    """The innermost frame of Python code, or None. Compiled code has no frames."""
+    return sys._getframe(1)
+
+
+def frame_code(frame: Any) -> Any:
+    return frame.f_code
+
+
+def frame_offset(frame: Any) -> Size:
+    return int(frame.f_lasti)

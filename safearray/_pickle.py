@@ -12,7 +12,7 @@ from safearray._core.export import values_of
 from safearray._core.storage import Tracked, wrap
 from safearray._status.errors import Errors, collect
 from safearray._status.fault import Fault, Kind
-from safearray._status.history import CLEAN, History
+from safearray._status.history import CLEAN, known_as
 
 VERSION = 1
 
@@ -45,7 +45,7 @@ def reduce_array(x: Tracked) -> tuple[Any, ...]:
 
 def _load_array(state: State) -> Any:
     backend, errors = backend_named(state["device"]), _load_errors(state["errors"])
-    history = History(errors, {}) if errors else CLEAN
+    history = known_as(errors) if errors else CLEAN
     return wrap(backend.from_host(state["data"]), backend, history, state["scalar"])
 
 

@@ -16,7 +16,7 @@ from typing import Any, final
 
 from safearray._ir.chain import Chain
 from safearray._ir.dtypes import DType, Raw, Shape, View
-from safearray._ir.lowering import Update
+from safearray._ir.lowering import Update, lower_cast
 from safearray._ir.program import Program
 from safearray._ir.reduction import Parameters, Reduction
 from safearray._ir.selection import Selection
@@ -122,13 +122,20 @@ class Backend:
     def zeros(self, shape: Any, dtype: DType, order: Any) -> View:
         raise NotImplementedError
 
+    def copy(self, view: View) -> View:
+        dtype = view.dtype
+        plan: MapPlan = self._plans.get(dtype) or self.remember(
+            dtype, self.map_plan(lower_cast(dtype, dtype))
+        )
+        return plan.run([view], None, None, "K").result
+
     def part(self, view: View, key: Any) -> View:
         """The view that a basic index picks, even if that is one element."""
         return view[key]
 
     def element(self, view: View, key: Any) -> View:
         """A copy of the element that some integers pick."""
-        raise NotImplementedError
+        return self.copy(view[key])
 
     def is_view(self, result: Raw | View, source: Raw | View) -> bool:
         """Whether `result`, which some function made from `source`, is a view and not a copy."""

@@ -8,6 +8,7 @@ from numpy import ndarray
 from safearray._ir.dtypes import DType, View
 from safearray._native import (
     Size,
+    inline,
     ndarray_dtype,
     ndarray_extent,
     ndarray_is_owner,
@@ -20,6 +21,7 @@ _FLOAT64, _DOUBLE = np.float64, np.dtype(np.float64)
 _scalar_dtypes: dict[Any, DType] = {np.dtype(c).type: np.dtype(c) for c in "?bhilqBHILQefdFD"}
 
 
+@inline
 def dtype_of(view: View) -> DType:
     kind = type(view)
     if kind is ndarray:
@@ -30,6 +32,7 @@ def dtype_of(view: View) -> DType:
     return view.dtype if dtype is None else dtype
 
 
+@inline
 def ndim_of(view: View) -> Size:
     kind = type(view)
     if kind is ndarray:
@@ -42,9 +45,9 @@ def count_of(view: View) -> Size:
     """Its size."""
     size: Size = 1
     if type(view) is not ndarray:
-        size = view.size
-        return size
-    for axis in range(ndarray_ndim(view)):
+        return int(view.size)
+    ndim = ndarray_ndim(view)
+    for axis in range(ndim):
         size *= ndarray_extent(view, axis)
     return size
 
@@ -52,19 +55,22 @@ def count_of(view: View) -> Size:
 def have_one_shape(a: View, b: View) -> bool:
     if type(a) is not ndarray or type(b) is not ndarray:
         return bool(a.shape == b.shape)
-    if ndarray_ndim(a) != ndarray_ndim(b):
+    ndim = ndarray_ndim(a)
+    if ndim != ndarray_ndim(b):
         return False
-    for axis in range(ndarray_ndim(a)):
+    for axis in range(ndim):
         if ndarray_extent(a, axis) != ndarray_extent(b, axis):
             return False
     return True
 
 
+@inline
 def is_writeable(view: View) -> bool:
     """CuPy has no read-only arrays."""
     return type(view) is not ndarray or ndarray_is_writeable(view)
 
 
+@inline
 def is_owner(view: View) -> bool:
     """Whether it is an ndarray that allocated its memory."""
     return type(view) is ndarray and ndarray_is_owner(view)

@@ -137,7 +137,8 @@ def at(op: Op, array: Any, key: Any, *operands: Any) -> None:
     if len(operands) != ufunc.nin - 1:
         raise ValueError(f"{op.name}.at takes {ufunc.nin - 1} operands after the index")
     target = as_target(array)
-    parsed, values = with_cells(target, key), [*operands, target]
+    parsed = with_cells(target, key)
+    values: list[Any] = [*operands, target]
     bound = bind_to(target, values)
     dtype = values.pop().dtype
     if op is POWER:

@@ -183,7 +183,7 @@ def _starts(x: Tracked, indices: Any) -> tuple[View, History]:
         indices = np.array(indices, _INDEX)
     if type(indices) is np.ndarray and indices.ndim == 1:
         indices = wrap(x._backend.from_host(indices), x._backend)
-    operands = [indices, x]
+    operands: list[Any] = [indices, x]
     history = merge(x._storage.history, bind_to(x, operands).inherited)
     starts = operands[0]
     if len(shape_of(starts)) != 1:

@@ -1,48 +1,21 @@
 """What an array is made of: a storage, which views share, and its own view of that."""
 
-import os
-from threading import RLock
-from typing import Any, final
+from typing import Any
 
 from safearray._backends.protocol import Backend
 from safearray._ir.dtypes import Raw, View
-from safearray._native import acyclic, new_instance, pooled, unchecked
-from safearray._status.history import CLEAN, History, merge
-
-# Re-entrant, because a finalizer or signal handler may compute while the lock is held.
-_updating = RLock()
+from safearray._native import acyclic, inline, new_instance, pooled, unchecked
+from safearray._status.history import CLEAN, History, Register
 
 
-def _renew_lock() -> None:
-    """A forked child lacks the thread that may have held it."""
-    global _updating
-    _updating = RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
-
-
-@final
 @acyclic
-@pooled
-class Storage:
-    """One buffer, and its register: the history behind it."""
+class Storage(Register):
+    """One buffer, and the register of the history behind it."""
 
     backend: Backend
     memory: View  # as it was made or wrapped
-    history: History
     # Whether code other than the core's may hold the memory, and so read, write or protect it.
     exported: bool
-
-    def add(self, history: History) -> None:
-        if history is not CLEAN and history is not self.history:
-            with _updating:
-                self.history = merge(self.history, history)
-
-    def clear(self) -> None:
-        with _updating:
-            self.history = CLEAN
 
 
 @acyclic
@@ -80,10 +53,12 @@ def result_class() -> type:
     return _result_class
 
 
+@inline
 def tracked(obj: Any) -> Tracked | None:
     """`obj` if it is one of our arrays."""
-    is_ours: bool = type(obj) is _result_class or isinstance(obj, Tracked)
-    return unchecked(Tracked, obj) if is_ours else None
+    if type(obj) is _result_class or isinstance(obj, Tracked):
+        return unchecked(Tracked, obj)
+    return None
 
 
 def array_on(storage: Storage, view: View, scalar: bool) -> Tracked:

@@ -2,20 +2,16 @@
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar, overload
 
-from safearray._status.errors import NO_ERRORS, Errors
+from safearray._status.errors import Errors
 from safearray._status.fault import NO_KINDS, Kind
-from safearray._status.history import CLEAN, History, Page, merge
-from safearray._status.policy import current_policy, pop, push
+from safearray._status.policy import Watcher, current_policy, pop, push
 from safearray._status.reactions import noticed
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kinds = Kind | str | Iterable[Kind | str] | None
-
-_MOST_RECENT_PAGES = 4
 
 
 def _chosen(kinds: Any) -> Kind:
@@ -117,44 +113,19 @@ class watch:
     """
 
     def __init__(self) -> None:
-        self._history = CLEAN
-        self._recent: dict[Page, int] = {}  # pending slots that are not yet in the history
-        self._lock = threading.RLock()
-        self._open = 0
+        self._watcher = Watcher()
 
     @property
     def errors(self) -> Errors:
         """The faults so far. On a GPU, reading them waits for the block's work."""
-        errors: Errors = noticed(self._merged().read())
+        errors: Errors = noticed(self._watcher.history.read())
         return errors
 
     def __enter__(self) -> Self:
-        with self._lock:
-            self._open += 1
-        push(watchers=(*current_policy().watchers, self._add))
+        self._watcher.blocks += 1
+        push(watchers=(*current_policy().watchers, self._watcher))
         return self
 
     def __exit__(self, *exception: object) -> None:
         pop()
-        with self._lock:
-            self._open -= 1
-
-    def _add(self, own: History) -> None:
-        """On every operation's path, so it takes no lock for slots that are pending."""
-        if self._open:  # a task that began in the block may outlive it
-            (errors, pages), recent = own.state, self._recent
-            for page in pages:
-                # One thread fills a page. If `_merged` comes between, it only gets slots twice.
-                recent[page] = recent.get(page, 0) | pages[page]
-            if errors is not NO_ERRORS or len(recent) > _MOST_RECENT_PAGES:
-                self._merged(errors)
-
-    def _merged(self, errors: Errors = NO_ERRORS) -> History:
-        with self._lock:
-            pages = self._recent.copy()
-            self._history = merge(self._history, History(errors, pages))
-            # Taken out only now, so that Ctrl-C loses none. Other threads may have added slots.
-            taken = {page: self._recent.pop(page, 0) for page in pages}
-            if taken != pages:
-                self._history = merge(self._history, History(NO_ERRORS, taken))
-            return self._history
+        self._watcher.blocks -= 1

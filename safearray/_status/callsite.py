@@ -2,11 +2,10 @@
 
 import os
 import sys
-from sys import _getframe
 from types import CodeType
 from typing import Any, Final
 
-from safearray._native import Size
+from safearray._native import Size, frame_code, frame_offset, running_frame
 
 # A code object and an offset: cheap to take on every call, and turned into a line on a fault.
 Site = tuple[CodeType, int]
@@ -16,8 +15,9 @@ _USER: Final[Size] = 0
 _LIBRARY: Final[Size] = 1
 _INTERNAL: Final[Size] = 2
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
-_NOWHERE = compile("", "<no Python code>", "exec"), 0
+NO_CODE = compile("", "<no Python code>", "exec")
 _MOST_REMEMBERED = 4096
+_user_code: Any = None  # the latest that was found to be the user's
 _ranks: dict[str, int] = {}
 # By the code's id, since equal code may come from two files. The entry keeps that id in use.
 _lines: dict[tuple[int, int], tuple[CodeType, tuple[str, int]]] = {}
@@ -50,22 +50,31 @@ def is_our_file(filename: str) -> bool:
     return _rank(filename) == _INTERNAL
 
 
-def find_site() -> Site:
-    """The nearest caller outside installed libraries, or else outside the array libraries."""
-    try:
-        frame: Any = _getframe()
-    except ValueError:  # compiled code has no frames, and a thread may start in it
-        return _NOWHERE
-    start, library = frame, None
+def user_frame() -> Any:
+    """The nearest outside installed libraries, or else outside the array libraries.
+
+    None if there is no frame at all, as in a thread that starts in compiled code.
+    """
+    global _user_code
+    frame = start = running_frame()
+    library = None
     while frame is not None:
-        code = frame.f_code
+        code = frame_code(frame)
+        if code is _user_code:
+            return frame
         rank = _rank(code.co_filename)
         if rank == _USER:
-            return code, frame.f_lasti
+            _user_code = code
+            return frame
         if rank == _LIBRARY and library is None:
-            library = code, frame.f_lasti
+            library = frame
         frame = frame.f_back
-    return library or (start.f_code, start.f_lasti)
+    return start if library is None else library
+
+
+def find_site() -> Site:
+    frame = user_frame()
+    return (NO_CODE, 0) if frame is None else (frame_code(frame), frame_offset(frame))
 
 
 def locate(site: Site) -> tuple[str, int]:

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Final, final
+from itertools import count
+from typing import Final, final
 
+from safearray._native import Size, acyclic, pooled
 from safearray._status.errors import NO_ERRORS, Errors, collect
 from safearray._status.fault import Fault
+
+_serials = count()
 
 
 class Page:
     """Status slots that a device fills in later. Sets of slots are bitmasks."""
 
+    serial: Size
     known: int  # the slots whose outcome has reached the host
+
+    def __init__(self) -> None:
+        self.serial, self.known = next(_serials), 0
 
     def faults(self, slots: int) -> list[Fault]:
         """The faults in some known slots."""
@@ -23,76 +31,137 @@ class Page:
         raise NotImplementedError
 
 
+@final
+@acyclic
+@pooled
+class _Pending:
+    """Slots of one page, and then those of older pages. Histories share these lists' tails."""
+
+    page: Page
+    slots: int
+    older: _Pending | None
+
+
+def _pending(page: Page, slots: int, older: _Pending | None) -> _Pending:
+    made: _Pending = _Pending.__new__(_Pending)
+    made.page, made.slots, made.older = page, slots, older
+    return made
+
+
+def _union(first: _Pending | None, second: _Pending | None) -> _Pending | None:
+    head: _Pending | None = None
+    tail: _Pending | None = None
+    while first is not None and second is not None and first is not second:
+        if first.page.serial < second.page.serial:
+            first, second = second, first
+        joined = _pending(first.page, first.slots, None)
+        if first.page is second.page:
+            joined.slots, second = first.slots | second.slots, second.older
+        first = first.older
+        if tail is None:
+            head = joined
+        else:
+            tail.older = joined
+        tail = joined
+    if tail is None:
+        return second if first is None else first
+    tail.older = second if first is None else first
+    return head
+
+
+def _listed(pending: _Pending | None) -> list[tuple[Page, int]]:
+    pairs = []
+    while pending is not None:
+        pairs.append((pending.page, pending.slots))
+        pending = pending.older
+    return pairs
+
+
+def _linked(pairs: list[tuple[Page, int]]) -> _Pending | None:
+    """Without the pages that have no slots."""
+    pending: _Pending | None = None
+    for page, slots in reversed(pairs):
+        if slots:
+            pending = _pending(page, slots, pending)
+    return pending
+
+
+@acyclic
+@pooled
 class History:
     """Resolved faults, plus the slots of operations whose outcome is not yet known.
 
-    What a history means is fixed. `state` is only ever replaced, in one assignment, by an
-    equivalent one with fewer pending slots, so threads share histories without a lock.
+    What a history means is fixed. Both fields are replaced at once, in a statement that calls
+    nothing, by an equivalent pair with fewer pending slots, so threads need no lock.
     """
 
-    state: tuple[Errors, dict[Page, int]]
+    _errors: Errors
+    _pending: _Pending | None
 
-    def __init__(self, errors: Errors, pending: dict[Page, int]) -> None:
-        self.state = errors, pending
-
-    def settle(self) -> tuple[Errors, dict[Page, int]]:
+    def settle(self) -> Errors:
         """Resolve the slots that have become known, without waiting for the others."""
-        pending: dict[Page, int]
-        errors, pending = self.state
+        errors, pending = self._errors, self._pending
         faults: list[Fault] = []
-        unknown = {}
-        page: Page
-        for page, slots in pending.items():
+        unknown = []
+        for page, slots in _listed(pending):
             known = slots & page.known
             if known:
                 faults += page.faults(known)
-            if known != slots:
-                unknown[page] = slots ^ known
-        state = collect(faults, [errors]) if faults else errors, unknown
-        self.state = state
-        return state
+            unknown.append((page, slots ^ known))
+        errors, pending = collect(faults, [errors]) if faults else errors, _linked(unknown)
+        self._errors, self._pending = errors, pending
+        return errors
 
     def read(self) -> Errors:
         """Every fault, waiting for the device if need be."""
-        for page, slots in self.state[1].items():
+        for page, slots in _listed(self._pending):
             page.wait(slots)
-        return self.settle()[0]
+        return self.settle()
 
     def of_checks(self, checks: int) -> History:
         """Of one operation's own history, the part from a bitmask of its checks."""
-        errors, pending = self.state
-        picked = {page: checks * (slots & -slots) & slots for page, slots in pending.items()}
-        return History(errors, picked) if errors or any(picked.values()) else CLEAN
+        errors, pending = self._errors, self._pending
+        pending = _linked([(page, checks * (s & -s) & s) for page, s in _listed(pending)])
+        return _history(errors, pending) if errors or pending is not None else CLEAN
 
 
-@final
+@acyclic
 class Itemised(History):
     """One operation's own history, already known, which remembers the check behind each fault."""
 
     _faults: dict[int, list[Fault]]
 
     def __init__(self, faults: dict[int, list[Fault]]) -> None:
-        self.state = collect([fault for each in faults.values() for fault in each]), {}
-        self._faults = faults
+        self._errors = collect([fault for each in faults.values() for fault in each])
+        self._pending, self._faults = None, faults
 
     def of_checks(self, checks: int) -> History:
         return history_of([f for i, each in self._faults.items() if checks >> i & 1 for f in each])
 
 
-CLEAN: Final[History] = History(NO_ERRORS, {})
+def _history(errors: Errors, pending: _Pending | None) -> History:
+    history: History = History.__new__(History)
+    history._errors, history._pending = errors, pending
+    return history
+
+
+def known_as(errors: Errors) -> History:
+    """Never CLEAN itself."""
+    return _history(errors, None)
+
+
+CLEAN: Final[History] = known_as(NO_ERRORS)
 
 
 def history_of(faults: Iterable[Fault]) -> History:
     """A history of faults that are already known."""
     errors = collect(faults)
-    return History(errors, {}) if errors else CLEAN
+    return known_as(errors) if errors else CLEAN
 
 
 def awaiting(page: Page, slots: int) -> History:
     """The history of an operation whose outcome will be in some slots."""
-    history: History = History.__new__(History)
-    history.state = NO_ERRORS, {page: slots}
-    return history
+    return _history(NO_ERRORS, _pending(page, slots, None))
 
 
 def merge(first: History, second: History) -> History:
@@ -101,36 +170,53 @@ def merge(first: History, second: History) -> History:
         return second
     if second is CLEAN:
         return first
-    pending: dict[Page, int]
-    other_pending: dict[Page, int]
-    errors, pending = first.state
-    other_errors, other_pending = second.state
-    pending = pending.copy()
-    for key, slots in other_pending.items():
-        earlier = pending.get(key)
-        pending[key] = slots if earlier is None else earlier | slots
-    if len(pending) > 1:  # which is when a history could start to grow
-        page: Page
-        for page, slots in pending.items():
-            if page.known and slots & page.known:
-                # Settling the operands too spares their later uses the work.
-                first.settle()
-                second.settle()
-                return merge(first, second)
+    errors, pending = first._errors, first._pending
+    other_errors, other_pending = second._errors, second._pending
+    pending = _union(pending, other_pending)
+    if pending is not None and pending.older is not None and _has_known(pending):
+        # It could start to grow. Settling the operands too spares their later uses the work.
+        first.settle()
+        second.settle()
+        return merge(first, second)
     if other_errors is not errors and other_errors is not NO_ERRORS:
         errors = other_errors if errors is NO_ERRORS else collect((), [errors, other_errors])
-    merged: History = History.__new__(History)
-    merged.state = errors, pending
-    return merged
+    return _history(errors, pending)
+
+
+def _has_known(pending: _Pending | None) -> bool:
+    while pending is not None:
+        if pending.page.known and pending.slots & pending.page.known:
+            return True
+        pending = pending.older
+    return False
 
 
 def merge_all(histories: Iterable[History]) -> History:
     reports = []
-    pending: dict[Any, int] = {}
+    pending: _Pending | None = None
+    history: History
     for history in histories:
-        errors, pages = history.state
+        errors, its_pending = history._errors, history._pending
         if errors is not NO_ERRORS:
             reports.append(errors)
-        for page, slots in pages.items():
-            pending[page] = pending.get(page, 0) | slots
-    return History(collect((), reports) if reports else NO_ERRORS, pending)
+        pending = _union(pending, its_pending)
+    return _history(collect((), reports) if reports else NO_ERRORS, pending)
+
+
+@acyclic
+class Register:
+    """A history that grows. Threads share one with no lock, so a fork cannot inherit that held."""
+
+    history: History
+
+    def add(self, history: History) -> None:
+        while history is not CLEAN:
+            before = self.history
+            merged = merge(before, history)
+            # Python switches threads, and runs signal handlers, in no statement that calls nothing.
+            self.history = merged if self.history is before else self.history
+            if self.history is merged:
+                return
+
+    def clear(self) -> None:
+        self.history = CLEAN

@@ -1,10 +1,12 @@
 """Where, when and under what name an operation ran, and the faults that its counts become."""
 
+from __future__ import annotations
+
 from time import perf_counter_ns, time_ns
 from typing import Any, NamedTuple, final
 
-from safearray._native import Size, acyclic, pooled
-from safearray._status.callsite import Site, find_site, locate
+from safearray._native import Size, acyclic, frame_code, frame_offset, pooled
+from safearray._status.callsite import NO_CODE, Site, locate, user_frame
 from safearray._status.errstate import modes_of, must_wait
 from safearray._status.fault import NO_KINDS, Fault, Kind
 from safearray._status.policy import Policy, Scope, at_moment, current_policy
@@ -33,22 +35,30 @@ Name = str | Traced
 @final
 @acyclic
 @pooled
-class Check:
-    """One checked step: its name, and the shape that its positions refer to."""
+class Checks:
+    """An operation's checked steps, each with a name and the shape that its positions refer to."""
 
-    op: Name
-    shape: tuple[int, ...]
+    count: Size
+    _names: tuple[Name, ...]
+    _shape: tuple[int, ...]
+    _later: Checks | None
 
-    def __init__(self, op: Name, shape: tuple[int, ...]) -> None:
-        self.op, self.shape = op, shape
+    def describe(self, step: Size) -> tuple[Name, tuple[int, ...]]:
+        if step < len(self._names):
+            return self._names[step], self._shape
+        assert self._later is not None
+        return self._later.describe(step - len(self._names))
 
 
-def checks_named(names: tuple[Name, ...], shape: tuple[int, ...]) -> list[Check]:
-    checks = []
-    for name in names:
-        check: Check = Check.__new__(Check)
-        check.op, check.shape = name, shape
-        checks.append(check)
+def checks_of(
+    names: tuple[Name, ...], shape: tuple[int, ...], later: Checks | None
+) -> Checks | None:
+    """Some that share a shape, and then the later ones. None if there are none."""
+    if not names:
+        return later
+    checks: Checks = Checks.__new__(Checks)
+    checks._names, checks._shape, checks._later = names, shape, later
+    checks.count = len(names) + (0 if later is None else later.count)
     return checks
 
 
@@ -68,17 +78,26 @@ class Count:
 
 
 @final
+@acyclic
 class Origin:
-    site: Site
-    started: int
+    """It may be in a cycle through a watch, but only until its page of slots lets go of it."""
+
+    checks: Checks
+    slot: Size  # its first, where it has slots
+    code: Any
+    offset: Size
+    started: Size
     policy: Policy
     chunk: Chunk | None
 
 
-def capture_origin() -> Origin:
+def capture_origin(checks: Checks, slot: Size) -> Origin:
     """Note the running operation."""
     origin: Origin = Origin.__new__(Origin)
-    origin.site, origin.started = find_site(), perf_counter_ns()
+    frame = user_frame()
+    origin.code = NO_CODE if frame is None else frame_code(frame)
+    origin.offset = 0 if frame is None else frame_offset(frame)
+    origin.checks, origin.slot, origin.started = checks, slot, perf_counter_ns()
     origin.policy, origin.chunk = current_policy(), running_chunk()
     return origin
 
@@ -87,15 +106,18 @@ def at_one_moment() -> Scope:
     return at_moment(perf_counter_ns())
 
 
-def make_faults(origin: Origin, step: int, check: Check, counts: list[Count]) -> list[Fault]:
+def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
     """The faults that `counts` stand for, in the operation's check number `step`."""
-    policy, site = origin.policy, origin.site
-    name: Any = policy.name or check.op
+    policy, site = origin.policy, (origin.code, origin.offset)
+    name: Any
+    name, shape = origin.checks.describe(step)
+    name = policy.name or name
     settings: Any = policy
     if isinstance(name, Traced):
         name, site, step, settings = name.op, name.site, name.order, name.settings or policy
     filename, lineno = locate(site)
-    moment = (_EPOCH + (policy.moment or origin.started) << _ORDER_BITS) + step * _KINDS
+    started: Any = policy.moment or origin.started
+    moment = (_EPOCH + started << _ORDER_BITS) + step * _KINDS
     ignored, unwarned = settings.ignored, modes_of(settings.errstate).unwarned
     responds = must_wait(settings.strict, ignored, settings.errstate)
     faults = []
@@ -107,8 +129,8 @@ def make_faults(origin: Origin, step: int, check: Check, counts: list[Count]) ->
                 kind=kind,
                 op=name,
                 count=count.elements,
-                index=_unravel(count.first, check.shape),
-                shape=check.shape,
+                index=_unravel(count.first, shape),
+                shape=shape,
                 filename=filename,
                 lineno=lineno,
                 nan=count.nan,

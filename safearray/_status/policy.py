@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Final, final
 
+from safearray._native import Size, acyclic, unchecked
 from safearray._status.errstate import ERRSTATE, must_wait
 from safearray._status.fault import NO_KINDS, Kind
+from safearray._status.history import CLEAN, Register
+
+
+@acyclic
+class Watcher(Register):
+    """Gathers the own history of every operation in a `watch`."""
+
+    blocks: Size  # that are open. A task that began in one may outlive it.
+
+    def __init__(self) -> None:
+        self.history, self.blocks = CLEAN, 0
 
 
 @final
@@ -17,7 +28,7 @@ class Policy:
     strict: Kind
     ignored: Kind
     errstate: object  # NumPy's settings, or None for its defaults
-    watchers: tuple[Callable[[Any], None], ...]  # each is given every operation's own history
+    watchers: tuple[Watcher, ...]
     recording: bool
     # Inside a function of several steps: the histories that `strict` will judge at its end.
     held: list[Any] | None
@@ -64,7 +75,7 @@ _get_errstate = ERRSTATE.get
 
 
 def current_policy() -> Policy:
-    policy: Policy = _get_policy()
+    policy = unchecked(Policy, _get_policy())
     errstate = _get_errstate(None)
     if errstate is None:
         return policy

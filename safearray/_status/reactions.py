@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from safearray._status.errors import Errors, NumericsWarning, collect
 from safearray._status.fault import Fault, Kind
 from safearray._status.history import History, merge_all
-from safearray._status.policy import Policy, current_policy, push
+from safearray._status.policy import Policy, Watcher, current_policy, push
 from safearray._status.schedulers import is_rehearsal
 
 T = TypeVar("T")
@@ -29,8 +29,10 @@ def react(own: History, policy: Policy, at_once: bool = False) -> None:
     """Apply a policy to the faults that an operation has just made."""
     if (not policy.waits and not policy.watchers) or is_rehearsal():
         return
+    watcher: Watcher
     for watcher in policy.watchers:
-        watcher(own)
+        if watcher.blocks:
+            watcher.add(own)
     if policy.waits:
         if policy.held is None or at_once:
             _enforce(own)

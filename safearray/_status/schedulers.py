@@ -7,8 +7,6 @@ Chunk = tuple[int, ...]
 
 
 class Scheduler(Protocol):
-    module: str  # it is asked nothing until somebody has imported this
-
     def running_chunk(self) -> Chunk | None:
         """The index of the chunk that this thread is computing."""
 
@@ -19,25 +17,26 @@ class Scheduler(Protocol):
         """Get ready for SafeArrays among its chunks."""
 
 
-SCHEDULERS: Final[list[Scheduler]] = []
+# Each is asked nothing until somebody has imported the module that it is listed with.
+SCHEDULERS: Final[list[tuple[str, Scheduler]]] = []
 _modules: dict[str, Any] = sys.modules
 
 
 def running_chunk() -> Chunk | None:
-    for scheduler in SCHEDULERS:
-        if scheduler.module in _modules and (chunk := scheduler.running_chunk()) is not None:
+    for module, scheduler in SCHEDULERS:
+        if module in _modules and (chunk := scheduler.running_chunk()) is not None:
             return chunk
     return None
 
 
 def is_rehearsal() -> bool:
-    for scheduler in SCHEDULERS:
-        if scheduler.module in _modules and scheduler.is_rehearsing():
+    for module, scheduler in SCHEDULERS:
+        if module in _modules and scheduler.is_rehearsing():
             return True
     return False
 
 
 def announce_arrays() -> None:
-    for scheduler in SCHEDULERS:
-        if scheduler.module in _modules:
+    for module, scheduler in SCHEDULERS:
+        if module in _modules:
             scheduler.expect_arrays()

@@ -105,9 +105,7 @@ def test_nvrtc_compiles_every_loop(dtype):
     builder, results = Builder(DTYPES), []
     for op, dtypes in loops_of(dtype):
         results += builder.call(op, [*map(DTYPES.index, dtypes)], resolve_loop(op, dtypes), "all")
-    kernel = map_kernel(
-        builder.finish(results), 1, 1, False, 1, *[DENSE] * len([*DTYPES, *results])
-    )
+    kernel = map_kernel(builder.finish(results), [1, *[DENSE] * len([*DTYPES, *results]), 1, 0, 1])
     constants = dict(kernel.constants, PACKS=1, WIDTH=1)  # so each op is compiled once
     source = render(kernel._replace(constants=tuple(constants.items())))
     assert compiler.compile_cubin(source, "90").startswith(b"\x7fELF")

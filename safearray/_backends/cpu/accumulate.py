@@ -17,7 +17,7 @@ from safearray._ir.reduction import Parameters, Reduction
 from safearray._ir.rules import Family, Rule
 from safearray._ir.table import nonfinite_part
 from safearray._status.history import History, merge
-from safearray._status.origin import Check
+from safearray._status.origin import checks_of
 
 _SUM_RULE = Rule(Family.SUM)
 
@@ -31,7 +31,7 @@ def accumulate(
         values = np.where(used, values, parameters.initial)
     tally = Tally()
     result = quietly(_accumulate, reduction, values, axis, tally)
-    return result, merge(mapped, tally.history([Check(reduction.name, result.shape)]))
+    return result, merge(mapped, tally.history(checks_of((reduction.name,), result.shape, None)))
 
 
 def _accumulate(reduction: Reduction, values: Raw, axis: int, tally: Tally) -> Raw:

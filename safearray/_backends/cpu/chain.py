@@ -16,7 +16,7 @@ from safearray._ir.chain import Chain
 from safearray._ir.dtypes import Raw
 from safearray._status.fault import Kind
 from safearray._status.history import History
-from safearray._status.origin import Check
+from safearray._status.origin import checks_of
 
 # Some results, and the findings on them.
 Outcome = tuple[Raw, list[Finding]]
@@ -39,7 +39,7 @@ def run_chain(
         if findings:
             positions = _lines(np.arange(result.size).reshape(shape), kept_axis)[key]
             quietly(_count, tally, findings, positions)
-    return result, tally.history([Check(chain.name, result.shape)])
+    return result, tally.history(checks_of((chain.name,), result.shape, None))
 
 
 def _lines(array: Raw, axis: int | None) -> Raw:

@@ -14,7 +14,7 @@ from safearray._ir.dtypes import BOOL, DType, Raw, Shape
 from safearray._ir.recipes import worst_value, zero_unless
 from safearray._ir.reduction import Reduction
 from safearray._status.history import CLEAN, History
-from safearray._status.origin import Check
+from safearray._status.origin import checks_of
 
 _ALL_NAN = "All-NaN slice encountered"
 _ADD = np.add
@@ -117,7 +117,7 @@ class Streamed:
 
     def history(self) -> History:
         """The program's own faults."""
-        checks = [Check(name, self._shape) for name in self.reduction.program.checks]
+        checks = checks_of(self.reduction.program.checks, self._shape, None)
         return CLEAN if self._tally is None else self._tally.history(checks)
 
     def total(self, initial: Any) -> Raw:

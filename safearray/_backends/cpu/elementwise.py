@@ -14,7 +14,7 @@ from safearray._backends.views import are_vectors_out_of_step, dtype_of, is_owne
 from safearray._ir.dtypes import Raw, Shape
 from safearray._ir.program import Program
 from safearray._status.history import History
-from safearray._status.origin import checks_named
+from safearray._status.origin import checks_of
 
 _MOST_WORK: Any = 1000  # past which NumPy answers that two arrays may overlap
 
@@ -80,7 +80,7 @@ def run_blocks(program: Program, inputs: list[Raw], outs: list[Raw], where: Raw 
             part = None if mask is None else piece(mask, block)
             results = run_block(program, args, tally, shape, block, part)
             _write([piece(out, block) for out in outs], results, part)
-    return tally.history(checks_named(program.checks, shape))
+    return tally.history(checks_of(program.checks, shape, None))
 
 
 def _write(targets: list[Raw], results: list[Raw], mask: Raw | None) -> None:

@@ -8,7 +8,7 @@ from safearray._ir.dtypes import Raw, is_inexact
 from safearray._ir.selection import Selection
 from safearray._status.fault import Kind
 from safearray._status.history import CLEAN, History
-from safearray._status.origin import Check, Count, Name
+from safearray._status.origin import Count, Name, checks_of
 
 
 def gather(selection: Selection, op: Name) -> Outcome:
@@ -53,7 +53,7 @@ def report(bad: Raw, op: Name, nan: bool = False) -> History:
     tally = Tally()
     if count := int(np.count_nonzero(bad)):
         tally.add(0, Count(Kind.OUT_OF_BOUNDS, count, int(bad.argmax()), nan, False))
-    return tally.history([Check(op, bad.shape)])
+    return tally.history(checks_of((op,), bad.shape, None))
 
 
 def check_bounds(selection: Selection, op: Name) -> History:

@@ -16,7 +16,7 @@ from safearray._backends.cpu.flags import Flags, quietly, take_flags
 from safearray._backends.cpu.tally import history_of_verdict
 from safearray._backends.cpu.verdicts import Verdict, is_clean, judge, mend
 from safearray._backends.protocol import Backend, MapPlan, Outcome, outcome, outcome_of_all
-from safearray._backends.views import count_of, dtype_of
+from safearray._backends.views import count_of, dtype_of, ndim_of
 from safearray._ir.dtypes import DType, Raw, View
 from safearray._ir.program import Program
 from safearray._ir.rules import Rule
@@ -181,7 +181,7 @@ class CastPlan(CallPlan):
         source = inputs[0]
         if out is None:
             if self._copies and dtype_of(source) is self._dtype:
-                return source.copy(order) if type(source) is ndarray else source
+                return source.copy(order) if ndim_of(source) else source[()]
             return flags.run(source.astype, self._dtype, order)
         if self._copies:
             copy_into(out, source, where)
@@ -199,7 +199,8 @@ class CastPlan(CallPlan):
 @final
 class WherePlan(CallPlan):
     def compute(self, flags: Flags, inputs: list[Raw], out: Raw, where: Raw, order: str) -> Raw:
-        chosen, dtype = np.where(inputs[0], inputs[1], inputs[2]), self._program.dtypes[-1]
+        chosen: Raw = np.where(inputs[0], inputs[1], inputs[2])
+        dtype = self._program.dtypes[-1]
         if out is not None:
             copy_into(out, chosen, where)
             return out

@@ -21,7 +21,7 @@ from safearray._ir.selection import Selection, selection_of
 from safearray._ir.table import CAST
 from safearray._status.fault import Kind
 from safearray._status.history import CLEAN, History, merge
-from safearray._status.origin import Check, Count
+from safearray._status.origin import Count, checks_of
 
 
 def scatter(update: Update, selection: Selection, values: Sequence[Raw]) -> History:
@@ -37,8 +37,9 @@ def scatter(update: Update, selection: Selection, values: Sequence[Raw]) -> Hist
         of_source = _scatter_from_source(update, selection, values, tally)
     if tally.is_empty():
         return of_source
-    checks = [Check(name, selection.cells().shape) for name in update.program.checks]
-    return merge(of_source, tally.history([*checks, Check(update.name, selection.index_shape)]))
+    of_indices = checks_of((update.name,), selection.index_shape, None)
+    checks = checks_of(update.program.checks, selection.cells().shape, of_indices)
+    return merge(of_source, tally.history(checks))
 
 
 def _scatter_from_source(
@@ -62,7 +63,7 @@ def _scatter_from_source(
         first = functools.partial(first_in_block, index_shape, block)
         some = selection.with_indices(part, extents_of(index_shape, block))
         _scatter_within_bounds(update, some, values, tally, first)
-    return found.history([Check(name, shape) for name in source.checks])
+    return found.history(checks_of(source.checks, shape, None))
 
 
 def _scatter_within_bounds(

@@ -1,6 +1,6 @@
 """Adds up the faults that a pass over blocks finds."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import final
 
 import numpy as np
@@ -12,11 +12,11 @@ from safearray._backends.cpu.verdicts import Verdict, any_true
 from safearray._ir.dtypes import Raw, Shape
 from safearray._status.errors import NO_ERRORS
 from safearray._status.fault import Fault, Kind
-from safearray._status.history import CLEAN, History, Itemised
-from safearray._status.origin import Check, Count, Name, capture_origin, make_faults
+from safearray._status.history import CLEAN, History, Itemised, known_as
+from safearray._status.origin import Checks, Count, Name, capture_origin, checks_of, make_faults
 
 # Not CLEAN, from which `fuse` concludes that a scalar converts with no fault under any controls.
-_IGNORED: History = History(NO_ERRORS, {})
+_IGNORED: History = known_as(NO_ERRORS)
 _OVERFLOW = Kind.OVERFLOW
 _LEAVE_NAN = Kind.INVALID, Kind.NAN_FOUND
 
@@ -89,13 +89,13 @@ class Tally:
     def is_empty(self) -> bool:
         return not self._counts
 
-    def history(self, checks: Sequence[Check]) -> History:
-        if self.is_empty():
+    def history(self, checks: Checks | None) -> History:
+        if self.is_empty() or checks is None:
             return CLEAN
-        origin = capture_origin()
+        origin = capture_origin(checks, 0)
         faults: dict[int, list[Fault]] = {}
         for (check, _), count in self._counts.items():
-            faults.setdefault(check, []).extend(make_faults(origin, check, checks[check], [count]))
+            faults.setdefault(check, []).extend(make_faults(origin, check, [count]))
         return Itemised(faults) if any(faults.values()) else _IGNORED
 
 
@@ -125,4 +125,4 @@ def history_of_verdict(name: Name, result: Raw, verdict: Verdict) -> History:
         return CLEAN
     tally = Tally()
     tally.add_findings([Finding(0, verdict, result)], result.shape)
-    return tally.history([Check(name, result.shape)])
+    return tally.history(checks_of((name,), result.shape, None))

@@ -1,58 +1,60 @@
 """A kernel's one argument, written word by word as the structs of the headers lay it out."""
 
-import struct
 from typing import Any, Final, final
 
 import numpy as np
 
-from safearray._backends.cuda.view import DeviceView
+from safearray._backends.cuda.view import on_device
 from safearray._ir.dtypes import View
-from safearray._native import Size, Words, words_at
+from safearray._native import Size, Words, copy_bytes, words_at
 
 ARGUMENT_BYTES = 32760  # what a kernel may take since CUDA 12.1
 _CAPACITY: Final[Size] = ARGUMENT_BYTES // 8
-# For the common types, several times as fast as `tobytes`.
-_PACKERS: dict[type, Any] = {np.dtype(c).type: struct.Struct(c).pack_into for c in "fdilq"}
+_DIGIT_BITS: Final[Size] = 7  # enough for a rank
+_FULL: Final[Size] = 2**56
+_BUFFERS: dict[Any, None] = dict.fromkeys([np.dtype(code).type for code in "?bhilqBHILQefdFD"])
 
 
 @final
 class Argument:
+    """Also collects the *pattern*: the few small numbers that decide the kernel's source."""
+
     table: int  # the address of what the driver takes: a table of pointers to arguments
     length: Size  # in words
     _words: Words
-    _bytes: Any
+    _memory: Any
+    # The pattern's latest numbers as digits after a leading 1, and any earlier such words.
+    _digits: Size
+    _earlier: tuple[int, ...]
 
     def __init__(self) -> None:
-        memory = np.zeros(1 + _CAPACITY, np.int64)
-        self.table = memory.ctypes.data
-        memory[0] = self.table + 8
-        self._words, self.length = words_at(self.table + 8, _CAPACITY), 0
-        self._bytes = memory[1:].view(np.uint8).data
+        self._memory = np.zeros(1 + _CAPACITY, np.int64)
+        self.table = self._memory.ctypes.data
+        self._memory[0] = self.table + 8
+        self._words = words_at(self.table + 8, _CAPACITY)
+        self.restart()
+
+    def restart(self) -> None:
+        self.length, self._digits, self._earlier = 0, 1, ()
 
     def word(self, value: Size) -> None:
         if self.length == _CAPACITY:
-            raise ValueError(
-                f"a kernel's arguments may take {ARGUMENT_BYTES} bytes, and this one's would take "
-                "more; use fewer operands or fewer axes in one operation"
-            )
+            _refuse()
         self._words[self.length] = value
         self.length += 1
 
     def datum(self, operand: View | None) -> None:
         """A `Datum`: the address of a view, the value of an operand on the host, or nothing."""
-        if isinstance(operand, DeviceView):
-            view: DeviceView = operand
-            self.word(view.address)
-            self.word(0)
-            return
-        offset: Size = 8 * self.length
+        view = on_device(operand)
+        self.word(0 if view is None else view.address)
         self.word(0)
-        self.word(0)
-        if (pack := _PACKERS.get(type(operand))) is not None:
-            pack(self._bytes, offset, operand)
-        elif operand is not None:
-            value = operand[()].tobytes()
-            self._bytes[offset : offset + len(value)] = value
+        if view is None and operand is not None:
+            value = operand if type(operand) in _BUFFERS else operand[()].tobytes()
+            copy_bytes(self._words, self.length - 2, value, 16)
+
+    def data(self, operands: list[View]) -> None:
+        for operand in operands:
+            self.datum(operand)
 
     def divider(self, extent: Size) -> None:
         """A `Divider`."""
@@ -64,8 +66,43 @@ class Argument:
         self.word(_magic(extent, shift) if extent & (extent - 1) else 1)
         self.word(shift)
 
+    def note(self, number: Size) -> None:
+        """Add to the pattern."""
+        if self._digits >= _FULL:
+            self._earlier, self._digits = (*self._earlier, self._digits), 1
+        self._digits = self._digits << _DIGIT_BITS | number
 
-def _magic(extent: int, shift: int) -> Size:
-    """It takes 128 bits to find, and is given as the signed word with the same bits."""
+    def pattern_key(self) -> object:
+        return (self._earlier, self._digits) if self._earlier else self._digits
+
+    def pattern(self) -> list[int]:
+        numbers = []
+        for digits in reversed((*self._earlier, self._digits)):
+            while digits > 1:
+                digits, number = divmod(digits, 1 << _DIGIT_BITS)
+                numbers.append(number)
+        return numbers[::-1]
+
+
+def _refuse() -> None:
+    raise ValueError(
+        f"a kernel's arguments may take {ARGUMENT_BYTES} bytes, and this one's would take more; "
+        "use fewer operands or fewer axes in one operation"
+    )
+
+
+def _magic(extent: Size, shift: Size) -> Size:
+    """``((2**shift - extent) << 64) // extent + 1``, as the signed word with the same bits."""
+    if shift > 31:
+        return _wide_magic(extent, shift)
+    # Long division in two digits of 32 bits. The first is made signed before it is shifted.
+    one: Size = 1
+    excess: Size = (one << shift) - extent << 32
+    high: Size = excess // extent
+    low: Size = (excess % extent << 32) // extent
+    return (high - (high >> 31 << 32)) * (one << 32) + low + 1
+
+
+def _wide_magic(extent: int, shift: int) -> Size:
     magic = (((1 << shift) - extent) << 64) // extent + 1
     return magic - (magic >> 63 << 64)

@@ -18,7 +18,7 @@ from safearray._backends.cuda.launcher import Functions, Launcher
 from safearray._backends.cuda.overlap import overlaps
 from safearray._backends.cuda.plan_indexed import GatherPlan, ScatterPlan
 from safearray._backends.cuda.plan_lines import accumulate, reduce_segments, run_chain
-from safearray._backends.cuda.plan_map import CudaMapPlan, copied
+from safearray._backends.cuda.plan_map import CudaMapPlan
 from safearray._backends.cuda.plan_reduce import CudaReducePlan
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.special import special_function
@@ -75,7 +75,7 @@ class CudaBackend(Backend):
                 return self.empty(shape, dtype, order)
         extents = checked_shape(shape, order)
         axes = list(range(len(extents)))[::-1] if order in ("F", "f") else None
-        return allocated(self.runtime, native(dtype), extents, axes)
+        return allocated(self.runtime, native(dtype), dtype.itemsize, extents, axes)
 
     def zeros(self, shape: Any, dtype: DType, order: Any) -> View:
         if not self._launcher.is_current():
@@ -84,9 +84,6 @@ class CudaBackend(Backend):
         view: DeviceView = self.empty(shape, dtype, order)
         view.pointer.memset_async(0, view.size * view.itemsize)
         return view
-
-    def element(self, view: View, key: Any) -> View:
-        return copied(self, view[key])
 
     def is_view(self, result: Raw | View, source: Raw | View) -> bool:
         first, second = self.adopt(result).pointer, self.adopt(source).pointer
@@ -131,7 +128,7 @@ class CudaBackend(Backend):
         return plan.run(selection, [self._apart(view, value) for value in values])
 
     def _apart(self, target: DeviceView, operand: View) -> View:
-        return copied(self, operand) if overlaps(target, operand) else operand
+        return self.copy(operand) if overlaps(target, operand) else operand
 
     def check_bounds(self, selection: Selection, op: Name) -> History:
         if not selection.indices or not size_of(selection.index_shape):

@@ -1,17 +1,19 @@
 """Index arithmetic: the order in which a kernel walks its operands. See `geometry.cuh`.
 
-It runs at every call, so that no plan depends on a size. A *row* is one operand's strides, in
-bytes, along every axis of the walk's shape. Those along an axis of length 1 mean nothing.
+It runs at every call, so that no plan depends on a size, and therefore in plain machine words.
 """
 
 from __future__ import annotations
 
-from typing import Final, final
+from typing import Any, Final, final
+
+import numpy as np
 
 from safearray._backends.cuda.argument import Argument
-from safearray._backends.cuda.view import DeviceView
-from safearray._ir.dtypes import Shape, View
-from safearray._native import Size, acyclic, pooled
+from safearray._backends.cuda.runtime import Runtime
+from safearray._backends.cuda.view import DeviceView, allocated, on_device
+from safearray._ir.dtypes import DType, Shape, View
+from safearray._native import Size, Words, words_at
 
 # As `Access` in operands.cuh.
 VALUE: Final[Size] = 0
@@ -21,201 +23,316 @@ REPEAT: Final[Size] = 3
 STRIDED: Final[Size] = 4
 
 _VECTOR_BYTES: Final[Size] = 16
+_MOST_AXES: Final[Size] = 64
+_SMALLEST_TABLE: Final[Size] = 256
 
 
 def broadcast_shape(operands: list[View]) -> Shape:
     shape: Shape = ()
     for operand in operands:
-        if isinstance(operand, DeviceView):
-            view: DeviceView = operand
-            if not shape:
-                shape = view.shape
-            elif view.shape is not shape and view.shape != shape:
-                shape = _joined(shape, view.shape, operands)
+        view = on_device(operand)
+        if view is None or view.shape is shape or not view.ndim:
+            continue
+        if not shape:
+            shape = view.shape
+        elif not _are_equal(view.shape, shape):
+            shape = _joined(shape, view.shape, operands)
     return shape
+
+
+def _are_equal(first: Shape, second: Shape) -> bool:
+    if len(first) != len(second):
+        return False
+    for axis in range(len(first)):
+        extent: Size = first[axis]
+        other: Size = second[axis]
+        if extent != other:
+            return False
+    return True
 
 
 def _joined(first: Shape, second: Shape, operands: list[View]) -> Shape:
     if len(first) < len(second):
         first, second = second, first
-    extents = list(first)
+    extents: list[int] | None = None
     for place in range(1, len(second) + 1):
-        if extents[-place] == 1:
-            extents[-place] = second[-place]
-        elif second[-place] != 1 and second[-place] != extents[-place]:
+        extent: Size = first[-place]
+        other: Size = second[-place]
+        if other == 1 or other == extent:
+            continue
+        if extent != 1:
             listed = " ".join([str(each.shape) for each in operands])
             raise ValueError(f"operands could not be broadcast together with shapes {listed}")
-    return tuple(extents)
-
-
-def still(ndim: Size) -> tuple[int, ...]:
-    """The row of an operand that does not move."""
-    return (0,) if ndim == 1 else (0,) * ndim
-
-
-def row_of(operand: View, shape: Shape) -> tuple[int, ...]:
-    """An operand's strides once it is broadcast to `shape`."""
-    if not isinstance(operand, DeviceView):
-        return still(len(shape))
-    view: DeviceView = operand
-    if view.shape is shape or view.shape == shape:
-        return view.strides
-    row = [0] * len(shape)
-    for place in range(1, view.ndim + 1):
-        if view.shape[-place] != 1:
-            row[-place] = view.strides[-place]
-    return tuple(row)
-
-
-def rows_of(operands: list[View], shape: Shape) -> list[tuple[int, ...]]:
-    return [row_of(operand, shape) for operand in operands]
-
-
-def memory_order(shape: Shape, rows: list[tuple[int, ...]]) -> list[int]:
-    """The axes from outermost to innermost. As in NumPy, C order wins where operands disagree."""
-    order: list[int] = []
-    for axis in range(len(shape) - 1, -1, -1):
-        place: Size = 0
-        for position in range(len(order) if shape[axis] != 1 else 0):
-            inner: Size = order[position]
-            vote = _vote(rows, axis, inner) if shape[inner] != 1 else 0
-            if vote < 0:
-                break
-            if vote:
-                place = position + 1
-        order.insert(place, axis)
-    return order
-
-
-def _vote(rows: list[tuple[int, ...]], axis: Size, inner: Size) -> Size:
-    """1 if all that move along both are closer along `axis`, -1 if any is not, 0 if none moves."""
-    vote: Size = 0
-    row: tuple[int, ...]
-    for row in rows:
-        step: Size = row[axis]
-        other: Size = row[inner]
-        if step and other:
-            if abs(step) >= abs(other):
-                return -1
-            vote = 1
-    return vote
+        if extents is None:
+            extents = list(first)
+        extents[-place] = other
+    return first if extents is None else tuple(extents)
 
 
 @final
-@acyclic
-@pooled
-class Space:
-    """A walk over as few axes as can be, outermost first, and at least one."""
+class Walk:
+    """Scratch space in which to plan a walk over one shape.
 
-    rows: list[tuple[int, ...]]
+    A *row* is one operand's strides along every axis of the shape. `join` finds the fewest axes
+    that walk some rows in `order`, and the methods after it are about those joined axes.
+    """
+
+    shape: Shape
     ndim: Size
+    extents: Words
+    order: Words  # the axes, outermost first
+    spare: Words  # room for a number for each axis
+    rows: Size
+    strides: Words  # row by row
+    rank: Size  # how many joined axes there are: at least one
     size: Size
-    _extents: list[int]
-    _axes: list[int]  # for each, the axis of the shape whose strides serve it
+    _lengths: Words
+    _axes: Words  # for each joined axis, the axis of the shape whose strides serve it, or -1
+    _capacity: Size
+    _memory: Any
+    _next: Walk | None  # among the idle ones
 
-    def extent(self, place: Size) -> Size:
-        return self._extents[place] if self._extents else 1
+    def __init__(self, capacity: Size) -> None:
+        self._memory, self._capacity = np.zeros(5 * _MOST_AXES + capacity, np.int64), capacity
+        address: Size = self._memory.ctypes.data
+        self.extents = words_at(address, _MOST_AXES)
+        self.order = words_at(address + 8 * _MOST_AXES, _MOST_AXES)
+        self.spare = words_at(address + 16 * _MOST_AXES, _MOST_AXES)
+        self._lengths = words_at(address + 24 * _MOST_AXES, _MOST_AXES)
+        self._axes = words_at(address + 32 * _MOST_AXES, _MOST_AXES)
+        self.strides = words_at(address + 40 * _MOST_AXES, capacity)
+        self._next = None
 
-    def stride(self, operand: Size, place: Size) -> Size:
-        row: tuple[int, ...] = self.rows[operand]
-        return row[self._axes[place]] if self._axes else 0
+    def release(self) -> None:
+        """Give it back for another call. One that an exception abandons is simply dropped."""
+        global _idle
+        self._next, _idle = _idle, self
 
-    def access(self, position: Size, operand: View) -> Size:
-        if not isinstance(operand, DeviceView):
+    def stride(self, row: Size, axis: Size) -> Size:
+        stride: Size = self.strides[row * self.ndim + axis]
+        return stride
+
+    def add_still(self) -> Size:
+        """Add a row of zeros, and give where it starts."""
+        start: Size = self.rows * self.ndim
+        assert start + self.ndim <= self._capacity
+        self.rows += 1
+        for axis in range(self.ndim):
+            self.strides[start + axis] = 0
+        return start
+
+    def add(self, operand: View) -> None:
+        """Add the row of an operand that broadcasts to the shape."""
+        start, view = self.add_still(), on_device(operand)
+        if view is not None:
+            assert view.ndim <= self.ndim
+            start += self.ndim - view.ndim
+            for axis in range(view.ndim):
+                extent: Size = view.shape[axis]
+                if extent != 1:
+                    self.strides[start + axis] = view.strides[axis]
+
+    def add_all(self, operands: list[View]) -> None:
+        for operand in operands:
+            self.add(operand)
+
+    def add_row(self, strides: tuple[int, ...]) -> None:
+        start = self.add_still()
+        for axis in range(self.ndim):
+            if self.extents[axis] != 1:
+                self.strides[start + axis] = strides[axis]
+
+    def add_positions(self) -> None:
+        """Add the row that counts elements in C order."""
+        start = self.add_still()
+        step: Size = 1
+        for axis in range(self.ndim - 1, -1, -1):
+            self.strides[start + axis] = step
+            step *= self.extents[axis]
+
+    def order_by_memory(self, first_row: Size) -> None:
+        """By the rows from that one on. As in NumPy, C order wins where they disagree."""
+        for start in range(self.ndim - 2, -1, -1):
+            place = start
+            for position in range(start + 1, self.ndim):
+                vote = self._vote(first_row, start, self.order[position])
+                if vote < 0:
+                    break
+                if vote:
+                    place = position
+            self.move(start, place)
+
+    def _vote(self, first_row: Size, axis: Size, inner: Size) -> Size:
+        """1 if all rows that move along both are closer along `axis`, -1 if any is not, or 0."""
+        vote: Size = 0
+        for row in range(first_row, self.rows):
+            step, other = self.stride(row, axis), self.stride(row, inner)
+            if step and other:
+                if abs(step) >= abs(other):
+                    return -1
+                vote = 1
+        return vote
+
+    def move(self, origin: Size, place: Size) -> None:
+        """Move an axis further in."""
+        axis: Size = self.order[origin]
+        for position in range(origin, place):
+            self.order[position] = self.order[position + 1]
+        self.order[place] = axis
+
+    def reverse(self) -> None:
+        for place in range(self.ndim):
+            self.order[place] = self.ndim - 1 - place
+
+    def allocate(self, runtime: Runtime, dtype: DType, itemsize: Size) -> DeviceView:
+        """A new array of the shape, which the order walks through contiguously."""
+        is_c_order: bool = True
+        latest: Size = -1
+        for place in range(self.ndim):
+            if self.extents[self.order[place]] != 1:
+                is_c_order = is_c_order and latest < self.order[place]
+                latest = self.order[place]
+        if is_c_order:
+            return allocated(runtime, dtype, itemsize, self.shape, None)
+        order = [self.order[position] for position in range(self.ndim)]
+        return allocated(runtime, dtype, itemsize, self.shape, order)
+
+    def join(self, first_row: Size) -> None:
+        """For the rows from that one on."""
+        self.rank, self.size = 0, 1
+        for place in range(self.ndim):
+            axis: Size = self.order[place]
+            extent: Size = self.extents[axis]
+            self.size *= extent
+            if extent == 1:
+                continue
+            if self.rank and self._continues(first_row, self._axes[self.rank - 1], axis):
+                self._lengths[self.rank - 1] *= extent
+            else:
+                self._lengths[self.rank] = extent
+                self.rank += 1
+            self._axes[self.rank - 1] = axis
+        if not self.rank:
+            self.rank, self._lengths[0], self._axes[0] = 1, 1, -1
+
+    def _continues(self, first_row: Size, outer: Size, inner: Size) -> bool:
+        for row in range(first_row, self.rows):
+            if self.stride(row, outer) != self.stride(row, inner) * self.extents[inner]:
+                return False
+        return True
+
+    def length(self, place: Size) -> Size:
+        length: Size = self._lengths[place]
+        return length
+
+    def access(self, row: Size, operand: View) -> Size:
+        view = on_device(operand)
+        if view is None:
             return VALUE
-        view: DeviceView = operand
         step = view.itemsize
-        for place in range(len(self._axes) - 1, -1, -1):
-            if self.stride(position, place) != step:
-                last = self.stride(position, self.ndim - 1)
+        for place in range(self.rank - 1, -1, -1):
+            if self._axes[place] >= 0 and self.stride(row, self._axes[place]) != step:
+                last = self.stride(row, self._axes[self.rank - 1])
                 return ROW if last == view.itemsize else STRIDED if last else REPEAT
-            step *= self.extent(place)
+            step *= self._lengths[place]
         return DENSE
 
-    def add_accesses(self, pattern: list[int], operands: list[View]) -> None:
-        """Of the operands behind the first rows."""
-        for position in range(len(operands)):
-            pattern.append(self.access(position, operands[position]))
-
-    def _pack(self, argument: Argument) -> None:
-        argument.word(self.extent(0))  # nothing is divided by the outermost
+    def _pack(self, argument: Argument, first_row: Size) -> None:
+        argument.word(self._lengths[0])  # nothing is divided by the outermost
         argument.word(0)
         argument.word(0)
-        for place in range(1, self.ndim):
-            argument.divider(self.extent(place))
-        for operand in range(len(self.rows)):
-            for place in range(self.ndim):
-                argument.word(self.stride(operand, place))
+        for place in range(1, self.rank):
+            argument.divider(self._lengths[place])
+        for row in range(first_row, self.rows):
+            for place in range(self.rank):
+                argument.word(0 if self._axes[place] < 0 else self.stride(row, self._axes[place]))
 
-    def pack_walk(self, argument: Argument, unstrided: Size) -> None:
-        """The part of a `Walk` that follows the data, of which the last few have no row."""
+    def pack(self, argument: Argument, operands: list[View]) -> None:
+        """Join all rows, and write the part of a `Walk` that follows the data.
+
+        The pattern gains the rank, and the access of each operand behind the first rows.
+        """
+        self.join(0)
         argument.word(self.size)
-        self._pack(argument)
-        for _ in range(unstrided * self.ndim):
-            argument.word(0)
+        self._pack(argument, 0)
+        argument.note(self.rank)
+        for row in range(len(operands)):
+            argument.note(self.access(row, operands[row]))
 
     def pack_locator(self, argument: Argument, offset: Size) -> None:
-        self._pack(argument)
+        """Write the last row as a `Locator`. The pattern gains its rank."""
+        self.join(self.rows - 1)
+        self._pack(argument, self.rows - 1)
         argument.word(offset)
+        argument.note(self.rank)
 
-
-def walk(shape: Shape, rows: list[tuple[int, ...]], order: list[int]) -> Space:
-    """The walk over the axes in `order`, with neighbours joined where every operand allows."""
-    extents: list[int] = []
-    axes: list[int] = []
-    size: Size = 1
-    for axis in order:
-        extent: Size = shape[axis]
-        size *= extent
-        if extent == 1:
-            continue
-        if axes and _continues(rows, axes[-1], axis, extent):
-            extents[-1] *= extent
-            axes[-1] = axis
+    def pack_positions(self, argument: Argument, are_reported: bool) -> None:
+        """As `pack_locator`, for positions in the shape."""
+        if are_reported:
+            self.add_positions()
+            self.pack_locator(argument, 0)
         else:
-            extents.append(shape[axis])
-            axes.append(axis)
-    space: Space = Space.__new__(Space)
-    space.rows, space._extents, space._axes = rows, extents, axes
-    space.ndim, space.size = max(1, len(axes)), size
-    return space
+            pack_no_locator(argument)
 
 
-def _continues(rows: list[tuple[int, ...]], outer: Size, inner: Size, extent: Size) -> bool:
-    row: tuple[int, ...]
-    for row in rows:
-        step: Size = row[inner]
-        leap: Size = row[outer]
-        if leap != step * extent:
-            return False
-    return True
+_idle: Walk | None = None
 
 
-def locator(shape: Shape, strides: tuple[int, ...], order: list[int]) -> Space:
-    """Maps the index of a walk over `shape` in `order` to ``coordinates @ strides``."""
-    return walk(shape, [strides], order)
+def take_walk(shape: Shape, rows: Size) -> Walk:
+    """With room for that many rows, and none yet. The order is C's."""
+    global _idle
+    walk: Walk | None
+    walk, _idle = _idle, None if _idle is None else _idle._next
+    ndim: Size = len(shape)
+    if ndim > _MOST_AXES:
+        raise ValueError(f"an array may have {_MOST_AXES} axes, and this would have {ndim}")
+    if walk is None or walk._capacity < rows * ndim:
+        walk = Walk(max(rows * ndim, _SMALLEST_TABLE))
+    walk.shape, walk.ndim, walk.rows = shape, ndim, 0
+    for axis in range(ndim):
+        walk.extents[axis], walk.order[axis] = shape[axis], axis
+    return walk
 
 
-# For a kernel that reports no position.
-NO_LOCATOR: Final[Space] = locator((), (), [])
+def has_axis(axes: Shape, axis: Size) -> bool:
+    each: Size
+    for each in axes:
+        if each == axis:
+            return True
+    return False
+
+
+def walk_without(walk: Walk, axes: Shape) -> Walk:
+    """Another walk, over the other axes in the same order, with room for one row."""
+    kept: list[int] = []
+    for axis in range(walk.ndim):
+        walk.spare[axis] = -1 if has_axis(axes, axis) else len(kept)
+        if walk.spare[axis] >= 0:
+            kept.append(walk.shape[axis])
+    other = take_walk(tuple(kept), 1)
+    filled: Size = 0
+    for place in range(walk.ndim):
+        if walk.spare[walk.order[place]] >= 0:
+            other.order[filled], filled = walk.spare[walk.order[place]], filled + 1
+    return other
+
+
+def pack_no_locator(argument: Argument) -> None:
+    """For a kernel that reports no position with it."""
+    argument.divider(1)
+    argument.word(0)
+    argument.word(0)
+    argument.note(1)
 
 
 def vector_width(operands: list[View]) -> Size:
     """The elements in a pack: as many as make the widest array's pack one vector access."""
     widest: Size = 0
     for operand in operands:
-        if isinstance(operand, DeviceView):
-            view: DeviceView = operand
+        view = on_device(operand)
+        if view is not None:
             widest = max(widest, view.itemsize)
     return _VECTOR_BYTES // (widest or 8)
-
-
-def product_over(shape: Shape, axes: list[int]) -> Size:
-    size: Size = 1
-    for axis in axes:
-        extent: Size = shape[axis]
-        size *= extent
-    return size
 
 
 def ceil_divide(a: Size, b: Size) -> Size:

@@ -1,6 +1,6 @@
 """From a plan's work and a pattern to the description of one kernel. Pure.
 
-Each function takes the work, and then the pattern, as the `plan_*.py` of its loop lists it.
+Each function takes the work, and then the pattern, in the order in which its plan notes that.
 """
 
 from collections.abc import Sequence
@@ -9,9 +9,11 @@ import numpy as np
 
 from safearray._backends.cuda.codegen import Binding, Kernel, c_type
 from safearray._ir.chain import Chain
-from safearray._ir.dtypes import DType, is_inexact
+from safearray._ir.dtypes import is_inexact
+from safearray._ir.lowering import Update
 from safearray._ir.program import Program
 from safearray._ir.reduction import Reducer, Reduction
+from safearray._ir.table import CAST
 
 ACCESSES = "VALUE", "DENSE", "ROW", "REPEAT", "STRIDED"  # as `geometry.py` numbers them
 MAP_THREADS, REDUCE_THREADS, LINE_THREADS = 128, 256, 256
@@ -20,6 +22,11 @@ _LONG_PROGRAM_STEPS, _LONG_PROGRAM_THREADS = 32, 256
 _PACKS = 2
 _MANY_PACKS = 4  # to keep enough loads in flight with nothing to store, and to make tiles wide
 _MOST_UNROLLED_STEPS = 512
+# The threads, packs and width of the indexed loops. A computed element's second load hides the
+# first's arithmetic.
+GATHERING, ROWS, ELEMENTS, COMPUTED_ELEMENTS, BINNING = range(5)
+_TILINGS = (256, 1, 4), (128, 1, 4), (256, 1, 1), (256, 2, 1), (512, 1, 4)
+INDEX_CODES = "bhilqBHILQ"
 
 Constants = tuple[tuple[str, int], ...]
 
@@ -40,10 +47,9 @@ def bindings(accesses: Sequence[int], fields: Sequence[str]) -> tuple[Binding, .
     return tuple(Binding(i, field, ACCESSES[access]) for i, (field, access) in pairs)
 
 
-def map_kernel(
-    program: Program, ndim: int, position_ndim: int, tiled: int, width: int, *accesses: int
-) -> Kernel:
+def map_kernel(program: Program, pattern: list[int]) -> Kernel:
     """The operands are the inputs, then the mask if there is one, then the outputs."""
+    ndim, *accesses, position_ndim, tiled, width = pattern
     packs = min(_PACKS if program.outputs and not tiled else _MANY_PACKS, 16 // width)
     while packs * width > most_elements(program):
         packs, width = (packs // 2, width) if packs > 1 else (1, width // 2)
@@ -64,16 +70,8 @@ def map_kernel(
     )
 
 
-def reduce_kernel(
-    reduction: Reduction,
-    ndim: int,
-    position_ndim: int,
-    result_ndim: int,
-    columns: int,
-    packs: int,
-    width: int,
-    *accesses: int,
-) -> Kernel:
+def reduce_kernel(reduction: Reduction, pattern: list[int]) -> Kernel:
+    ndim, *accesses, position_ndim, result_ndim, columns, packs, width = pattern
     program, accumulator = reduction.program, c_type(reduction.accumulator)
     spread = f"{int(reduction.centred)}, {int(reduction.needs_freedom)}"
     policies = {
@@ -99,9 +97,8 @@ def reduce_kernel(
     )
 
 
-def accumulate_kernel(
-    reduction: Reduction, ndim: int, result_ndim: int, packs: int, width: int, *accesses: int
-) -> Kernel:
+def accumulate_kernel(reduction: Reduction, pattern: list[int]) -> Kernel:
+    packs, width, ndim, *accesses, result_ndim = pattern
     assert reduction.op is not None
     scales = reduction.op.function is np.multiply and is_inexact(reduction.accumulator)
     read, written = bindings(accesses, ["v0", "out"])
@@ -119,7 +116,8 @@ def accumulate_kernel(
     )
 
 
-def segments_kernel(reduction: Reduction, ndim: int, result_ndim: int, access: int) -> Kernel:
+def segments_kernel(reduction: Reduction, pattern: list[int]) -> Kernel:
+    ndim, access, result_ndim = pattern
     return Kernel(
         loop="segments",
         args="LineArgs",
@@ -131,9 +129,8 @@ def segments_kernel(reduction: Reduction, ndim: int, result_ndim: int, access: i
     )
 
 
-def chain_kernel(
-    chain: Chain, ndim: int, result_ndim: int, segmented: int, *accesses: int
-) -> Kernel:
+def chain_kernel(chain: Chain, pattern: list[int]) -> Kernel:
+    segmented, ndim, *accesses, result_ndim = pattern
     seeded, masked = len(accesses) > 1, len(accesses) > 2
     element, *others = bindings(accesses, ["v1", "initial", "mask"][: len(accesses)])
     members = [f"using Result = {c_type(chain.dtype)};", "Result initial;", "bool mask;"]
@@ -176,20 +173,28 @@ def _fold_members(reduction: Reduction) -> tuple[str, ...]:
     return result, f"{signature} {{ return ops::{reduction.op.name}(a, b); }}"
 
 
-def indexed_kernel(
-    program: Program,
-    source: Program | None,
-    policy: str,
-    tiling: tuple[int, int, int],
-    masked: int,
-    index_dtypes: tuple[DType, ...],
-    ndim: int,
-    entry_ndim: int,
-    cell_ndim: int,
-    update_ndim: int,
-    *accesses: int,
-) -> Kernel:
-    """A gather if there is no policy. The indexed array comes first, then the index arrays."""
+def scatter_policy(update: Update, binned: bool) -> str:
+    if update.op is None:
+        return "Storing<K>"
+    program, ufunc = update.program, update.op.function
+    step = next(step for step in program.steps if step.op is not CAST)
+    cell, loop = program.dtypes[0], program.dtypes[step.args[0]]
+    if cell.itemsize < 4 or cell.kind not in "iuf":
+        return "Swapping<K>"
+    if ufunc in (np.add, np.subtract) and loop.kind in ("f" if cell.kind == "f" else "iu"):
+        return f"{'Binning' if binned else 'Adding'}<K, {int(ufunc is np.subtract)}>"
+    if ufunc in (np.minimum, np.maximum) and loop == cell and cell.kind != "f":
+        return f"Bounding<K, {int(ufunc is np.maximum)}>"
+    return "Swapping<K>"
+
+
+def indexed_kernel(program: Program, update: Update | None, pattern: list[int]) -> Kernel:
+    """A gather if there is no update. The indexed array comes first, then the index arrays."""
+    tiling, masked, index_count, *rest = pattern
+    index_dtypes = [np.dtype(INDEX_CODES[number]) for number in rest[:index_count]]
+    ndim, *accesses, entry_ndim, cell_ndim, update_ndim = rest[index_count:]
+    policy = scatter_policy(update, tiling == BINNING) if update else ""
+    source = update.source if update else None
     indices = [f"index{i}" for i in range(len(index_dtypes))]
     count = len(accesses) - 1 - len(indices) - masked
     values = [f"source{i}" if source else "v1" if policy else "v0" for i in range(count)]
@@ -208,7 +213,7 @@ def indexed_kernel(
         loop="scatter" if policy else "gather",
         args="IndexedArgs",
         program=program,
-        constants=walk_constants(ndim, len(accesses), *tiling) + constants,
+        constants=walk_constants(ndim, len(accesses), *_TILINGS[tiling]) + constants,
         inputs=bound if policy else bound[:-1],
         outputs=() if policy else bound[-1:],
         mask="mask" if masked else "true",

@@ -8,12 +8,12 @@ from typing import Any, Final, final
 from safearray._backends.cuda import codegen
 from safearray._backends.cuda.argument import Argument
 from safearray._backends.cuda.codegen import Kernel
-from safearray._backends.cuda.pages import DevicePage, Pages, all_of
+from safearray._backends.cuda.pages import DevicePage, Pages
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.slots import SLOT
-from safearray._native import Size
-from safearray._status.history import CLEAN, History, awaiting
-from safearray._status.origin import Check, capture_origin
+from safearray._native import Size, unchecked
+from safearray._status.history import CLEAN, History
+from safearray._status.origin import Checks
 
 _SLOT_BYTES: Final[Size] = SLOT.itemsize
 _CAPTURING = (
@@ -41,20 +41,21 @@ class Function:
 
 @final
 class Functions:
-    """One plan's kernels, by pattern: the few small numbers that decide a kernel's source."""
+    """One plan's kernels, by the pattern of their argument."""
 
     _runtime: Runtime
     _describe: Callable[..., Kernel]
-    _loaded: dict[tuple[Any, ...], Function]
+    _loaded: dict[object, Function]
 
     def __init__(self, runtime: Runtime, describe: Callable[..., Kernel]) -> None:
         self._runtime, self._describe, self._loaded = runtime, describe, {}
 
-    def get(self, pattern: list[Any]) -> Function:
-        key = tuple(pattern)
-        function: Function | None = self._loaded.get(key)
+    def get(self, argument: Argument) -> Function:
+        key = argument.pattern_key()
+        function = unchecked(Function, self._loaded.get(key))
         if function is None:
-            function = self._loaded[key] = Function(self._runtime, self._describe(*key))
+            kernel = self._describe(argument.pattern())
+            function = self._loaded[key] = Function(self._runtime, kernel)
         return function
 
 
@@ -106,28 +107,25 @@ class Launcher:
     def is_current(self) -> bool:
         return self._current_device() == self._index
 
-    def begin(self, checks: list[Check]) -> Desk:
+    def begin(self, checks: Checks | None) -> Desk:
         """Take a slot for each check, and start the argument. The device must be current."""
         stream = self._current_stream(self._index)
         handle = stream.ptr
         if handle and stream.is_capturing():
             raise RuntimeError(_CAPTURING)
-        desk: Desk | None = getattr(self._thread, "desk", None)
+        desk = unchecked(Desk, getattr(self._thread, "desk", None))
         if desk is None or desk.busy:
             desk = self._open_desk()
         desk.busy = True
-        count: Size = len(checks)
+        count: Size = 0 if checks is None else checks.count
         # Opening a page also gives a new thread the CUDA context that a launch needs.
-        page: DevicePage | None = desk.pages.get(handle)
+        page = unchecked(DevicePage, desk.pages.get(handle))
         if page is None or page.used + count > page.capacity:
             page = self._pages.turn(desk.pages, stream, count)
         first = page.used
-        desk.stream, desk.history = handle, CLEAN
-        if count:
-            page.used = first + count
-            page.notes.append((first, checks, capture_origin()))
-            desk.history = awaiting(page, _bitmask(first, count))
-        desk.argument.length = 0
+        desk.stream = handle
+        desk.history = CLEAN if checks is None else page.reserve(checks)
+        desk.argument.restart()
         desk.argument.word(page.address + first * _SLOT_BYTES)
         return desk
 
@@ -136,7 +134,3 @@ class Launcher:
         # A desk that is replaced, or whose thread ends, leaves its pages for the next turn.
         weakref.finalize(desk, self._pages.abandoned.append, desk.pages)
         return desk
-
-
-def _bitmask(first: int, count: int) -> int:
-    return 1 << first if count == 1 else all_of(count) << first

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from safearray._backends.cuda.view import DeviceView
+from safearray._backends.cuda.view import DeviceView, on_device
 from safearray._ir.dtypes import Raw, View
 from safearray._native import Size
 
@@ -25,10 +25,8 @@ def reach(view: DeviceView, backwards: bool) -> Size:
 
 def overlaps(view: DeviceView, operand: View) -> bool:
     """Whether they may have an element in common. An operand on the host has none."""
-    if not isinstance(operand, DeviceView):
-        return False
-    other: DeviceView = operand
-    if not view.size or not other.size:
+    other = on_device(operand)
+    if other is None or not view.size or not other.size:
         return False
     if view.address + reach(view, False) <= other.address - reach(other, True):
         return False
@@ -45,10 +43,8 @@ def clobbers(out: DeviceView, operand: View) -> bool:
 
 
 def is_same_view(view: DeviceView, operand: View) -> bool:
-    if not isinstance(operand, DeviceView):
-        return False
-    other: DeviceView = operand
-    if view.address != other.address:
+    other = on_device(operand)
+    if other is None or view.address != other.address:
         return False
     return view is other or (view.shape == other.shape and view.strides == other.strides)
 

@@ -16,8 +16,8 @@ from safearray._backends.cuda.slots import SLOT, decode
 from safearray._ir.dtypes import Raw
 from safearray._native import Size
 from safearray._status.fault import Fault
-from safearray._status.history import Page
-from safearray._status.origin import Check, Origin, make_faults
+from safearray._status.history import History, Page, awaiting
+from safearray._status.origin import Checks, Origin, capture_origin, make_faults
 
 SLOTS = 512  # in a page, unless its first operation takes many
 _MOST_SLOTS = 4096
@@ -31,7 +31,7 @@ class DevicePage(Page):
     capacity: Size
     used: Size
     address: Size
-    notes: list[tuple[int, list[Check], Origin]]  # for each operation, with its first slot
+    _notes: list[Origin]  # of each operation, in the order of their slots
     _runtime: Runtime
     _parts: tuple[Raw, Raw, Any] | None  # dropped together, once every slot is known
     _arrival: Any  # the event that follows the copy
@@ -40,12 +40,21 @@ class DevicePage(Page):
     _lock: Any
 
     def __init__(self, runtime: Runtime, stream: Any, capacity: Size) -> None:
+        Page.__init__(self)
         device = runtime.xp.zeros(capacity * SLOT.itemsize, np.uint8)
         host = runtime.empty_pinned(device.shape, np.uint8)
         self.capacity, self.used, self.address = capacity, 0, device.data.ptr
         self._runtime, self._parts = runtime, (device, host, runtime.shareable(stream))
-        self.notes, self._arrival, self._lock = [], None, threading.RLock()
-        self.known, self._faulty, self._faults = 0, 0, {}
+        self._notes, self._arrival, self._lock = [], None, threading.RLock()
+        self._faulty, self._faults = 0, {}
+
+    def reserve(self, checks: Checks) -> History:
+        """Give the running operation its slots, for which there must be room."""
+        first = self.used
+        self.used = first + checks.count
+        self._notes.append(capture_origin(checks, first))
+        is_listed: bool = checks.count == 1 and first < len(_SINGLE_SLOTS)
+        return awaiting(self, _SINGLE_SLOTS[first] if is_listed else _slots(first, checks.count))
 
     def faults(self, slots: int) -> list[Fault]:
         return [fault for slot in _members(slots & self._faulty) for fault in self._faults[slot]]
@@ -72,8 +81,8 @@ class DevicePage(Page):
             return False
         if not arrival.done:
             return False
-        self._learn(host, all_of(self.capacity))
-        self._parts, self._arrival, self.notes = None, None, []
+        self._learn(host, _slots(0, self.capacity))
+        self._parts, self._arrival, self._notes = None, None, []
         return True
 
     def _learn(self, copy: Raw, slots: int) -> None:
@@ -81,17 +90,21 @@ class DevicePage(Page):
         with self._lock:
             slots &= ~self.known
             faulty = sum([1 << slot for slot in records["verdicts"].nonzero()[0].tolist()]) & slots
-            for first, checks, origin in self.notes if faulty else ():
-                for step in _members(faulty >> first & all_of(len(checks))):
-                    counts = decode(records[first + step])
-                    self._faults[first + step] = make_faults(origin, step, checks[step], counts)
+            origin: Origin
+            for origin in self._notes if faulty else ():
+                for slot in _members(faulty & _slots(origin.slot, origin.checks.count)):
+                    self._faults[slot] = make_faults(
+                        origin, slot - origin.slot, decode(records[slot])
+                    )
             self._faulty |= faulty
             self.known |= slots
 
 
-def all_of(count: int) -> int:
-    """The bitmask of that many slots."""
-    return (1 << count) - 1
+def _slots(first: int, count: int) -> int:
+    return (1 << count) - 1 << first
+
+
+_SINGLE_SLOTS: list[int] = [_slots(slot, 1) for slot in range(SLOTS)]
 
 
 def _members(bitmask: int) -> list[int]:

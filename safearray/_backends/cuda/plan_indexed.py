@@ -5,33 +5,31 @@ the axes of the index shape; the kernel adds the indices to its address.
 """
 
 from functools import partial
-from typing import Any, Final, final
+from typing import Final, final
 
-import numpy as np
-
-from safearray._backends.cuda.geometry import (
-    NO_LOCATOR,
-    ceil_divide,
-    locator,
-    memory_order,
-    row_of,
-    rows_of,
-    still,
-    walk,
+from safearray._backends.cuda.geometry import Walk, ceil_divide, pack_no_locator, take_walk
+from safearray._backends.cuda.kernels import (
+    BINNING,
+    COMPUTED_ELEMENTS,
+    ELEMENTS,
+    GATHERING,
+    INDEX_CODES,
+    ROWS,
+    indexed_kernel,
+    scatter_policy,
 )
-from safearray._backends.cuda.kernels import indexed_kernel
 from safearray._backends.cuda.launcher import Functions, Launcher
 from safearray._backends.cuda.overlap import reach
-from safearray._backends.cuda.view import DeviceView, allocated, dense_strides, size_of
+from safearray._backends.cuda.view import DeviceView, allocated, on_device, size_of
 from safearray._backends.protocol import Outcome, outcome
+from safearray._backends.views import dtype_of
 from safearray._ir.dtypes import View
 from safearray._ir.lowering import Update
 from safearray._ir.program import Program
 from safearray._ir.selection import Selection
-from safearray._ir.table import CAST
 from safearray._native import Size
 from safearray._status.history import CLEAN, History
-from safearray._status.origin import Check, Name, checks_named
+from safearray._status.origin import Name, checks_of
 
 _BIN_BYTES: Final[Size] = 32768  # as in scatter.cuh
 # Binning pays once a block has this many updates for each bin that it must clear and flush.
@@ -39,13 +37,7 @@ _UPDATES_PER_BIN: Final[Size] = 4
 _FEWEST_BINNED_UPDATES: Final[Size] = 1 << 14
 _BINNING_BLOCKS_PER_PROCESSOR: Final[Size] = 3
 _FEW_STEPS = 32  # in a program that is quick to compile twice
-
-# Threads, packs and width.
-_GATHERING = 256, 1, 4
-_ROWS = 128, 1, 4
-_ELEMENTS = 256, 1, 1
-_COMPUTED_ELEMENTS = 256, 2, 1  # the second load hides the first's arithmetic
-_BINNING = 512, 1, 4
+_INDEX_TYPES: dict[str, int] = {code: number for number, code in enumerate(INDEX_CODES)}
 
 
 class IndexedPlan:
@@ -54,57 +46,57 @@ class IndexedPlan:
     _cell_checks: tuple[Name, ...]
     _source_checks: tuple[Name, ...]
 
-    def __init__(self, launcher: Launcher, program: Program, source: Program | None) -> None:
+    def __init__(self, launcher: Launcher, program: Program, update: Update | None) -> None:
+        source = None if update is None else update.source
         self._launcher = launcher
-        self._functions = Functions(launcher.runtime, partial(indexed_kernel, program, source))
+        self._functions = Functions(launcher.runtime, partial(indexed_kernel, program, update))
         self._cell_checks, self._source_checks = program.checks, source.checks if source else ()
 
     def launch(
-        self, selection: Selection, values: list[View], name: Name, pattern: list[Any], bins: Size
+        self, selection: Selection, values: list[View], name: Name, tiling: Size, bins: Size
     ) -> History:
-        """`values` broadcast against the selection. `pattern` has the policy and the tiling."""
+        """`values` broadcast against the selection."""
         view: DeviceView = selection.view
         shape, index_shape, cells = selection.shape, selection.index_shape, selection.cells()
-        standing = still(len(index_shape))
-        rows = [_spliced(selection, view.strides, standing)]
-        for index in selection.indices:
-            rows.append(_along_entries(selection, row_of(index, index_shape)))
-        rows += rows_of(values, shape)
-        axes = memory_order(shape, rows)
-        space, places, updates = walk(shape, rows, axes), NO_LOCATOR, NO_LOCATOR
-        of_entries = _along_entries(selection, dense_strides(index_shape, 1, None))
-        entries = locator(shape, of_entries, axes)
-        if self._cell_checks:
-            places = locator(shape, _spliced(selection, cells.strides, standing), axes)
-        if self._source_checks:
-            updates = locator(shape, dense_strides(shape, 1, None), axes)
         operands = [view, *selection.indices, *values]
-        pattern += selection.mask is not None, tuple([index.dtype for index in selection.indices])
-        pattern += space.ndim, entries.ndim, places.ndim, updates.ndim
-        space.add_accesses(pattern, operands)
-        function = self._functions.get(pattern)
-        blocks = ceil_divide(space.size, function.tile)
-        if bins:
-            most: Size = self._launcher.processors * _BINNING_BLOCKS_PER_PROCESSOR
-            blocks = min(blocks, most, space.size // (bins * _UPDATES_PER_BIN))
+        walk = take_walk(shape, len(operands) + 3)
+        _add_of_view(walk, selection, view.strides)
+        for index in selection.indices:
+            _add_of_entries(walk, selection, on_device(index))
+        walk.add_all(values)
+        walk.order_by_memory(0)
 
-        checks = checks_named(self._cell_checks, cells.shape)
-        checks.append(Check(name, index_shape))
-        desk = self._launcher.begin(checks + checks_named(self._source_checks, shape))
+        later = checks_of((name,), index_shape, checks_of(self._source_checks, shape, None))
+        desk = self._launcher.begin(checks_of(self._cell_checks, cells.shape, later))
         argument = desk.argument
-        for operand in operands:
-            argument.datum(operand)
-        space.pack_walk(argument, 0)
-        entries.pack_locator(argument, 0)
-        places.pack_locator(argument, cells.offset)
-        updates.pack_locator(argument, 0)
+        argument.note(tiling)
+        argument.note(selection.mask is not None)
+        argument.note(len(selection.indices))
+        for index in selection.indices:
+            argument.note(_INDEX_TYPES[dtype_of(index).char])
+        argument.data(operands)
+        walk.pack(argument, operands)
+        _add_entry_positions(walk, selection)
+        walk.pack_locator(argument, 0)
+        if self._cell_checks:
+            _add_of_view(walk, selection, cells.strides)
+            walk.pack_locator(argument, cells.offset)
+        else:
+            pack_no_locator(argument)
+        walk.pack_positions(argument, len(self._source_checks) > 0)
         argument.word(bins)
         argument.word(max(0, reach(view, False)))
         for axis in range(selection.axis, selection.axis + len(selection.indices)):
             argument.word(view.shape[axis])
             argument.word(view.strides[axis])
             argument.word(cells.strides[axis])
+        function = self._functions.get(argument)
+        blocks = ceil_divide(walk.size, function.tile)
+        if bins:
+            most: Size = self._launcher.processors * _BINNING_BLOCKS_PER_PROCESSOR
+            blocks = min(blocks, most, walk.size // (bins * _UPDATES_PER_BIN))
         desk.launch(function, blocks)
+        walk.release()
         return desk.finish()
 
 
@@ -113,10 +105,11 @@ class GatherPlan(IndexedPlan):
     """Its program copies. The device must be current."""
 
     def run(self, selection: Selection, op: Name) -> Outcome:
-        result = allocated(self._launcher.runtime, selection.view.dtype, selection.shape, None)
+        view: DeviceView = selection.view
+        result = allocated(view.runtime, view.dtype, view.itemsize, selection.shape, None)
         if not result.size:
             return outcome(result, CLEAN)
-        return outcome(result, self.launch(selection, [result], op, ["", _GATHERING], 0))
+        return outcome(result, self.launch(selection, [result], op, GATHERING, 0))
 
 
 @final
@@ -124,30 +117,27 @@ class ScatterPlan(IndexedPlan):
     """The device must be current, the selection not empty, and no operand may overlap it."""
 
     _name: Name
-    _policy: str
-    _binned_policy: str
+    _can_bin: bool
     _takes_rows: bool
-    _elements: tuple[int, int, int]
+    _elements: Size
 
     def __init__(self, launcher: Launcher, update: Update) -> None:
-        source = update.source
-        IndexedPlan.__init__(self, launcher, update.program, source)
+        source, policy = update.source, scatter_policy(update, True)
+        IndexedPlan.__init__(self, launcher, update.program, update)
         self._name = update.name
-        self._policy, self._binned_policy = _policy(update, False), _policy(update, True)
-        self._takes_rows = not self._policy.startswith("Swapping")
+        self._can_bin = policy.startswith("Binning")
+        self._takes_rows = not policy.startswith("Swapping")
         is_short = source is not None and len(source.steps) < _FEW_STEPS
-        self._elements = _COMPUTED_ELEMENTS if is_short else _ELEMENTS
+        self._elements = COMPUTED_ELEMENTS if is_short else ELEMENTS
 
     def run(self, selection: Selection, values: list[View]) -> History:
         if selection.mask is not None:
             values = [*values, selection.mask]
-        bins = _bins(selection) if self._binned_policy != self._policy else 0
-        if bins:
-            return self.launch(selection, values, self._name, [self._binned_policy, _BINNING], bins)
+        bins = _bins(selection) if self._can_bin else 0
         count: Size = len(selection.indices)
-        has_rows = not count or selection.axis + count < selection.view.ndim
-        tiling = _ROWS if has_rows and self._takes_rows else self._elements
-        return self.launch(selection, values, self._name, [self._policy, tiling], 0)
+        has_rows: bool = not count or selection.axis + count < selection.view.ndim
+        tiling = BINNING if bins else ROWS if has_rows and self._takes_rows else self._elements
+        return self.launch(selection, values, self._name, tiling, bins)
 
 
 def _bins(selection: Selection) -> Size:
@@ -164,31 +154,27 @@ def _bins(selection: Selection) -> Size:
     return bins if 0 < span <= _BIN_BYTES and updates >= 4 * _UPDATES_PER_BIN * bins else 0
 
 
-def _policy(update: Update, binned: bool) -> str:
-    if update.op is None:
-        return "Storing<K>"
-    program, ufunc = update.program, update.op.function
-    step = next(step for step in program.steps if step.op is not CAST)
-    cell, loop = program.dtypes[0], program.dtypes[step.args[0]]
-    if cell.itemsize < 4 or cell.kind not in "iuf":
-        return "Swapping<K>"
-    if ufunc in (np.add, np.subtract) and loop.kind in ("f" if cell.kind == "f" else "iu"):
-        return f"{'Binning' if binned else 'Adding'}<K, {int(ufunc is np.subtract)}>"
-    if ufunc in (np.minimum, np.maximum) and loop == cell and cell.kind != "f":
-        return f"Bounding<K, {int(ufunc is np.maximum)}>"
-    return "Swapping<K>"
+def _add_of_view(walk: Walk, selection: Selection, strides: tuple[int, ...]) -> None:
+    """Add a row from strides along the indexed array's axes."""
+    start, after = walk.add_still(), selection.axis + len(selection.indices)
+    for axis in range(selection.axis):
+        walk.strides[start + axis] = strides[axis]
+    for axis in range(after, len(strides)):
+        walk.strides[start + walk.ndim - len(strides) + axis] = strides[axis]
 
 
-def _spliced(
-    selection: Selection, of_view: tuple[int, ...], of_entries: tuple[int, ...]
-) -> tuple[int, ...]:
-    """Strides over the selection's shape, from some over the view's and the index shape."""
-    if len(of_view) == len(selection.indices):
-        return of_entries
-    return (
-        of_view[: selection.axis] + of_entries + of_view[selection.axis + len(selection.indices) :]
-    )
+def _add_of_entries(walk: Walk, selection: Selection, index: DeviceView | None) -> None:
+    """Add the row of an index array, which broadcasts to the index shape."""
+    end: Size = walk.add_still() + selection.axis + len(selection.index_shape)
+    if index is not None:
+        for axis in range(index.ndim):
+            if index.shape[axis] != 1:
+                walk.strides[end - index.ndim + axis] = index.strides[axis]
 
 
-def _along_entries(selection: Selection, strides: tuple[int, ...]) -> tuple[int, ...]:
-    return _spliced(selection, still(selection.view.ndim), strides)
+def _add_entry_positions(walk: Walk, selection: Selection) -> None:
+    start = walk.add_still()
+    step: Size = 1
+    for axis in range(selection.axis + len(selection.index_shape) - 1, selection.axis - 1, -1):
+        walk.strides[start + axis] = step
+        step *= walk.extents[axis]

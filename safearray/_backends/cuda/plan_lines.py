@@ -8,28 +8,24 @@ from typing import Any, Final, final
 import numpy as np
 
 from safearray._backends.cuda.geometry import (
-    Space,
+    Walk,
     broadcast_shape,
     ceil_divide,
-    locator,
-    memory_order,
     power_of_two,
-    product_over,
-    rows_of,
-    still,
+    take_walk,
     vector_width,
-    walk,
+    walk_without,
 )
 from safearray._backends.cuda.kernels import LINE_THREADS
-from safearray._backends.cuda.launcher import Function, Functions, Launcher
-from safearray._backends.cuda.view import DeviceView, allocated, dense_strides
+from safearray._backends.cuda.launcher import Functions, Launcher
+from safearray._backends.cuda.view import DeviceView, allocated
 from safearray._backends.protocol import Outcome, outcome
 from safearray._ir.chain import Chain
 from safearray._ir.dtypes import DType, View
 from safearray._ir.reduction import Parameters, Reduction
 from safearray._native import Size
 from safearray._status.history import CLEAN
-from safearray._status.origin import Name, checks_named
+from safearray._status.origin import Name, checks_of
 
 _THREADS: Final[Size] = LINE_THREADS
 _ITEMS: Final[Size] = 8  # the consecutive elements that a thread accumulates at a time
@@ -49,8 +45,8 @@ class _Lines:
     sources: list[View]
     indices: DeviceView | None
     result: DeviceView
-    space: Space
-    results: Space
+    walk: Walk
+    results: Walk
     length: Size
     columns: Size
     segments: Size
@@ -70,26 +66,29 @@ class _Lines:
     ) -> None:
         self.launcher, self.sources, self.indices = launcher, sources, indices
         shape = broadcast_shape(sources)
-        rows = rows_of(sources, shape)
-        order = memory_order(shape, rows)
-        result_shape, result_order = shape, order
-        if axis is not None and indices is not None:
-            result_shape = shape[:axis] + indices.shape + shape[axis + 1 :]
-        elif axis is not None and not cumulative:
-            result_shape = shape[:axis] + shape[axis + 1 :]
-            result_order = [each - (each > axis) for each in order if each != axis]
-        self.result = allocated(launcher.runtime, dtype, result_shape, result_order)
-        self.results = locator(result_shape, dense_strides(result_shape, 1, None), result_order)
-        if indices is not None:
-            rows.append(still(len(shape)))
-        rows.append(self.result.strides if cumulative else still(len(shape)))
-        self.space = walk(shape, rows, order)
-        self.length = 1 if axis is None else shape[axis]
-        self.columns = product_over(
-            shape, order if axis is None else order[order.index(axis) + 1 :]
-        )
+        walk = self.walk = take_walk(shape, len(sources) + 5)
+        walk.add_all(sources)
+        walk.order_by_memory(0)
         self.segments = 1 if indices is None else indices.size
-        self.units = self.segments * product_over(shape, [each for each in order if each != axis])
+        if axis is None or (indices is None and not cumulative):
+            self.results = walk_without(walk, () if axis is None else (axis,))
+        else:
+            along = shape[axis] if cumulative else self.segments
+            self.results = take_walk((*shape[:axis], along, *shape[axis + 1 :]), 1)
+            for place in range(walk.ndim):
+                self.results.order[place] = walk.order[place]
+        self.result = self.results.allocate(launcher.runtime, dtype, dtype.itemsize)
+        if indices is not None:
+            walk.add_still()
+        walk.add(self.result if cumulative else None)
+        self.length, self.columns, self.units = 1, 1, self.segments
+        for place in range(walk.ndim):
+            extent: Size = walk.extents[walk.order[place]]
+            if walk.order[place] == axis:
+                self.length, self.columns = extent, 1
+            else:
+                self.columns *= extent
+                self.units *= extent
         self.lanes, self.splits, self.split_length = 1, 1, 0
 
     def use_lanes(self, useful: Size) -> None:
@@ -112,18 +111,34 @@ class _Lines:
         each = ceil_divide(steps, splits)
         self.splits, self.split_length = ceil_divide(steps, each), each * self.lanes * _ITEMS
 
-    def launch(self, function: Function, names: tuple[Name, ...], parameters: Any) -> Outcome:
-        """Twice if the lines are split: for the totals of the parts, and then for the results."""
+    def launch(
+        self,
+        functions: Functions,
+        names: tuple[Name, ...],
+        parameters: Any,
+        operands: list[View],
+        pattern: tuple[int, ...],
+    ) -> Outcome:
+        """Twice if the lines are split: for the totals of the parts, and then for the results.
+
+        The pattern starts as given, and has the accesses of `operands`.
+        """
         scratch = None
         if self.splits > 1:
             size = _TOTAL_BYTES * self.units * self.splits
-            scratch = allocated(self.launcher.runtime, _BYTE, (size,), None)
-        desk = self.launcher.begin(checks_named(names, self.result.shape))
-        argument, indices = desk.argument, [] if self.indices is None else [self.indices]
-        for operand in [*self.sources, *indices, self.result, scratch, *parameters[:2]]:
+            scratch = allocated(self.launcher.runtime, _BYTE, 1, (size,), None)
+        desk = self.launcher.begin(checks_of(names, self.result.shape, None))
+        argument = desk.argument
+        for number in pattern:
+            argument.note(number)
+        argument.data(self.sources if self.indices is None else [*self.sources, self.indices])
+        argument.datum(self.result)
+        for operand in (scratch, parameters[0], parameters[1]):
             argument.datum(operand)
-        self.space.pack_walk(argument, 3)
-        self.results.pack_locator(argument, 0)
+            self.walk.add_still()
+        self.walk.pack(argument, operands)
+        self.results.pack_positions(argument, True)
+        function = functions.get(argument)
         argument.divider(self.columns)
         argument.divider(self.segments)
         argument.word(self.length)
@@ -138,6 +153,8 @@ class _Lines:
             argument.length -= 1
         argument.word(0)
         desk.launch(function, self.blocks() * self.splits)
+        self.results.release()
+        self.walk.release()
         return outcome(self.result, desk.finish())
 
 
@@ -154,11 +171,9 @@ def accumulate(
         return outcome(lines.result, CLEAN)
     operands = [data, lines.result]
     width: Size = 1 if lines.columns > 1 else min(_ITEMS, vector_width(operands))
-    pattern = [lines.space.ndim, lines.results.ndim, _ITEMS // width, width]
-    lines.space.add_accesses(pattern, operands)
     lines.share_out()
     names = (*reduction.program.checks, reduction.name)
-    return lines.launch(functions.get(pattern), names, parameters)
+    return lines.launch(functions, names, parameters, operands, (_ITEMS // width, width))
 
 
 def reduce_segments(
@@ -173,9 +188,8 @@ def reduce_segments(
     lines = _Lines(launcher, [data], indices, axis, reduction.dtype, False)
     if not lines.result.size:
         return outcome(lines.result, CLEAN)
-    pattern = [lines.space.ndim, lines.results.ndim, lines.space.access(0, data)]
     lines.use_lanes(lines.length // lines.segments // _ITEMS)
-    return lines.launch(functions.get(pattern), (reduction.name,), parameters)
+    return lines.launch(functions, (reduction.name,), parameters, [data], ())
 
 
 def run_chain(
@@ -189,6 +203,4 @@ def run_chain(
     lines = _Lines(launcher, operands, indices, axis, chain.dtype, chain.cumulative)
     if not lines.result.size:
         return outcome(lines.result, CLEAN)
-    pattern = [lines.space.ndim, lines.results.ndim, indices is not None]
-    lines.space.add_accesses(pattern, operands)
-    return lines.launch(functions.get(pattern), (chain.name,), (None, None))
+    return lines.launch(functions, (chain.name,), (None, None), operands, (indices is not None,))

@@ -8,27 +8,25 @@ import numpy as np
 from safearray._backends.cuda.argument import Argument
 from safearray._backends.cuda.codegen import Kernel
 from safearray._backends.cuda.geometry import (
-    NO_LOCATOR,
+    Walk,
     broadcast_shape,
     ceil_divide,
-    locator,
-    memory_order,
+    has_axis,
     power_of_two,
-    product_over,
-    rows_of,
+    take_walk,
     vector_width,
-    walk,
+    walk_without,
 )
 from safearray._backends.cuda.kernels import REDUCE_THREADS, most_elements
 from safearray._backends.cuda.launcher import Functions, Launcher
-from safearray._backends.cuda.view import allocated, dense_strides
+from safearray._backends.cuda.view import DeviceView, allocated
 from safearray._backends.protocol import Backend, Outcome, ReducePlan, outcome
 from safearray._ir.dtypes import DType, Shape, View
 from safearray._ir.recipes import POSITIONS
 from safearray._ir.reduction import Parameters, Reduction
 from safearray._native import Size, acyclic, pooled
-from safearray._status.history import CLEAN
-from safearray._status.origin import Check, Name, checks_named
+from safearray._status.history import CLEAN, History
+from safearray._status.origin import Name, checks_of
 
 _THREADS: Final[Size] = REDUCE_THREADS
 _PACKS: Final[Size] = 4
@@ -107,7 +105,8 @@ class CudaReducePlan(ReducePlan):
     _launcher: Launcher
     _functions: Functions
     _dtype: DType
-    _name: Name
+    _itemsize: Size
+    _names: tuple[Name]
     _checks: tuple[Name, ...]
     _finds_position: bool
     _most_elements: Size
@@ -122,7 +121,8 @@ class CudaReducePlan(ReducePlan):
     ) -> None:
         self.backend, self._launcher = backend, launcher
         self._functions = Functions(launcher.runtime, describe)
-        self._dtype, self._name = reduction.dtype, reduction.name
+        self._dtype, self._itemsize = reduction.dtype, reduction.dtype.itemsize
+        self._names = (reduction.name,)
         self._checks, self._finds_position = (
             reduction.program.checks,
             reduction.reducer in POSITIONS,
@@ -137,50 +137,49 @@ class CudaReducePlan(ReducePlan):
         if not launcher.is_current():
             with self.backend.current():
                 return self.run(inputs, axes, parameters)
-        shape = broadcast_shape(inputs)
-        rows = rows_of(inputs, shape)
-        outer: list[int] = []
-        reduced: list[int] = []
-        columns: list[int] = []
-        _group_axes(shape, memory_order(shape, rows), axes, outer, reduced, columns)
-        if self._finds_position:
-            reduced.sort()  # the answer is a position in C order
-        kept = [axis for axis in range(len(shape)) if axis not in axes]
-        result_shape = tuple([shape[axis] for axis in kept])
-        result_order = [kept.index(axis) for axis in outer + columns]
-        result = allocated(launcher.runtime, self._dtype, result_shape, result_order)
-        if not result.size:
-            return outcome(result, CLEAN)
+        walk = take_walk(broadcast_shape(inputs), len(inputs) + 6)
+        walk.add_all(inputs)
+        walk.order_by_memory(0)
+        split = _grouped(walk, axes, self._finds_position)
+        results = walk_without(walk, axes)
+        result = results.allocate(launcher.runtime, self._dtype, self._itemsize)
+        history: History = CLEAN
+        if result.size:
+            history = self._launch(inputs, parameters, walk, split, results, result)
+        results.release()
+        walk.release()
+        return outcome(result, history)
 
-        split: _Split = _Split.__new__(_Split)
-        split.outer, split.length = product_over(shape, outer), product_over(shape, reduced)
-        split.columns = product_over(shape, columns)
+    def _launch(
+        self,
+        inputs: list[View],
+        parameters: Parameters,
+        walk: Walk,
+        split: _Split,
+        results: Walk,
+        result: DeviceView,
+    ) -> History:
+        launcher = self._launcher
         split.choose_packs(vector_width(inputs), self._most_elements)
         state_bytes: Size = result.size * self._state_bytes
         split.share_out(launcher.processors, _SCRATCH_BYTES // state_bytes)
         states: Any = None
         if split.splits > 1:
-            states = allocated(launcher.runtime, _BYTE, (state_bytes * split.splits,), None)
-
-        order = outer + reduced + columns
-        space, positions = walk(shape, rows, order), NO_LOCATOR
-        if self._checks:
-            positions = locator(shape, dense_strides(shape, 1, None), order)
-        results = locator(result_shape, dense_strides(result_shape, 1, None), result_order)
-        pattern = [space.ndim, positions.ndim, results.ndim, split.columns > 1]
-        pattern += split.packs, split.width
-        space.add_accesses(pattern, inputs)
-        function = self._functions.get(pattern)
-
-        checks = checks_named(self._checks, shape)
-        checks.append(Check(self._name, result_shape))
-        desk = launcher.begin(checks)
+            states = allocated(launcher.runtime, _BYTE, 1, (state_bytes * split.splits,), None)
+        last = checks_of(self._names, results.shape, None)
+        desk = launcher.begin(checks_of(self._checks, walk.shape, last))
         argument = desk.argument
-        for operand in [*inputs, result, states, *parameters]:
+        argument.data(inputs)
+        for operand in (result, states, parameters[0], parameters[1], parameters[2]):
             argument.datum(operand)
-        space.pack_walk(argument, 5)
-        positions.pack_locator(argument, 0)
-        results.pack_locator(argument, 0)
+            walk.add_still()
+        walk.pack(argument, inputs)
+        walk.pack_positions(argument, len(self._checks) > 0)
+        results.pack_positions(argument, True)
+        argument.note(split.columns > 1)
+        argument.note(split.packs)
+        argument.note(split.width)
+        function = self._functions.get(argument)
         shared, partials = argument.length, split.splits
         split.pack(argument, 0)
         desk.launch(function, split.blocks() * partials)
@@ -189,23 +188,33 @@ class CudaReducePlan(ReducePlan):
             argument.length = shared
             split.pack(argument, partials)
             desk.launch(function, split.blocks())
-        return outcome(result, desk.finish())
+        return desk.finish()
 
 
-def _group_axes(
-    shape: Shape,
-    order: list[int],
-    axes: Shape,
-    outer: list[int],
-    reduced: list[int],
-    columns: list[int],
-) -> None:
-    """Sort out the kept axes outside the innermost reduced one, the reduced ones, and the rest."""
-    for axis in order:
-        if axis not in axes:
-            columns.append(axis)
-            continue
-        reduced.append(axis)
-        if shape[axis] > 1:
-            outer += columns
-            columns.clear()
+def _grouped(walk: Walk, axes: Shape, in_c_order: bool) -> _Split:
+    """Order the axes: the kept ones outside the innermost reduced one, the reduced, the rest."""
+    cut: Size = 0
+    for place in range(walk.ndim):
+        walk.spare[place] = walk.order[place]
+        if walk.extents[walk.order[place]] > 1 and has_axis(axes, walk.order[place]):
+            cut = place
+    split: _Split = _Split.__new__(_Split)
+    split.outer = split.length = split.columns = 1
+    filled: Size = 0
+    axis: Size
+    for place in range(cut):
+        axis = walk.spare[place]
+        if not has_axis(axes, axis):
+            walk.order[filled], filled = axis, filled + 1
+            split.outer *= walk.extents[axis]
+    for place in range(walk.ndim):
+        axis = place if in_c_order else walk.spare[place]  # a position counts in C order
+        if has_axis(axes, axis):
+            walk.order[filled], filled = axis, filled + 1
+            split.length *= walk.extents[axis]
+    for place in range(cut, walk.ndim):
+        axis = walk.spare[place]
+        if not has_axis(axes, axis):
+            walk.order[filled], filled = axis, filled + 1
+            split.columns *= walk.extents[axis]
+    return split

@@ -26,10 +26,10 @@ def plan_summary(backend: Backend, launcher: Launcher, dtype: DType) -> CudaRedu
     return CudaReducePlan(backend, launcher, reading, functools.partial(_kernel, reading))
 
 
-def _kernel(reading: Reduction, *pattern: int) -> Kernel:
+def _kernel(reading: Reduction, pattern: list[int]) -> Kernel:
     element = c_type(reading.accumulator)
     members = (f"using Result = Summarizer<{element}>::Result;",)
-    kernel = reduce_kernel(reading, *pattern)
+    kernel = reduce_kernel(reading, pattern)
     return kernel._replace(loop="summary", policy=element, members=members)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from safearray._backends.cuda.runtime import Runtime
 from safearray._ir.dtypes import DType, Raw, Shape
-from safearray._native import Size, acyclic, pooled
+from safearray._native import Size, acyclic, inline, pooled, unchecked
 
 Strides = tuple[int, ...]
 
@@ -125,26 +125,21 @@ def adopted(runtime: Runtime, array: Raw) -> DeviceView:
     return view
 
 
-def allocated(runtime: Runtime, dtype: DType, shape: Shape, order: list[int] | None) -> DeviceView:
+def allocated(
+    runtime: Runtime, dtype: DType, itemsize: Size, shape: Shape, order: list[int] | None
+) -> DeviceView:
     """New memory on the current device, contiguous when its axes are taken in `order`."""
-    itemsize: Size = dtype.itemsize
-    pointer = runtime.allocate(_times(size_of(shape), itemsize))
-    strides = dense_strides(shape, itemsize, None if _is_c_order(shape, order) else order)
-    view = _view(runtime, pointer, dtype, itemsize, shape, strides)
-    view.address, view.is_whole = pointer.ptr, True
+    view = _view(runtime, None, dtype, itemsize, shape, ())
+    view.pointer = runtime.allocate(_times(view.size, itemsize))
+    view.address, view.is_whole = view.pointer.ptr, True
+    view.strides = dense_strides(shape, itemsize, order)
     return view
 
 
-def _is_c_order(shape: Shape, order: list[int] | None) -> bool:
-    previous: Size = -1
-    axis: Size
-    if order is not None:
-        for axis in order:
-            if shape[axis] != 1:
-                if axis < previous:
-                    return False
-                previous = axis
-    return True
+@inline
+def on_device(operand: Any) -> DeviceView | None:
+    """None for an operand on the host."""
+    return unchecked(DeviceView, operand) if type(operand) is DeviceView else None
 
 
 def _times(a: Size, b: Size) -> Size:
@@ -161,14 +156,11 @@ def size_of(shape: Shape) -> Size:
 
 
 def dense_strides(shape: Shape, itemsize: Size, order: list[int] | None) -> tuple[int, ...]:
-    """Those of an array that is contiguous when its axes are taken in `order`, or else as in C.
-
-    They are 0 along any axis that `order` leaves out.
-    """
-    if len(shape) == 1 and (order is None or order):
+    """Those of an array that is contiguous when its axes are taken in `order`, or else as in C."""
+    if len(shape) == 1:
         return (itemsize,)
     strides = [0] * len(shape)
-    for place in range(len(shape) if order is None else len(order), 0, -1):
+    for place in range(len(shape), 0, -1):
         axis: Size = place - 1 if order is None else order[place - 1]
         extent: Size = shape[axis]
         strides[axis] = itemsize

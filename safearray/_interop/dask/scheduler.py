@@ -5,10 +5,9 @@ from safearray._status.schedulers import SCHEDULERS
 
 
 class Dask:
-    module = "dask"
     running_chunk = staticmethod(stack.running_chunk)
     is_rehearsing = staticmethod(stack.dask_is_inferring)
     expect_arrays = staticmethod(contact.register)
 
 
-SCHEDULERS.append(Dask())
+SCHEDULERS.append(("dask", Dask()))
