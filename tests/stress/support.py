@@ -1,11 +1,13 @@
-"""Ways to disturb an operation."""
+"""Ways to disturb an operation, and to see what it leaves behind."""
 
 import functools
+import gc
 import itertools
 import linecache
 import os
 import sys
 import threading
+import tracemalloc
 
 import safearray as sa
 from safearray._loader import CORE
@@ -77,3 +79,23 @@ def in_threads(function, count=1):
     if failures:
         raise failures[0]
     return results
+
+
+def collect_garbage():
+    """Also from Python's cache of attributes, which keeps the names that NumPy looks up."""
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    gc.collect()
+
+
+def bytes_kept_by(work, warm_up):
+    """How much more memory Python holds after `work()` than it did after `warm_up()`."""
+    tracemalloc.start()
+    try:
+        warm_up()
+        collect_garbage()
+        before = tracemalloc.get_traced_memory()[0]
+        work()
+        collect_garbage()
+        return tracemalloc.get_traced_memory()[0] - before
+    finally:
+        tracemalloc.stop()

@@ -14,7 +14,7 @@ def test_spreading_a_vector_over_itself(device):
 
 
 def test_a_faulty_scatter_through_an_index_within_its_target(device):
-    for _ in range(2):  # a repeated call takes a shorter way
+    for _ in range(2):  # the second call finds its plan cached
         x = sa.asarray([1, 3, 7, 8, 9], "int32", device=device)
         np.floor_divide.at(x, x[:2], np.int32(0))
         assert_values(x, [1, 0, 7, 0, 9])

@@ -91,3 +91,30 @@ def test_a_signal_handler_may_compute(device, name):
         assert report(result) == [ROOT, *own]
         assert report(results[0]) == [(Kind.INVALID, "divide", 1, (0,))]
         assert_clean(results[1], [0, 64])
+
+
+@pytest.mark.xfail(reason="a handler runs in the context that names the composed function")
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+def test_a_signal_handlers_fault_is_not_named_after_the_function_it_interrupts(device):
+    x, names = operands(device)[0], set()
+    for intrusion in at_every_line(lambda: names.add((1 / x).errors.first.op)):
+        with intrusion:
+            np.diff(x)
+    assert names == {"divide"}
+
+
+@pytest.mark.parametrize("change", ["clear", "update"])
+def test_a_register_may_change_while_it_is_read(device, change):
+    """Compiled code must itself hold the history that it reads, since the register may drop it."""
+
+    def handler():
+        y.clear_errors() if change == "clear" else y.__itruediv__(x)
+
+    for intrusion in at_every_line(handler):
+        x, y = operands(device)
+        with intrusion:
+            errors = y.errors
+        seen = [(fault.kind, fault.op, fault.count, fault.index) for fault in errors]
+        changed = [] if change == "clear" else [ROOT, BY_ZERO]
+        assert seen in ([ROOT], changed)
+        assert report(y) == (changed if intrusion.happened else [ROOT])

@@ -1,5 +1,9 @@
 """An allocation that fails raises MemoryError, and costs no fault and no later operation."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,8 +11,37 @@ import safearray as sa
 from safearray import Kind
 from tests.assertions import assert_clean, assert_values, report
 from tests.backends.cuda.support import on_cuda
+from tests.stress.support import PATIENCE
 
 BY_ZERO = (Kind.DIVIDE_BY_ZERO, "divide", 1, (1,))
+
+FAIL_EACH_ALLOCATION = """
+import _testcapi
+import safearray as sa
+from tests.stress.test_out_of_memory import assert_working, divisor
+
+def work():
+    x[1:] * 2.5
+    x[0] + x[1]
+    x.reshape(2, 1).T
+    y[:1] = x[1:]
+    (faulty + x).errors
+
+x, y, faulty, failures = divisor("cpu"), divisor("cpu"), 1 / divisor("cpu"), 0
+work()
+for spared in range(300):
+    try:
+        _testcapi.set_nomemory(spared, spared + 1)
+        try:
+            work()
+        finally:
+            _testcapi.remove_mem_hooks()
+    except (MemoryError, SystemError):  # NumPy does not always set the first
+        failures += 1
+    assert_working("cpu")
+    assert faulty.errors and not x.errors
+print(failures)
+"""
 
 
 def divisor(device):
@@ -77,3 +110,12 @@ def test_pinned_memory_runs_out(device, monkeypatch):
             1 / x
     assert_working(device)
     assert report(earlier) == [BY_ZERO]
+
+
+def test_each_of_pythons_own_allocations_fails_in_turn():
+    """In a process of its own, since compiled code that missed a failure would crash."""
+    pytest.importorskip("_testcapi")
+    command, root = [sys.executable, "-c", FAIL_EACH_ALLOCATION], Path(__file__).parents[2]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=PATIENCE)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert int(done.stdout) >= 5

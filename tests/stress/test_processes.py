@@ -89,12 +89,48 @@ for _ in range(600):
     x = x / 0
 unread = ones / 0
 """
+WORK = """
+import os, sys, threading
+import safearray as sa
+def work(x=sa.asarray([1, 0], "float32", device=sys.argv[1])):
+    return (1 / x)[1:].sum()
+work().errors
+"""
+IN_A_DAEMON_THREAD = """
+def forever():
+    while True:
+        work()
+        started.set()
+started = threading.Event()
+threading.Thread(target=forever, daemon=True).start()
+started.wait()
+"""
+IN_A_FINALIZER = """
+class Late:
+    def __del__(self, work=work, write=os.write):
+        write(1, b"%d" % work().errors.first.count)
+late = Late()
+late.cycle = late
+"""
+
+
+def output_of(script, xp, *arguments):
+    """From a process that must end well, and in silence on stderr."""
+    command = [sys.executable, "-c", EMULATE * (xp is emulator.cupy) + script, *arguments]
+    root = Path(__file__).parents[2]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=PATIENCE)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
 
 
 @on_cuda
 def test_the_interpreter_exits_quietly_with_pages_pending(device, xp):
-    script = EMULATE * (xp is emulator.cupy) + LEAVE_WORK_PENDING
-    command, root = [sys.executable, "-c", script], Path(__file__).parents[2]
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=PATIENCE)
-    assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.split() == ["Kind.DIVIDE_BY_ZERO"] * 2
+    assert output_of(LEAVE_WORK_PENDING, xp).split() == ["Kind.DIVIDE_BY_ZERO"] * 2
+
+
+def test_the_interpreter_exits_quietly_while_a_daemon_thread_computes(device, xp):
+    assert output_of(WORK + IN_A_DAEMON_THREAD, xp, device) == ""
+
+
+def test_a_finalizer_may_compute_while_the_interpreter_exits():
+    assert output_of(WORK + IN_A_FINALIZER, None, "cpu") == "1"

@@ -77,6 +77,21 @@ x.errors
         assert faults == [("divide.at", (3 * n + 1,)), ("divide", (0,)), ("add.at", (0,))]
 
 
+@pytest.mark.parametrize("size", [THREADS, 4096], ids=["small", "NumPy releases the lock"])
+def test_threads_that_share_a_plan_keep_their_own_scalars_and_flags(device, size):
+    """Compiled code lets another thread in only where it calls NumPy, the driver or Python."""
+    ones = sa.ones(size, "float32", device=device)
+
+    def work(n):
+        divisor = sa.asarray(np.arange(size) != n, "float32", device=device) if n % 2 else ones
+        return [((ones * (n + 0.5)) / divisor).sum() for _ in range(300 if device == "cpu" else 40)]
+
+    for n, totals in enumerate(in_threads(work, THREADS)):
+        for total in totals:
+            assert_values(total, np.inf if n % 2 else size * (n + 0.5))
+            assert report(total) == [by_zero(n)] * (n % 2)
+
+
 @pytest.mark.parametrize("updates", [1, 5], ids=["few updates", "many updates"])
 def test_a_faulty_scatter_undoes_no_write_to_another_cell(updates):
     data, index = np.ones(3), sa.asarray([0] * updates)

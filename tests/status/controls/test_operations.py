@@ -109,7 +109,7 @@ def each(table):
 
 
 def twice(device):
-    """Fresh operands, for the general path and then for the route that a repeated call takes."""
+    """Fresh operands, for a call that may have to make its plan and then for one that reuses it."""
     return arrays(device), arrays(device)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import gc
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from safearray import Kind
 from safearray._backends.cuda.pages import SLOTS, DevicePage
 from safearray._status.fault import Fault
 from safearray._status.history import History
+from tests.stress.support import collect_garbage
 
 
 @pytest.fixture
@@ -126,17 +128,20 @@ def test_nothing_waits_until_it_is_read(emulator):
 
 def test_it_stays_small_and_holds_no_array(x):
     def census():
-        gc.collect()
+        """Compiled, a history is hidden from the collector, and shows only among the blocks."""
+        collect_garbage()
         kinds = list(map(type, gc.get_objects()))
-        return [kinds.count(kind) for kind in (DevicePage, History, Fault)]
+        counted = [kinds.count(kind) for kind in (DevicePage, History, Fault)]
+        return [*counted, sys.getallocatedblocks()]
 
     before = census()
     with sa.watch() as w:
         temporary = weakref.ref(x / 0)
         for _ in range(40 * SLOTS):
             x / 0
-        pages, histories, faults = (b - a for a, b in zip(before, census(), strict=True))
+        pages, histories, faults, blocks = (b - a for a, b in zip(before, census(), strict=True))
     assert pages <= 12
     assert max(histories, faults) <= 12 * SLOTS
+    assert blocks < 20 * SLOTS  # one for every other operation
     assert temporary() is None
     assert counts(w) == [1, 1]

@@ -1,4 +1,4 @@
-"""A repeated call takes a remembered route, and must do just what the general path does."""
+"""A cached plan serves every value, size and control, and each spelling of a call does the same."""
 
 import contextlib
 import itertools
@@ -49,7 +49,7 @@ def outcome(function, operands, control):
     return [*map(described, (result, *operands))], [(f.kind, f.count) for f in watch.errors]
 
 
-def assert_alike(device, routed, general, cases):
+def assert_alike(device, plain, spelt_out, cases):
     """Arrays among the cases are copied to `device`, and each in turn is given a history."""
     history = sa.check_numerics(sa.full(1, nan))._storage.history
 
@@ -64,8 +64,8 @@ def assert_alike(device, routed, general, cases):
 
     for case, control in itertools.product(cases, CONTROLS):
         for marked in range(len(case) + 1):
-            expected = outcome(general, placed(case, marked), control)
-            assert outcome(routed, placed(case, marked), control) == expected, case
+            expected = outcome(spelt_out, placed(case, marked), control)
+            assert outcome(plain, placed(case, marked), control) == expected, case
 
 
 def arrays(dtype, device):
@@ -83,41 +83,41 @@ def pairs(dtype, device):
     return [*itertools.product(each, each), *itertools.product(each[:2], SCALARS)]
 
 
-def unrouted(ufunc):
-    """Any keyword sends a call the general way."""
+def with_a_keyword(ufunc):
+    """The keyword changes nothing, but has the call's options read."""
     return lambda *operands: ufunc(*operands, subok=True)
 
 
 @each_dtype
 def test_one_operand(device, dtype):
     cases = [[x] for x in arrays(dtype, device)]
-    assert_alike(device, np.reciprocal, unrouted(np.reciprocal), cases)
+    assert_alike(device, np.reciprocal, with_a_keyword(np.reciprocal), cases)
 
 
 @each_dtype
 def test_two_operands_in_either_order(device, dtype):
     cases = pairs(dtype, device)
     cases += [case[::-1] for case in cases[-len(SCALARS) :]]
-    assert_alike(device, operator.truediv, unrouted(np.divide), cases)
+    assert_alike(device, operator.truediv, with_a_keyword(np.divide), cases)
 
 
 @pytest.mark.parametrize("ufunc", [np.floor_divide, np.power, np.less, np.logical_and, np.ldexp])
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 def test_ufuncs_that_treat_scalars_in_their_own_way(ufunc, dtype):
-    assert_alike("cpu", ufunc, unrouted(ufunc), pairs(dtype, "cpu"))
+    assert_alike("cpu", ufunc, with_a_keyword(ufunc), pairs(dtype, "cpu"))
 
 
 @each_dtype
 def test_in_place(device, dtype):
-    def general(x, y):
+    def spelt_out(x, y):
         return np.multiply(x, y, out=x)
 
-    assert_alike(device, operator.imul, general, pairs(dtype, device))
+    assert_alike(device, operator.imul, spelt_out, pairs(dtype, device))
     for cut in (slice(1, 5), slice(0, 4), slice(4, 8)):
         assert_alike(
             device,
             lambda x, cut=cut: operator.imul(x[1:5], x[cut]),
-            lambda x, cut=cut: general(x[1:5], x[cut]),
+            lambda x, cut=cut: spelt_out(x[1:5], x[cut]),
             [[x] for x in (np.arange(8).astype(dtype), special_values(dtype)[-8:])],
         )
 
@@ -136,7 +136,7 @@ def test_an_update_that_does_not_fit_is_refused_without_computing_it():
 
 @each_dtype
 def test_at(device, dtype):
-    def general(x, index, value):
+    def spelt_out(x, index, value):
         return np.multiply.at(x, (index,), value)
 
     special = special_values(dtype)
@@ -144,11 +144,11 @@ def test_at(device, dtype):
     indices = [np.array(each) for each in ([0, 1, -2], [0, 99, -2])]
     values = [special[:3], special[-3:], *([2, 1e300, 2**64] if device == "cpu" else [])]
     cases = list(itertools.product([special], indices, values))
-    assert_alike(device, np.multiply.at, general, cases)
+    assert_alike(device, np.multiply.at, spelt_out, cases)
     assert_alike(
         device,
         lambda x, index: np.multiply.at(x, index, x[-3:]),
-        lambda x, index: general(x, index, x[-3:]),
+        lambda x, index: spelt_out(x, index, x[-3:]),
         [(special, index) for index in indices],
     )
 
