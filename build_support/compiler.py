@@ -20,8 +20,10 @@ from build_support.translate import Module
 ROOT = Path(__file__).parents[1]
 _WORK = ROOT / "build" / f"core-{sys.implementation.cache_tag}"
 _NATIVE = "_native.pxd"
-_DIRECTIVES = "language_level=3,auto_pickle=False,nonecheck=True"
-_FLAGS = [] if os.name == "nt" else ["-O2", "-g0", "-fno-plt"]
+# With `infer_types`, a local that is only ever given `Size`s is one too.
+_DIRECTIVES = "language_level=3,auto_pickle=False,nonecheck=True,infer_types=True"
+# They come after the user's `CFLAGS`, which they would override.
+_FLAGS = [] if os.name == "nt" or os.environ.get("CFLAGS") else ["-O2", "-g0", "-fno-plt"]
 
 
 class NoCompilerError(Exception):
@@ -68,7 +70,7 @@ def _write_c(sources: list[str]) -> None:
 
 
 def _compile_c(name: str, source: Path, folder: str) -> None:
-    macros = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
+    macros: list[tuple[str, str | None]] = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
     extension = Extension(
         name, [str(source)], [np.get_include()], macros, extra_compile_args=_FLAGS
     )

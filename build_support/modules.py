@@ -1,23 +1,25 @@
 """The modules that are compiled: those that every small call passes through."""
 
 _BY_FOLDER = {
-    "_status": "callsite history origin policy reactions schedulers",
+    "_status": "callsite history merging origin policy reactions schedulers",
     "_ir": "powers selection",
     "_backends": "protocol views",
     "_backends/cpu": """
-        backend elements elementwise evaluate flags gather plan_map reduce scatter tally verdicts
+        accumulate backend elements elementwise evaluate flags gather plan_map reduce scatter tally
+        verdicts
     """,
     "_backends/cuda": """
         argument backend geometry launcher overlap pages plan_indexed plan_lines plan_map
         plan_reduce view
     """,
     "_core": """
-        bind calls casts commit creation devices export folds hosted indexing keys plans resolve storage
-        views
+        bind calls casts commit creation devices export folds hosted indexing keys plans
+        reductions resolve storage views witnesses
     """,
     "_routines": "registry",
-    "_routines/creation": "filled like",
-    "_routines/reductions": "moments totals",
+    "_routines/arrangement": "arguments joins",
+    "_routines/creation": "alike filled like ranges",
+    "_routines/reductions": "cumulative moments totals",
     "_array": "array attributes conversions methods operators protocols",
 }
 MODULES = [f"{folder}/{name}.py" for folder, names in _BY_FOLDER.items() for name in names.split()]

@@ -1,12 +1,14 @@
 """Spells a module of typed Python in Cython, line for line, so that the two cannot differ.
 
-- A class with no decorator but `final`, whose first base, if any, is another such class, becomes an extension
-  type. Its annotations are its fields. `pooled` and `acyclic`, of `_native.py`, are allowed too.
+- A class whose first base, if any, is another such class becomes an extension type, unless it has a
+  decorator other than `final` and those of `_native.py`. Its annotations are its fields.
 - A function or method is called in C, unless it needs something that only Python's calls have.
 - Annotations that name such a class, a builtin container, `bool` or a type of `_native.py` become
   C types. As in mypy, a value may be None only where its annotation says so.
 - Imported names, private ones and those marked `Final` become C variables, so patching them in a
   module's namespace has no effect.
+- C code keeps no object alive for a call of its own method, so take a field that may be replaced
+  into a local first. Nor does it limit recursion: see `descend` in `_native.py`.
 """
 
 import ast
@@ -42,12 +44,10 @@ class Module:
 
     def translate(self) -> Translation:
         self._edits: list[tuple[int, int, int, int, str]] = []
-        imports, types, rest, variables = (
-            ["cimport cython", f"from {_NATIVE} cimport Size"],
-            [],
-            [],
-            [],
-        )
+        imports = ["cimport cython", f"from {_NATIVE} cimport Size"]
+        types: list[str] = []
+        rest: list[str] = []
+        variables: list[str] = []
         inlined: list[str] = []
         docstring, *body = self._tree.body
         self._replace(docstring, "cimport cython")
@@ -224,7 +224,7 @@ class Module:
         padding = "\n" * (end[0] - node.lineno)
         self._edits.append((node.lineno, node.col_offset, *end, f"{header}{padding})"))
 
-    def _replace(self, node: ast.expr | ast.stmt, text: str) -> None:
+    def _replace(self, node: ast.expr | ast.stmt | ast.arg, text: str) -> None:
         assert node.end_lineno and node.end_col_offset
         text += "\n" * (node.end_lineno - node.lineno)
         self._edits.append(

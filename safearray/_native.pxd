@@ -1,21 +1,26 @@
 # `_native.py`, for Cython.
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.object cimport PyObject_GenericSetAttr
 from libc.stdlib cimport getenv
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memmove
 
 cdef extern from "Python.h":
     ctypedef struct PyFrameObject
     PyFrameObject* PyEval_GetFrame()
     object new_code_reference "(PyObject*)PyFrame_GetCode"(PyFrameObject*)
     int PyFrame_GetLasti(PyFrameObject*)
+    int Py_EnterRecursiveCall(const char*) except *
+    void Py_LeaveRecursiveCall()
 
 # Only inline accessors, so NumPy's table of functions need not be imported.
 cdef extern from "numpy/ndarraytypes.h":
     ctypedef struct PyArrayObject
     enum:
+        NPY_ARRAY_C_CONTIGUOUS
         NPY_ARRAY_OWNDATA
         NPY_ARRAY_WRITEABLE
+    void* PyArray_DATA(PyArrayObject*)
     void* PyArray_DESCR(PyArrayObject*)
     int PyArray_NDIM(PyArrayObject*)
     Py_ssize_t PyArray_DIM(PyArrayObject*, int)
@@ -29,6 +34,18 @@ ctypedef long long* Words
 cdef inline object new_instance(object cls):
     cdef type exact = <type>cls
     return exact.__new__(exact)
+
+
+cdef inline set_field(object instance, object name, object value):
+    PyObject_GenericSetAttr(instance, name, value)
+
+
+cdef inline object descend(object function, object part):
+    Py_EnterRecursiveCall(" in a nested sequence")
+    try:
+        return function(part)
+    finally:
+        Py_LeaveRecursiveCall()
 
 
 cdef inline Words words_at(Size address, Size count) noexcept:
@@ -62,6 +79,14 @@ cdef inline bint ndarray_is_writeable(object array) noexcept:
 
 cdef inline bint ndarray_is_owner(object array) noexcept:
     return PyArray_CHKFLAGS(<PyArrayObject*>array, NPY_ARRAY_OWNDATA)
+
+
+cdef inline bint ndarray_is_dense(object array) noexcept:
+    return PyArray_CHKFLAGS(<PyArrayObject*>array, NPY_ARRAY_C_CONTIGUOUS)
+
+
+cdef inline void ndarray_move(object target, object source, Size size) noexcept:
+    memmove(PyArray_DATA(<PyArrayObject*>target), PyArray_DATA(<PyArrayObject*>source), size)
 
 
 cdef inline copy_bytes(Words words, Size index, object source, Size most):

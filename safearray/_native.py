@@ -6,6 +6,7 @@ This is what they mean when the core runs interpreted. `_native.pxd` has them fo
 import ctypes
 import os
 import sys
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,6 +42,16 @@ def python_methods(cls: T) -> T:
 def new_instance(cls: type) -> Any:
     """An instance whose `__init__` has not run."""
     return object.__new__(cls)
+
+
+def set_field(instance: Any, name: str, value: Any) -> None:
+    """Set an attribute, even of a frozen dataclass."""
+    object.__setattr__(instance, name, value)
+
+
+def descend(function: Callable[[Any], T], part: Any) -> T:
+    """Recurse into a part of a user's list, which may hold itself. C has no limit of its own."""
+    return function(part)
 
 
 def words_at(address: Size, count: Size) -> Words:
@@ -83,6 +94,15 @@ def ndarray_is_writeable(array: np.ndarray[Any, Any]) -> bool:
 
 def ndarray_is_owner(array: np.ndarray[Any, Any]) -> bool:
     return array.flags.owndata
+
+
+def ndarray_is_dense(array: np.ndarray[Any, Any]) -> bool:
+    return array.flags.c_contiguous
+
+
+def ndarray_move(target: np.ndarray[Any, Any], source: np.ndarray[Any, Any], size: Size) -> None:
+    """Copy between dense arrays of one shape, dtype and size in bytes, which may overlap."""
+    target[...] = source
 
 
 def copy_bytes(words: Words, index: Size, source: Any, most: Size) -> None:

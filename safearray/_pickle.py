@@ -10,9 +10,10 @@ from typing import Any
 from safearray._core.devices import backend_named
 from safearray._core.export import values_of
 from safearray._core.storage import Tracked, wrap
-from safearray._status.errors import Errors, collect
+from safearray._status.errors import Errors
 from safearray._status.fault import Fault, Kind
 from safearray._status.history import CLEAN, known_as
+from safearray._status.merging import collect
 
 VERSION = 1
 
@@ -38,7 +39,7 @@ def reduce_array(x: Tracked) -> tuple[Any, ...]:
         "data": values_of(x),
         "device": "cpu" if x._backend.on_host else "cuda",  # another process numbers GPUs its way
         "scalar": x._scalar,
-        "errors": _errors_state(x._storage.history.read()),
+        "errors": _errors_state(x._storage.read()),
     }
     return load, (VERSION, "array", state)
 

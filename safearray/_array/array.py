@@ -51,7 +51,7 @@ class SafeArray(Protocols, CupyHooks, DaskProtocols):
     @property
     def errors(self) -> Errors:
         """The faults behind this array. On a GPU, reading them waits for the work so far."""
-        errors: Errors = noticed(self._storage.history.read())
+        errors: Errors = noticed(self._storage.read())
         return errors
 
     def clear_errors(self) -> None:

@@ -1,7 +1,7 @@
 """What the core asks of a device.
 
 A backend works on *views*. A view has an ndarray's `dtype`, `shape`, `strides`, `ndim`, `size`,
-`itemsize` and `flags`, its basic indexing, `reshape`, `ravel` and `transpose`. An operand may also
+`itemsize` and `flags`, its basic indexing, `reshape` and `transpose`. An operand may also
 be a NumPy scalar or a 0-d NumPy array, on any device. `adopt` and `expose` convert from and to the
 arrays of the device's own library, `xp`.
 
@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, final
+from typing import Any, Final, final
 
 from safearray._ir.chain import Chain
 from safearray._ir.dtypes import DType, Raw, Shape, View
@@ -82,6 +82,20 @@ class ReducePlan:
         raise NotImplementedError
 
 
+@final
+class Already:
+    """The context of a device that is current as it is."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        pass
+
+
+ALREADY_CURRENT: Final[Already] = Already()
+
+
 class Backend:
     name: str
     xp: Any
@@ -122,12 +136,12 @@ class Backend:
     def zeros(self, shape: Any, dtype: DType, order: Any) -> View:
         raise NotImplementedError
 
-    def copy(self, view: View) -> View:
+    def copy(self, view: View, order: str) -> View:
         dtype = view.dtype
         plan: MapPlan = self._plans.get(dtype) or self.remember(
             dtype, self.map_plan(lower_cast(dtype, dtype))
         )
-        return plan.run([view], None, None, "K").result
+        return plan.run([view], None, None, order).result
 
     def part(self, view: View, key: Any) -> View:
         """The view that a basic index picks, even if that is one element."""
@@ -135,7 +149,15 @@ class Backend:
 
     def element(self, view: View, key: Any) -> View:
         """A copy of the element that some integers pick."""
-        return self.copy(view[key])
+        return self.copy(view[key], "C")
+
+    def flat(self, view: View, order: str) -> View:
+        """As `numpy.ravel`."""
+        raise NotImplementedError
+
+    def join(self, views: list[View], axis: Any) -> View:
+        """As `numpy.concatenate`."""
+        raise NotImplementedError
 
     def is_view(self, result: Raw | View, source: Raw | View) -> bool:
         """Whether `result`, which some function made from `source`, is a view and not a copy."""

@@ -1,6 +1,6 @@
 """Reads a view's attributes. Asking an ndarray for a few of them costs as much as indexing it."""
 
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from numpy import ndarray
@@ -11,12 +11,15 @@ from safearray._native import (
     inline,
     ndarray_dtype,
     ndarray_extent,
+    ndarray_is_dense,
     ndarray_is_owner,
     ndarray_is_writeable,
+    ndarray_move,
     ndarray_ndim,
     ndarray_stride,
 )
 
+_HOLDS_THE_GIL: Final[Size] = 2**13  # elements, past which NumPy is left to let other threads run
 _FLOAT64, _DOUBLE = np.float64, np.dtype(np.float64)
 _scalar_dtypes: dict[Any, DType] = {np.dtype(c).type: np.dtype(c) for c in "?bhilqBHILQefdFD"}
 
@@ -74,6 +77,20 @@ def is_writeable(view: View) -> bool:
 def is_owner(view: View) -> bool:
     """Whether it is an ndarray that allocated its memory."""
     return type(view) is ndarray and ndarray_is_owner(view)
+
+
+def assign(target: View, source: View) -> None:
+    """`target[...] = source`, for a writeable ndarray."""
+    if _are_dense_twins(target, source) and (count := count_of(target)) <= _HOLDS_THE_GIL:
+        ndarray_move(target, source, count * ndarray_dtype(target).itemsize)
+    else:
+        target[...] = source
+
+
+def _are_dense_twins(a: View, b: View) -> bool:
+    if type(a) is not ndarray or type(b) is not ndarray or ndarray_dtype(a) is not ndarray_dtype(b):
+        return False
+    return ndarray_is_dense(a) and ndarray_is_dense(b) and have_one_shape(a, b)
 
 
 def are_vectors_out_of_step(a: View, b: View) -> bool:

@@ -13,7 +13,7 @@ from safearray._core.devices import CPU, default_backend, is_device_array, is_de
 from safearray._core.plans import NO_PARTS, Key
 from safearray._core.storage import Tracked, addressable, tracked
 from safearray._ir.dtypes import Raw, Shape, require_supported
-from safearray._native import Size, acyclic, pooled
+from safearray._native import Size, acyclic, descend, pooled
 from safearray._status.history import CLEAN, History, merge
 
 SCALAR_TYPES = PYTHON_SCALARS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
@@ -93,7 +93,7 @@ def _place(operands: list[Any]) -> Backend:
             operands[position] = adopt(x)
     backend = _first_device(operands)
     if backend is CPU and has_lists:
-        operands[:] = [from_literal(x, None, None) if _holds_device(x) else x for x in operands]
+        operands[:] = [from_literal(x, None, None) if holds_device(x) else x for x in operands]
         backend = _first_device(operands)
         if not [x for x in operands if isinstance(x, Tracked)]:
             backend = default_backend()  # lists, with no array to follow
@@ -120,10 +120,10 @@ def _is_off_host(x: Any) -> bool:
     return isinstance(x, Tracked) and x._storage.backend is not CPU
 
 
-def _holds_device(x: Any) -> bool:
+def holds_device(x: Any) -> bool:
     for part in x if isinstance(x, (list, tuple)) else ():
         if type(part) not in PYTHON_SCALARS and (
-            _is_off_host(part) or _holds_device(part) or is_device_array(part)
+            _is_off_host(part) or descend(holds_device, part) or is_device_array(part)
         ):
             return True
     return False

@@ -19,6 +19,7 @@ from safearray._core.devices import (
 from safearray._core.export import values_of
 from safearray._core.storage import Tracked, new_array, wrap
 from safearray._ir.dtypes import DType, require_supported
+from safearray._native import descend
 from safearray._status.history import CLEAN, merge
 
 PYTHON_SCALARS = frozenset({bool, int, float, complex})
@@ -92,7 +93,7 @@ def move(x: Tracked, backend: Backend) -> Any:
 
 def from_literal(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:
     """An array from a scalar or nested sequences, on `backend` or else where its arrays are."""
-    kinds = _leaf_types(obj)
+    kinds = leaf_types(obj)
     if [kind for kind in kinds if issubclass(kind, Tracked) or is_device_type(kind)]:
         return _stack(obj, dtype, backend)
     for kind in kinds:
@@ -115,12 +116,12 @@ def from_literal(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:
     return x
 
 
-def _leaf_types(obj: Any) -> set[type]:
+def leaf_types(obj: Any) -> set[type]:
     if not isinstance(obj, SEQUENCES):
         return {type(obj)}
     kinds: set[type] = set(map(type, obj))
     if [kind for kind in kinds if issubclass(kind, SEQUENCES)]:
-        return set().union(*map(_leaf_types, obj))
+        return set().union(*[descend(leaf_types, part) for part in obj])
     return kinds
 
 
@@ -145,7 +146,7 @@ def _stack(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:
 
 
 def _is_plain(obj: Any) -> bool:
-    return _leaf_types(obj) <= PYTHON_SCALARS
+    return leaf_types(obj) <= PYTHON_SCALARS
 
 
 def _refuse_masked(kind: type) -> None:

@@ -18,7 +18,7 @@ def values_of(x: Tracked) -> Raw:
 
 def _warn_of_history(x: Tracked) -> None:
     if x._storage.history is not CLEAN:
-        warn_of(x._storage.history.read(), "plain Python or NumPy data")
+        warn_of(x._storage.read(), "plain Python or NumPy data")
 
 
 def to_host(x: Tracked) -> Raw:
@@ -55,7 +55,7 @@ def describe(x: Tracked) -> str:
     extras = [] if host.size else [f"shape={host.shape}"]
     extras += [f"dtype={host.dtype}"] + [f"device={backend.name!r}"] * (not backend.on_host)
     text = f"{prefix}{np.array2string(host, separator=', ', prefix=prefix)}, {', '.join(extras)})"
-    if errors := x._storage.history.read():
+    if errors := x._storage.read():
         more = f" (and {len(errors) - 1} more in .errors)" if len(errors) > 1 else ""
         text += f"\n# {errors.first}{more}"
     return text

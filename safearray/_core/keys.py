@@ -27,7 +27,7 @@ UNPARSED: Final[Size] = -2
 
 
 def count_integers(key: Any) -> Size:
-    """Or SLICING if it also has slices, None or an ellipsis, or UNPARSED if it has anything else."""
+    """Or SLICING if it also has slices, None or an ellipsis, or UNPARSED if anything else."""
     if type(key) is not tuple:
         return _count_item(key)
     items: tuple[Any, ...] = key
@@ -164,10 +164,10 @@ def _split(data: View, entries: list[Any], history: History) -> Parsed:
             basic.append(None)
             steps.append(0)
         elif type(entry) is slice:
-            start, _, step = entry.indices(data.shape[axis])
+            start, _, step = entry.indices(extent := data.shape[axis])
             basic.append(entry)
             offset += start * strides[axis]
-            steps.append(step * strides[axis])
+            steps.append(step * strides[axis] if abs(step) < extent else 0)
         else:
             width = _width(entry)
             if entry.dtype.kind == "b":

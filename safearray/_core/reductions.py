@@ -67,7 +67,7 @@ def reduce(
     if mask or any(not data.shape[each] for each in axes):
         require_start(op.function, initial, masked=bool(mask))
     seed, given, converted = _seed(backend, initial, chain.dtype)
-    values, own = _converted(backend, data, loop[1], *mask)
+    values, own = _converted(backend, data, loop[1], mask[0] if mask else None)
     made = backend.chain(chain, [values, *seed, *mask], axes[0] if axes else None, None)
     result = keep_dims(made.result, data.shape, axes, keepdims)
     own = merge(merge(converted, own), made.history)

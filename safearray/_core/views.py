@@ -9,7 +9,7 @@ from safearray._ir.dtypes import Raw, View
 
 
 def viewed(x: Tracked, view: View) -> Tracked:
-    """An array over a view of the memory of `x`, unless that is a scalar, which nothing may change."""
+    """An array over a view of `x`, or a copy if that is a scalar, which nothing may change."""
     result = array_on(x._storage, view, False)
     if x._scalar:
         result = copy_of(result)
@@ -49,7 +49,7 @@ def reshape(x: Tracked, shape: Any, order: Any = "C", copy: Any = None) -> Any:
 
 def ravel(x: Tracked, order: Any = "C") -> Any:
     layout = as_order(order or "C", (x._view,))
-    return _viewed_or_copied(x, addressable(x).ravel(layout))
+    return _viewed_or_copied(x, x._storage.backend.flat(addressable(x), layout))
 
 
 def transpose(x: Tracked, axes: Any = None) -> Any:

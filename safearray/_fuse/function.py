@@ -89,13 +89,13 @@ class Fused:
                 scalars.append(x)
             else:
                 return self._call(args, kwargs, None)
-        if known := self._repeaters.get(route := tuple(key)):
+        if known := self._repeaters.get(repeat_key := tuple(key)):
             repeat, are_unchanged = known
             if are_unchanged() and (outcome := repeat(raws, scalars)):
                 return result_of(outcome.result, backend, inherited, outcome.history)
-        return self._call(args, kwargs, route)
+        return self._call(args, kwargs, repeat_key)
 
-    def _call(self, args: Any, kwargs: Any, route: Any) -> Any:
+    def _call(self, args: Any, kwargs: Any, repeat_key: Any) -> Any:
         if ACTIVE.get() is not None:  # called from another fused function
             return self.__wrapped__(*args, **kwargs)
         arguments = Arguments(args, kwargs)
@@ -114,18 +114,18 @@ class Fused:
                 variants[:] = [variant, *variants[: _MOST_VARIANTS - 1]]
         result = _run(variant, bound, arguments)
         is_distinct = len(arguments.arrays) + len(arguments.scalars) == len(args) + len(kwargs)
-        if route is not None and is_distinct:
-            self._remember(route, variant, arguments)
+        if repeat_key is not None and is_distinct:
+            self._remember(repeat_key, variant, arguments)
         return result
 
-    def _remember(self, route: Any, variant: _Variant, arguments: Arguments) -> None:
+    def _remember(self, repeat_key: Any, variant: _Variant, arguments: Arguments) -> None:
         if not variant.repeatable or not all(x.ndim for x in arguments.arrays):
             return
         backend, raws, _ = unwrap(arguments.arrays)
         if raws and (repeat := repeater(variant.executable, backend, raws, arguments.scalars)):
             if len(self._repeaters) >= _MOST_KEYS:
                 self._repeaters.clear()
-            self._repeaters[route] = repeat, variant.surroundings.are_unchanged
+            self._repeaters[repeat_key] = repeat, variant.surroundings.are_unchanged
 
     def _find_variants(self, arguments: Arguments) -> list[_Variant]:
         if len(self._by_pattern) >= _MOST_KEYS:

@@ -118,7 +118,7 @@ class watch:
     @property
     def errors(self) -> Errors:
         """The faults so far. On a GPU, reading them waits for the block's work."""
-        errors: Errors = noticed(self._watcher.history.read())
+        errors: Errors = noticed(self._watcher.read())
         return errors
 
     def __enter__(self) -> Self:

@@ -56,7 +56,7 @@ def user_frame() -> Any:
     None if there is no frame at all, as in a thread that starts in compiled code.
     """
     global _user_code
-    frame = start = running_frame()
+    frame = running_frame()
     library = None
     while frame is not None:
         code = frame_code(frame)
@@ -69,7 +69,7 @@ def user_frame() -> Any:
         if rank == _LIBRARY and library is None:
             library = frame
         frame = frame.f_back
-    return start if library is None else library
+    return running_frame() if library is None else library
 
 
 def find_site() -> Site:

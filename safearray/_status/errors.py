@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from safearray._status import report
@@ -109,42 +108,6 @@ class Errors:
 
 
 NO_ERRORS = Errors()
-
-
-def collect(faults: Iterable[Fault], earlier: Iterable[Errors] = ()) -> Errors:
-    """Merge new faults with earlier reports. Merging the same fault twice changes nothing."""
-    merged, candidates, kinds = Errors(), list(faults), []
-    for fault in candidates:
-        kinds.append(fault.kind)
-        merged._nan |= fault.nan
-        merged._inf |= fault.inf
-    for errors in earlier:
-        candidates += errors._faults
-        kinds.append(errors._kinds)
-        merged._nan |= errors._nan
-        merged._inf |= errors._inf
-        merged._truncated |= errors._truncated
-    for kind in kinds:  # an enum's `|` is slow, and mostly there is one kind
-        if kind is not merged._kinds:
-            merged._kinds = kind if merged._kinds is NO_KINDS else merged._kinds | kind
-    if len(candidates) < 2:
-        merged._faults = tuple(candidates)
-        return merged
-    earliest: dict[object, Fault] = {}
-    for fault in sorted(candidates, key=lambda fault: fault._time):
-        earliest.setdefault(
-            (fault.filename, fault.lineno, fault.op, fault.kind, fault.chunk), fault
-        )
-    merged._faults = tuple(_chunk_by_chunk(earliest.values()))[:LIMIT]
-    merged._truncated |= len(earliest) > LIMIT
-    return merged
-
-
-def _chunk_by_chunk(faults: Iterable[Fault]) -> Iterator[Fault]:
-    """The order in which chunks ran is chance, and must not decide a report."""
-    for _, run in itertools.groupby(faults, lambda fault: fault.chunk is None):
-        # Fewer axes come later: they are what a reduction leaves.
-        yield from sorted(run, key=lambda fault: (-len(fault.chunk or ()), fault.chunk or ()))
 
 
 class NumericsError(FloatingPointError):

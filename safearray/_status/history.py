@@ -7,8 +7,9 @@ from itertools import count
 from typing import Final, final
 
 from safearray._native import Size, acyclic, pooled
-from safearray._status.errors import NO_ERRORS, Errors, collect
+from safearray._status.errors import NO_ERRORS, Errors
 from safearray._status.fault import Fault
+from safearray._status.merging import collect
 
 _serials = count()
 
@@ -217,6 +218,10 @@ class Register:
             self.history = merged if self.history is before else self.history
             if self.history is merged:
                 return
+
+    def read(self) -> Errors:
+        history = self.history  # compiled, a field would not be kept alive through its own call
+        return history.read()
 
     def clear(self) -> None:
         self.history = CLEAN

@@ -5,7 +5,15 @@ from __future__ import annotations
 from time import perf_counter_ns, time_ns
 from typing import Any, NamedTuple, final
 
-from safearray._native import Size, acyclic, frame_code, frame_offset, pooled
+from safearray._native import (
+    Size,
+    acyclic,
+    frame_code,
+    frame_offset,
+    new_instance,
+    pooled,
+    set_field,
+)
 from safearray._status.callsite import NO_CODE, Site, locate, user_frame
 from safearray._status.errstate import modes_of, must_wait
 from safearray._status.fault import NO_KINDS, Fault, Kind
@@ -125,22 +133,21 @@ def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
     for count in counts:
         kind = count.kind
         if ignored is NO_KINDS or kind not in ignored:
-            fault = Fault(
-                kind=kind,
-                op=name,
-                count=count.elements,
-                index=_unravel(count.first, shape),
-                shape=shape,
-                filename=filename,
-                lineno=lineno,
-                nan=count.nan,
-                inf=count.inf,
-                message=policy.message,
-                chunk=origin.chunk,
-                _time=moment + kind._value_.bit_length(),
-                _noticed=unwarned is not NO_KINDS and kind in unwarned,
-                _response=response(settings, kind) if responds else None,
-            )
+            fault = new_instance(Fault)  # whose frozen `__init__` costs as much as the judging
+            set_field(fault, "kind", kind)
+            set_field(fault, "op", name)
+            set_field(fault, "count", count.elements)
+            set_field(fault, "index", _unravel(count.first, shape))
+            set_field(fault, "shape", shape)
+            set_field(fault, "filename", filename)
+            set_field(fault, "lineno", lineno)
+            set_field(fault, "nan", count.nan)
+            set_field(fault, "inf", count.inf)
+            set_field(fault, "message", policy.message)
+            set_field(fault, "chunk", origin.chunk)
+            set_field(fault, "_time", moment + kind._value_.bit_length())
+            set_field(fault, "_noticed", unwarned is not NO_KINDS and kind in unwarned)
+            set_field(fault, "_response", response(settings, kind) if responds else None)
             faults.append(fault)
     return faults
 

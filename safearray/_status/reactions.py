@@ -6,9 +6,10 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import Any, TypeVar
 
-from safearray._status.errors import Errors, NumericsWarning, collect
+from safearray._status.errors import Errors, NumericsWarning
 from safearray._status.fault import Fault, Kind
 from safearray._status.history import History, merge_all
+from safearray._status.merging import collect
 from safearray._status.policy import Policy, Watcher, current_policy, push
 from safearray._status.schedulers import is_rehearsal
 

@@ -1,1 +1,1 @@
-"""The NumPy backend: raw arrays in, raw arrays and findings out."""
+"""The NumPy backend, whose faults are known as soon as a call returns."""

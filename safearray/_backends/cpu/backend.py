@@ -1,12 +1,11 @@
 """The CPU. Its views are NumPy's arrays, and a result with no axes may be a NumPy scalar."""
 
-import contextlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, final
 
 import numpy as np
-from numpy import asarray, empty, ndarray, zeros
+from numpy import asarray, concatenate, empty, ndarray, zeros
 
 from safearray._backends.cpu.accumulate import accumulate, reduceat
 from safearray._backends.cpu.chain import run_chain
@@ -17,7 +16,14 @@ from safearray._backends.cpu.plan_map import plan_map
 from safearray._backends.cpu.reduce import CpuReducePlan
 from safearray._backends.cpu.scatter import scatter
 from safearray._backends.cpu.summary import summarize
-from safearray._backends.protocol import Backend, MapPlan, Outcome, ReducePlan, outcome
+from safearray._backends.protocol import (
+    ALREADY_CURRENT,
+    Backend,
+    MapPlan,
+    Outcome,
+    ReducePlan,
+    outcome,
+)
 from safearray._ir.chain import Chain
 from safearray._ir.dtypes import DType, Raw, View
 from safearray._ir.lowering import Update
@@ -28,8 +34,6 @@ from safearray._ir.summary import Summary
 from safearray._status.history import History
 from safearray._status.origin import Name
 
-_ALWAYS_CURRENT = contextlib.nullcontext()
-
 
 @final
 class CpuBackend(Backend):
@@ -37,7 +41,7 @@ class CpuBackend(Backend):
         Backend.__init__(self, "cpu", np, True)
 
     def current(self) -> AbstractContextManager[object]:
-        return _ALWAYS_CURRENT
+        return ALREADY_CURRENT
 
     def adopt(self, array: Raw) -> View:
         return array
@@ -68,6 +72,12 @@ class CpuBackend(Backend):
 
     def element(self, view: View, key: Any) -> View:
         return view[key]
+
+    def flat(self, view: View, order: str) -> View:
+        return view.ravel() if order == "C" else view.ravel(order)
+
+    def join(self, views: list[View], axis: Any) -> View:
+        return concatenate(views, axis)
 
     def is_view(self, result: Raw | View, source: Raw | View) -> bool:
         base = result.base

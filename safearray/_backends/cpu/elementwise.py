@@ -10,7 +10,7 @@ from numpy import may_share_memory, ndarray
 from safearray._backends.cpu.blocks import Block, blocks, extents_of, memory_order, piece
 from safearray._backends.cpu.evaluate import block_size, evaluate_block
 from safearray._backends.cpu.tally import Tally, first_in_block
-from safearray._backends.views import are_vectors_out_of_step, dtype_of, is_owner
+from safearray._backends.views import are_vectors_out_of_step, assign, dtype_of, is_owner
 from safearray._ir.dtypes import Raw, Shape
 from safearray._ir.program import Program
 from safearray._status.history import History
@@ -96,7 +96,7 @@ def copy_into(out: Raw, source: Raw, where: Raw | None) -> None:
     if are_vectors_out_of_step(source, out) and overlaps(source, out):
         source = source.copy()
     if where is None and dtype_of(source) is dtype_of(out):
-        out[...] = source
+        assign(out, source)
     else:
         np.copyto(out, source, "unsafe", True if where is None else where)
 

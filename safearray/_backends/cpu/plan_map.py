@@ -16,7 +16,7 @@ from safearray._backends.cpu.flags import Flags, quietly, take_flags
 from safearray._backends.cpu.tally import history_of_verdict
 from safearray._backends.cpu.verdicts import Verdict, is_clean, judge, mend
 from safearray._backends.protocol import Backend, MapPlan, Outcome, outcome, outcome_of_all
-from safearray._backends.views import count_of, dtype_of, ndim_of
+from safearray._backends.views import assign, count_of, dtype_of, ndim_of
 from safearray._ir.dtypes import DType, Raw, View
 from safearray._ir.program import Program
 from safearray._ir.rules import Rule
@@ -110,7 +110,7 @@ class CallPlan(StepwisePlan):
             result, verdict = quietly(_judged, self._rule, result, inputs)
             history = history_of_verdict(self._program.checks[0], result, verdict)
         if aside:
-            out[...] = result
+            assign(out, result)
         return outcome(result if out is None else out, history)
 
 

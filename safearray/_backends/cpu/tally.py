@@ -1,7 +1,7 @@
 """Adds up the faults that a pass over blocks finds."""
 
 from collections.abc import Callable, Iterable
-from typing import final
+from typing import Any, final
 
 import numpy as np
 from numpy import count_nonzero
@@ -80,11 +80,16 @@ class Tally:
                         mask, nan, inf = mask | seen[1], nan or seen[2], inf or seen[3]
                     merged[key] = kind, mask, nan, inf
         for (check, _), (kind, mask, nan, inf) in merged.items():
-            if mask.shape != shape:
-                mask = np.broadcast_to(mask, shape)
-            if elements := count_nonzero(mask):
-                position = int(mask.argmax()) if first is None else first(mask)
-                self.add(check, Count(kind, int(elements), position, nan, inf))
+            self.add_mask(check, kind, mask, nan, inf, shape, first)
+
+    def add_mask(
+        self, check: int, kind: Kind, mask: Raw, nan: bool, inf: bool, shape: Shape, first: Any
+    ) -> None:
+        if mask.shape != shape:
+            mask = np.broadcast_to(mask, shape)
+        if elements := count_nonzero(mask):
+            position = int(mask.argmax()) if first is None else first(mask)
+            self.add(check, Count(kind, int(elements), position, nan, inf))
 
     def is_empty(self) -> bool:
         return not self._counts
@@ -123,6 +128,9 @@ def history_of_verdict(name: Name, result: Raw, verdict: Verdict) -> History:
     """Of an operation that is one check."""
     if not verdict:
         return CLEAN
-    tally = Tally()
-    tally.add_findings([Finding(0, verdict, result)], result.shape)
-    return tally.history(checks_of((name,), result.shape, None))
+    tally, shape = Tally(), result.shape
+    for kind, mask in verdict.items():
+        if any_true(mask):
+            nan, inf = _left_by(kind, result, mask)
+            tally.add_mask(0, kind, mask, nan, inf, shape, None)
+    return tally.history(checks_of((name,), shape, None))

@@ -95,14 +95,14 @@ def _judge_real(pole: Pole | None, result: Raw, args: Sequence[Raw]) -> Verdict:
     verdict, nan, infinite = {}, isnan(result), isinf(result)
     if any_true(nan):
         for arg in args:
-            nan = nan & (arg == arg)
+            nan &= arg == arg
         verdict[_INVALID] = nan
     if any_true(infinite):
         for arg in args:
-            infinite = infinite & isfinite(arg)
+            infinite &= isfinite(arg)
         if pole is not None:
             verdict[_DIVIDE_BY_ZERO] = at_pole = infinite & _at_pole(pole, args)
-            infinite = infinite ^ at_pole
+            infinite ^= at_pole
         verdict[_OVERFLOW] = infinite
     return verdict
 

@@ -1,1 +1,1 @@
-"""The CUDA backend: raw arrays in, raw arrays and pending findings out."""
+"""The CUDA backend, whose faults wait in slots on the device until somebody asks."""

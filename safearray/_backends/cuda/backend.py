@@ -24,7 +24,7 @@ from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.special import special_function
 from safearray._backends.cuda.summary import plan_summary, summarize
 from safearray._backends.cuda.view import DeviceView, adopted, allocated, size_of
-from safearray._backends.protocol import Backend, MapPlan, Outcome, ReducePlan
+from safearray._backends.protocol import ALREADY_CURRENT, Backend, MapPlan, Outcome, ReducePlan
 from safearray._ir.chain import Chain
 from safearray._ir.dtypes import BOOL, DType, Raw, View, checked_shape, native
 from safearray._ir.lowering import Update, lower_cast
@@ -34,6 +34,8 @@ from safearray._ir.selection import Selection, selection_of
 from safearray._ir.summary import Summary
 from safearray._status.history import CLEAN, History
 from safearray._status.origin import Name
+
+_LONG = 2**62
 
 
 @final
@@ -48,6 +50,8 @@ class CudaBackend(Backend):
         self._array_type = runtime.array_type
 
     def current(self) -> AbstractContextManager[object]:
+        if self._launcher.is_current():
+            return ALREADY_CURRENT
         context: AbstractContextManager[object] = self.runtime.current()
         return context
 
@@ -73,7 +77,8 @@ class CudaBackend(Backend):
         if not self._launcher.is_current():
             with self.current():
                 return self.empty(shape, dtype, order)
-        extents = checked_shape(shape, order)
+        is_plain = type(shape) is int and 0 <= shape < _LONG and order == "C"
+        extents = (shape,) if is_plain else checked_shape(shape, order)
         axes = list(range(len(extents)))[::-1] if order in ("F", "f") else None
         return allocated(self.runtime, native(dtype), dtype.itemsize, extents, axes)
 
@@ -82,8 +87,23 @@ class CudaBackend(Backend):
             with self.current():
                 return self.zeros(shape, dtype, order)
         view: DeviceView = self.empty(shape, dtype, order)
-        view.pointer.memset_async(0, view.size * view.itemsize)
+        view.clear()
         return view
+
+    def flat(self, view: View, order: str) -> View:
+        source: DeviceView = view
+        if order == "K" and not source.is_dense(False):
+            with self.current():
+                source, order = adopted(self.runtime, source.array().ravel(order)), "C"
+        if not source.is_dense(order == "F"):  # even CuPy's result may be a strided vector
+            source = self.copy(source, order)
+        flat = source.derived((source.size,), (source.itemsize,), 0)
+        flat.is_whole = source.is_whole and source is not view
+        return flat
+
+    def join(self, views: list[View], axis: Any) -> View:
+        with self.current():
+            return self.adopt(self.xp.concatenate([self.expose(view) for view in views], axis))
 
     def is_view(self, result: Raw | View, source: Raw | View) -> bool:
         first, second = self.adopt(result).pointer, self.adopt(source).pointer
@@ -128,7 +148,7 @@ class CudaBackend(Backend):
         return plan.run(selection, [self._apart(view, value) for value in values])
 
     def _apart(self, target: DeviceView, operand: View) -> View:
-        return self.copy(operand) if overlaps(target, operand) else operand
+        return self.copy(operand, "K") if overlaps(target, operand) else operand
 
     def check_bounds(self, selection: Selection, op: Name) -> History:
         if not selection.indices or not size_of(selection.index_shape):

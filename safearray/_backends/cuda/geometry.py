@@ -136,12 +136,6 @@ class Walk:
         for operand in operands:
             self.add(operand)
 
-    def add_row(self, strides: tuple[int, ...]) -> None:
-        start = self.add_still()
-        for axis in range(self.ndim):
-            if self.extents[axis] != 1:
-                self.strides[start + axis] = strides[axis]
-
     def add_positions(self) -> None:
         """Add the row that counts elements in C order."""
         start = self.add_still()

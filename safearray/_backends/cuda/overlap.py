@@ -13,7 +13,7 @@ _MOST_WORK: Any = 1000  # past which NumPy answers that two arrays may overlap
 
 
 def reach(view: DeviceView, backwards: bool) -> Size:
-    """The bytes from a view's address to the end of its last cell in memory, or back to its first."""
+    """The bytes from a view's address to the end of its highest cell, or back to its lowest."""
     total: Size = 0 if backwards else view.itemsize
     for axis in range(view.ndim):
         extent: Size = view.shape[axis]

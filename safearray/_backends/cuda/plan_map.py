@@ -1,7 +1,7 @@
 """Plans and runs the elementwise loop of `map.cuh`."""
 
 from functools import partial
-from typing import Final, final
+from typing import Any, Final, final
 
 from safearray._backends.cuda.geometry import (
     Walk,
@@ -13,7 +13,7 @@ from safearray._backends.cuda.geometry import (
 from safearray._backends.cuda.kernels import map_kernel
 from safearray._backends.cuda.launcher import Functions, Launcher
 from safearray._backends.cuda.overlap import clobbers, is_same_view
-from safearray._backends.cuda.view import DeviceView, size_of
+from safearray._backends.cuda.view import DeviceView, on_device, size_of
 from safearray._backends.protocol import Backend, MapPlan, Outcome, outcome_of_all
 from safearray._ir.dtypes import DType, View
 from safearray._ir.program import Program
@@ -52,11 +52,20 @@ class CudaMapPlan(MapPlan):
         for out in outs:
             for position in range(len(operands) - len(outs)):
                 if clobbers(out, operands[position]):
-                    operands[position] = self.backend.copy(operands[position])
+                    operands[position] = self.backend.copy(operands[position], "K")
         walk = take_walk(broadcast_shape(operands), len(operands) + 1)
         walk.add_all(operands)
         walk.order_by_memory(len(operands) - 1)
         return outcome_of_all(outs, self._launch(operands, walk))
+
+    def fill(self, target: View, key: Any, value: View) -> History:
+        part: DeviceView = target[key]
+        is_zero = self._copies and on_device(value) is None and not value.tobytes().strip(b"\0")
+        if not (is_zero and part.size and part.is_dense(False) and self._launcher.is_current()):
+            return self.run([value], [part], None, "K").history
+        desk = self._launcher.begin(None)
+        part.clear()  # which the driver does in half the time of a launch
+        return desk.finish()
 
     def _run_into_new(self, inputs: list[View], order: str) -> Outcome:
         walk = take_walk(broadcast_shape(inputs), len(inputs) + len(self._results) + 1)

@@ -11,8 +11,6 @@ from safearray._backends.cuda.runtime import Runtime
 from safearray._ir.dtypes import DType, Raw, Shape
 from safearray._native import Size, acyclic, inline, pooled, unchecked
 
-Strides = tuple[int, ...]
-
 _LARGEST: Final[Size] = 2**63 - 1
 _SMALL: Final[Size] = 2**31  # the product of two of these cannot overflow
 
@@ -39,10 +37,7 @@ class DeviceView:
         """The CuPy array over the same memory."""
         array = self._array
         if array is None or array.shape != self.shape:  # its holder may have reshaped it
-            pointer, offset = self.pointer, self.address - self.pointer.ptr
-            array = self.runtime.array_over(
-                self.shape, self.dtype, pointer + offset if offset else pointer, self.strides
-            )
+            array = self.runtime.array_over(self.shape, self.dtype, self._start(), self.strides)
             array = self._array = array if self.is_whole else array[...]  # which does not own it
         return array
 
@@ -50,6 +45,14 @@ class DeviceView:
         view = _view(self.runtime, self.pointer, self.dtype, self.itemsize, shape, strides)
         view.address = self.address + offset if view.size else self.address
         return view
+
+    def clear(self) -> None:
+        """Set a contiguous view's bytes to zero, on the current stream."""
+        self._start().memset_async(0, self.size * self.itemsize)
+
+    def _start(self) -> Any:
+        offset = self.address - self.pointer.ptr
+        return self.pointer + offset if offset else self.pointer
 
     def is_dense(self, fortran: bool) -> bool:
         step = self.itemsize
@@ -83,14 +86,6 @@ class DeviceView:
             return self.derived(extents, dense_strides(extents, self.itemsize, None), 0)
         with self.runtime.current():
             return adopted(self.runtime, self.array().reshape(shape, order=order))
-
-    def ravel(self, order: str) -> DeviceView:
-        if order != "F" and self.is_dense(False):
-            return self.derived((self.size,), (self.itemsize,), 0)
-        with self.runtime.current():
-            flat = self.array().ravel(order)
-            # CuPy leaves a strided vector as it is.
-            return adopted(self.runtime, flat if flat.flags.c_contiguous else flat.copy())
 
     def transpose(self, axes: Any = None) -> DeviceView:
         if axes is None:

@@ -21,7 +21,7 @@ class DaskProtocols:
 
         contact.register()
         values = np.asarray(values_of(self), order="C")
-        errors = self._storage.history.read()
+        errors = self._storage.read()
         history = [*map(repr, errors), errors.kinds.value, errors.nan, errors.inf, errors.truncated]
         # The token of an ndarray does not tell ml_dtypes' types apart.
         return "SafeArray", tokenize(

@@ -12,7 +12,8 @@ from safearray._core.creation import PYTHON_SCALARS, SEQUENCES, adopt, as_tracke
 from safearray._core.devices import CPU
 from safearray._core.export import to_host
 from safearray._core.storage import Tracked, wrap
-from safearray._ir.dtypes import BOOL, DType, Raw
+from safearray._ir.dtypes import BOOL, DType, Raw, native
+from safearray._native import descend
 from safearray._status.history import CLEAN, History, merge
 
 _ONE_ELEMENT = bytes(16)
@@ -31,14 +32,14 @@ def stand_in(obj: Any) -> Any:
     if is_array(obj):
         x: Any = obj
         return np.ndarray(x.shape, x.dtype, _ONE_ELEMENT, strides=(0,) * x.ndim)
-    return [stand_in(part) for part in obj] if isinstance(obj, list | tuple) else obj
+    return [descend(stand_in, part) for part in obj] if isinstance(obj, list | tuple) else obj
 
 
 def on_host(obj: Any) -> Any:
     """An argument that decides a shape, or is bound for a file or text, as NumPy can read it."""
     if is_array(obj):
         return to_host(adopt(obj))
-    return type(obj)(map(on_host, obj)) if type(obj) in (list, tuple) else obj
+    return _each(on_host, obj) if type(obj) in (list, tuple) else obj
 
 
 def peek(obj: Any) -> Any:
@@ -46,26 +47,34 @@ def peek(obj: Any) -> Any:
     if is_array(obj):
         x = adopt(obj)
         return x._backend.to_host(x._data)
-    return type(obj)(map(peek, obj)) if type(obj) in (list, tuple) else obj
+    return _each(peek, obj) if type(obj) in (list, tuple) else obj
+
+
+def _each(function: Callable[[Any], Any], sequence: Any) -> Any:
+    return type(sequence)([descend(function, part) for part in sequence])
 
 
 def history_in(*objects: Any) -> History:
     """The joint history of the SafeArrays among some arguments."""
+    return history_within(objects)
+
+
+def history_within(objects: Any) -> History:
     history = CLEAN
     for obj in objects:
         if isinstance(obj, Tracked):
             history = merge(history, obj._storage.history)
         elif isinstance(obj, list | tuple):
-            history = merge(history, history_in(*obj))
+            history = merge(history, descend(history_within, obj))
     return history
 
 
 def colocated(*operands: Any) -> list[Any]:
     """The operands as SafeArrays on one device."""
-    backends = {x._backend if isinstance(x, Tracked) else None for x in operands}
+    backends = {x._storage.backend if isinstance(x, Tracked) else None for x in operands}
     if len(backends) == 1 and None not in backends:
         return list(operands)
-    if all(is_scalar(x) or isinstance(x, SEQUENCES) for x in operands):
+    if not [x for x in operands if not is_scalar(x) and not isinstance(x, SEQUENCES)]:
         operands = tuple(map(as_tracked, operands))
     backend, raws, _ = unwrap(operands)
     return [
@@ -88,7 +97,11 @@ def _tracked(raw: Raw, history: History) -> Any:
 def common_dtype(operands: Sequence[Any], arrays: Sequence[Any]) -> DType:
     """The dtype of `arrays`, made from `operands`, in which Python scalars adapt to the rest."""
     pairs = zip(operands, arrays, strict=True)
-    return np.result_type(*(each if type(each) in PYTHON_SCALARS else x.dtype for each, x in pairs))
+    kinds = [each if type(each) in PYTHON_SCALARS else x._view.dtype for each, x in pairs]
+    first = kinds[0]
+    if isinstance(first, np.dtype) and not [kind for kind in kinds if kind is not first]:
+        return native(first)
+    return np.result_type(*kinds)
 
 
 def truth(x: Any) -> Any:

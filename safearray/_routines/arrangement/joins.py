@@ -4,12 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from safearray._backends.views import dtype_of, ndim_of
 from safearray._core.bind import as_target
 from safearray._core.casts import as_dtype, astype
 from safearray._core.creation import PYTHON_SCALARS
+from safearray._core.hosted import history_behind
 from safearray._core.indexing import copy_into
+from safearray._core.storage import new_array
 from safearray._core.views import reshape
-from safearray._routines.arrangement.arguments import colocated, common_dtype, moved
+from safearray._ir.dtypes import DType
+from safearray._routines.arrangement.arguments import colocated, common_dtype
 from safearray._routines.arrangement.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims
 from safearray._routines.registry import Group, implements
 from safearray._status.policy import recorded_as
@@ -29,17 +33,24 @@ def concatenate(
     parts = _pieces(operands)
     if out is not None and dtype is not None:
         raise TypeError("concatenate takes `out` or `dtype`, but not both")
-    if axis is not None and not all(x.ndim for x in parts):
+    if axis is not None and [x for x in parts if not ndim_of(x._view)]:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     if out is not None:
         dtype = as_target(out)._view.dtype
     dtype = common_dtype(operands, parts) if dtype is None else as_dtype(dtype)
-    for operand, x in zip(operands, parts, strict=True):
-        if type(operand) not in PYTHON_SCALARS and not np.can_cast(x.dtype, dtype, casting):
-            raise TypeError(f"Cannot cast {x.dtype} to {dtype} according to the rule {casting!r}")
+    for position in range(len(parts)):
+        if type(operands[position]) not in PYTHON_SCALARS:
+            _require_cast(dtype_of(parts[position]._view), dtype, casting)
     with recorded_as("concatenate"):
         result = _joined(parts, axis, dtype)
         return result if out is None else copy_into(out, result)
+
+
+def _require_cast(source: DType, target: DType, casting: Any) -> None:
+    if (source is not target or casting != "same_kind") and not np.can_cast(
+        source, target, casting
+    ):
+        raise TypeError(f"Cannot cast {source} to {target} according to the rule {casting!r}")
 
 
 def _pieces(arrays: Any) -> list[Any]:
@@ -50,11 +61,14 @@ def _pieces(arrays: Any) -> list[Any]:
 
 def _joined(parts: list[Any], axis: Any, dtype: Any) -> Any:
     # Pieces of one dtype are converted afterwards, so that a fault's index refers to the result.
-    dtypes = {x.dtype for x in parts}
+    dtypes = {dtype_of(x._view) for x in parts}
     if len(dtypes) > 1 and (not parts[0]._backend.on_host or np.result_type(*dtypes) != dtype):
         parts = [astype(x, dtype, copy=False) for x in parts]
-    result = moved(lambda xp, *raws: xp.concatenate(raws, axis), *parts)
-    return astype(result, dtype, copy=False)
+    backend = parts[0]._storage.backend
+    result = new_array(
+        backend.join([x._view for x in parts], axis), backend, history_behind(parts), False
+    )
+    return astype(result, dtype, "K", "unsafe", False)
 
 
 @implements(Group.COMPOSED, np.stack)

@@ -5,14 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from safearray._core.casts import as_dtype, as_order
 from safearray._core.creation import as_tracked
-from safearray._core.devices import backend_named
-from safearray._core.indexing import setitem
 from safearray._core.storage import wrap
 from safearray._routines.arrangement.arguments import is_array, on_host, stand_in
 from safearray._routines.registry import Group, implements
-from safearray._status.policy import recorded_as
 
 
 def _forward(function: Callable[..., Any], convert: Callable[[Any], Any]) -> None:
@@ -119,73 +115,3 @@ def tril_indices_from(arr: Any, k: Any = 0) -> Any:
 @implements(Group.METADATA, np.triu_indices_from)
 def triu_indices_from(arr: Any, k: Any = 0) -> Any:
     return _indices_from(as_tracked(arr), np.triu_indices_from, on_host(k))
-
-
-def _like(name: str, a: Any, dtype: Any, order: Any, shape: Any, device: Any) -> Any:
-    """A clean array from the library's `empty` or `zeros`."""
-    x = as_tracked(a)
-    data, backend = x._data, x._backend if device is None else backend_named(device)
-    dtype, order = data.dtype if dtype is None else as_dtype(dtype), as_order(order, [data])
-    with backend.current():
-        if shape is None and backend is x._backend:
-            return wrap(getattr(backend.xp, f"{name}_like")(data, dtype, order), backend)
-        shape = data.shape if shape is None else np.broadcast_shapes(on_host(shape))
-        if order == "K":
-            order = as_order("A", [data]) if len(shape) == data.ndim else "C"
-        return wrap(getattr(backend.xp, name)(shape, dtype, order), backend)
-
-
-@implements(Group.METADATA, np.empty_like)
-def empty_like(
-    prototype: Any,
-    dtype: Any = None,
-    order: Any = "K",
-    subok: bool = True,
-    shape: Any = None,
-    *,
-    device: Any = None,
-) -> Any:
-    return _like("empty", prototype, dtype, order, shape, device)
-
-
-@implements(Group.METADATA, np.zeros_like)
-def zeros_like(
-    a: Any,
-    dtype: Any = None,
-    order: Any = "K",
-    subok: bool = True,
-    shape: Any = None,
-    *,
-    device: Any = None,
-) -> Any:
-    return _like("zeros", a, dtype, order, shape, device)
-
-
-@implements(Group.METADATA, np.ones_like)
-def ones_like(
-    a: Any,
-    dtype: Any = None,
-    order: Any = "K",
-    subok: bool = True,
-    shape: Any = None,
-    *,
-    device: Any = None,
-) -> Any:
-    return full_like(a, 1, dtype, order, subok, shape, device=device)
-
-
-@implements(Group.COMPOSED, np.full_like)
-def full_like(
-    a: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: Any = "K",
-    subok: bool = True,
-    shape: Any = None,
-    *,
-    device: Any = None,
-) -> Any:
-    result = _like("empty", a, dtype, order, shape, device)
-    with recorded_as("full_like"):
-        setitem(result, ..., fill_value)
-    return result

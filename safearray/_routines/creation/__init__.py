@@ -1,3 +1,3 @@
-"""The functions that make an array from something else, which NumPy dispatches by `like=`."""
+"""The functions that make an array. NumPy dispatches most of them by `like=`."""
 
-from safearray._routines.creation import converted, filled, loaded, ranges  # noqa: F401
+from safearray._routines.creation import alike, converted, filled, loaded, ranges  # noqa: F401

@@ -1,0 +1,89 @@
+"""Clean arrays that are shaped and laid out as another is."""
+
+from typing import Any
+
+import numpy as np
+
+from safearray._core.casts import as_dtype, as_order, is_laid_out
+from safearray._core.creation import allocate, as_tracked
+from safearray._core.devices import backend_named
+from safearray._core.indexing import setitem
+from safearray._core.storage import Tracked, wrap
+from safearray._routines.arrangement.arguments import on_host
+from safearray._routines.registry import Group, implements
+from safearray._status.policy import recorded_as
+
+
+def _like(zeroed: bool, a: Any, dtype: Any, order: Any, shape: Any, device: Any) -> Any:
+    x: Tracked = as_tracked(a)
+    view, home = x._view, x._storage.backend
+    backend = home if device is None else backend_named(device)
+    dtype, order = view.dtype if dtype is None else as_dtype(dtype), as_order(order, (view,))
+    if order == "K" and shape is None and backend is home and not is_laid_out(view, "C"):
+        with backend.current():  # the library knows how to keep any order of axes
+            make = backend.xp.zeros_like if zeroed else backend.xp.empty_like
+            return wrap(make(x._data, dtype, order), backend)
+    shape = view.shape if shape is None else np.broadcast_shapes(on_host(shape))
+    if order == "K":
+        order = (
+            "F"
+            if len(shape) == view.ndim and not is_laid_out(view, "C") and is_laid_out(view, "F")
+            else "C"
+        )
+    return allocate(backend, shape, dtype, order, zeroed)
+
+
+@implements(Group.METADATA, np.empty_like)
+def empty_like(
+    prototype: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    return _like(False, prototype, dtype, order, shape, device)
+
+
+@implements(Group.METADATA, np.zeros_like)
+def zeros_like(
+    a: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    return _like(True, a, dtype, order, shape, device)
+
+
+@implements(Group.METADATA, np.ones_like)
+def ones_like(
+    a: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    return full_like(a, 1, dtype, order, subok, shape, device=device)
+
+
+@implements(Group.COMPOSED, np.full_like)
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    result = _like(False, a, dtype, order, shape, device)
+    with recorded_as("full_like"):
+        setitem(result, ..., fill_value)
+    return result
