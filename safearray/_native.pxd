@@ -1,6 +1,7 @@
 # `_native.py`, for Cython.
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.contextvars cimport get_value_no_default
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.stdlib cimport getenv
 from libc.string cimport memcpy, memmove
@@ -46,6 +47,10 @@ cdef inline object descend(object function, object part):
         return function(part)
     finally:
         Py_LeaveRecursiveCall()
+
+
+cdef inline object value_of(object variable):
+    return get_value_no_default(variable, None)
 
 
 cdef inline Words words_at(Size address, Size count) noexcept:

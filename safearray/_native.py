@@ -7,6 +7,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
@@ -52,6 +53,11 @@ def set_field(instance: Any, name: str, value: Any) -> None:
 def descend(function: Callable[[Any], T], part: Any) -> T:
     """Recurse into a part of a user's list, which may hold itself. C has no limit of its own."""
     return function(part)
+
+
+def value_of(variable: ContextVar[Any]) -> Any:
+    """Its value in the current context, or None."""
+    return variable.get(None)
 
 
 def words_at(address: Size, count: Size) -> Words:

@@ -5,6 +5,7 @@ from typing import Any, Final
 import numpy as np
 from numpy import ndarray
 
+from safearray._backends.cuda.view import DeviceView
 from safearray._ir.dtypes import DType, View
 from safearray._native import (
     Size,
@@ -17,6 +18,7 @@ from safearray._native import (
     ndarray_move,
     ndarray_ndim,
     ndarray_stride,
+    unchecked,
 )
 
 _HOLDS_THE_GIL: Final[Size] = 2**13  # elements, past which NumPy is left to let other threads run
@@ -31,6 +33,8 @@ def dtype_of(view: View) -> DType:
         return ndarray_dtype(view)
     if kind is _FLOAT64:
         return _DOUBLE
+    if kind is DeviceView:
+        return unchecked(DeviceView, view).dtype
     dtype: DType | None = _scalar_dtypes.get(kind)
     return view.dtype if dtype is None else dtype
 
@@ -40,6 +44,8 @@ def ndim_of(view: View) -> Size:
     kind = type(view)
     if kind is ndarray:
         return ndarray_ndim(view)
+    if kind is DeviceView:
+        return unchecked(DeviceView, view).ndim
     ndim: Size = 0 if kind is _FLOAT64 or kind in _scalar_dtypes else view.ndim
     return ndim
 
@@ -56,6 +62,10 @@ def count_of(view: View) -> Size:
 
 
 def have_one_shape(a: View, b: View) -> bool:
+    if a is b:
+        return True
+    if type(a) is DeviceView and type(b) is DeviceView:
+        return unchecked(DeviceView, a).shape == unchecked(DeviceView, b).shape
     if type(a) is not ndarray or type(b) is not ndarray:
         return bool(a.shape == b.shape)
     ndim = ndarray_ndim(a)

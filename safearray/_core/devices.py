@@ -12,7 +12,7 @@ from safearray._backends.cpu.backend import CpuBackend
 from safearray._backends.cuda.backend import CudaBackend
 from safearray._backends.cuda.runtime import Platform, load_platform
 from safearray._backends.protocol import Backend
-from safearray._native import environment_variable
+from safearray._native import environment_variable, value_of
 from safearray._status.schedulers import announce_arrays
 
 CPU: Final[Backend] = CpuBackend()
@@ -61,8 +61,7 @@ class Gpus:
 
 gpus = Gpus(load_platform)
 
-_default: ContextVar[Backend | None] = ContextVar("safearray_device", default=None)
-_get_default = _default.get
+_default: ContextVar[Backend] = ContextVar("safearray_device")
 _NUMBERED = re.compile("cuda:([0-9]+)")
 
 
@@ -94,7 +93,7 @@ def backend_named(device: object) -> Backend:
 
 
 def default_backend() -> Backend:
-    backend: Backend | None = _get_default()
+    backend: Backend | None = value_of(_default)
     if backend is not None:
         return backend
     return backend_named(environment_variable(b"SAFEARRAY_DEVICE") or "cpu")

@@ -44,6 +44,7 @@ from safearray._status.policy import recorded_as
 NO_VALUE: Final[Any] = inspect.signature(np.sum).parameters["initial"].default
 
 _FOLDS = (Reducer.FOLD, Reducer.EXTREME)
+_EVERY_AXIS: list[Shape] = [tuple(range(ndim)) for ndim in range(65)]
 
 
 @final
@@ -74,7 +75,9 @@ class _Fold:
         shape: Shape = inputs[0].shape
         if len(inputs) > 1:
             shape = np.broadcast_shapes(*[x.shape for x in inputs])
-        axes = axes_for(self._reducer, axis, len(shape))
+        axes = (
+            _EVERY_AXIS[len(shape)] if axis is None else axes_for(self._reducer, axis, len(shape))
+        )
         for each in axes:
             if not shape[each]:
                 _require_result_for_nothing(self.reduction, initial)
@@ -197,7 +200,7 @@ def axes_for(reducer: Reducer, axis: Any, ndim: Size) -> Shape:
 def as_axes(axis: Any, ndim: Size) -> Shape:
     """The sorted, non-negative axes that `axis` stands for in `ufunc.reduce`."""
     if axis is None:
-        return tuple([each for each in range(ndim)])  # noqa: C416
+        return _EVERY_AXIS[ndim]
     if not isinstance(axis, tuple):
         axis = _as_integer(axis)
         return () if not ndim and axis in (0, -1) else (normalize_axis_index(axis, ndim),)

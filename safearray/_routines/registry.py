@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable
-from typing import Any, Final, NamedTuple, TypeVar
+from typing import Any, Final, TypeVar, final
 
 import numpy as np
 
@@ -23,10 +23,15 @@ class Group(enum.Enum):
     UNSUPPORTED = "unsupported"  # see the table of that name
 
 
-class Entry(NamedTuple):
+@final
+class Entry:
     group: Group
     # Takes NumPy's arguments, in which any array_like stands for an array, and gives SafeArrays.
     implementation: Callable[..., Any]
+    calls_back: bool
+
+    def __init__(self, group: Group, implementation: Callable[..., Any], calls_back: bool) -> None:
+        self.group, self.implementation, self.calls_back = group, implementation, calls_back
 
 
 FUNCTIONS: Final[dict[Callable[..., Any], Entry]] = {}
@@ -58,7 +63,7 @@ def implements(group: Group, *functions: Callable[..., Any]) -> Callable[[F], F]
         for function in functions:
             if function in FUNCTIONS:
                 raise RuntimeError(f"{function.__name__} is already in a group")
-            FUNCTIONS[function] = Entry(group, implementation)
+            FUNCTIONS[function] = Entry(group, implementation, function in _CALL_BACK)
         return implementation
 
     return register
@@ -70,11 +75,11 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def apply(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    entry = FUNCTIONS.get(function)
+    entry: Entry | None = FUNCTIONS.get(function)
     if entry is None:
         name = f"{function.__module__}.{function.__name__}"
         reason = why_unsupported(function) or "x.unwrap() gives the array without its history"
         raise TypeError(f"safearray does not support {name}: {reason}")
-    if function in _CALL_BACK:
+    if entry.calls_back:
         return entry.implementation(*args, **kwargs)
     return run_as_one(entry.implementation, args, kwargs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import Any, Final, final
 
-from safearray._native import Size, acyclic, unchecked
+from safearray._native import Size, acyclic, unchecked, value_of
 from safearray._status.errstate import ERRSTATE, must_wait
 from safearray._status.fault import NO_KINDS, Kind
 from safearray._status.history import CLEAN, Register
@@ -69,14 +69,16 @@ def _default() -> Policy:
 
 DEFAULT_POLICY: Final[Policy] = _default()
 # NumPy keeps `errstate` in a variable of its own, so the policy in this one has None for it.
-_variable: ContextVar[Policy] = ContextVar("safearray_policy", default=DEFAULT_POLICY)
-_get_policy = _variable.get
-_get_errstate = ERRSTATE.get
+_variable: ContextVar[Policy] = ContextVar("safearray_policy")
+
+
+def _declared() -> Policy:
+    policy = value_of(_variable)
+    return DEFAULT_POLICY if policy is None else unchecked(Policy, policy)
 
 
 def current_policy() -> Policy:
-    policy = unchecked(Policy, _get_policy())
-    errstate = _get_errstate(None)
+    policy, errstate = _declared(), value_of(ERRSTATE)
     if errstate is None:
         return policy
     derived = policy._under_errstate
@@ -86,12 +88,12 @@ def current_policy() -> Policy:
 
 
 def push(**changes: Any) -> None:
-    current = _get_policy()
+    current = _declared()
     _variable.set(current.but(outer=current, **changes))
 
 
 def pop() -> None:
-    _variable.set(_get_policy().outer or DEFAULT_POLICY)
+    _variable.set(_declared().outer or DEFAULT_POLICY)
 
 
 @final
@@ -116,12 +118,12 @@ class Scope:
 
 def unrecorded() -> Scope:
     """Drop the faults of the block's operations: intermediates, whose result is judged later."""
-    return Scope(_get_policy().but(recording=False))
+    return Scope(_declared().but(recording=False))
 
 
 def recorded_as(name: Any, message: str = "") -> Scope:
     """Record the block's faults under a public function's name. The outermost name wins."""
-    policy: Policy = _get_policy()
+    policy: Policy = _declared()
     if policy.name is None:
         policy = policy.copy()
         policy.name, policy.message = name or None, message
@@ -130,4 +132,4 @@ def recorded_as(name: Any, message: str = "") -> Scope:
 
 def at_moment(moment: int) -> Scope:
     """Order the block's faults by their traced steps, in whatever order its kernels run."""
-    return Scope(_get_policy().but(moment=moment))
+    return Scope(_declared().but(moment=moment))

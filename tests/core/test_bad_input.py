@@ -176,3 +176,20 @@ def test_an_operand_that_opts_out_of_ufuncs_gets_its_turn(x):
             return "per unit"
 
     assert x / Unit() == "per unit"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, loop: sa.asarray(loop),
+        lambda x, loop: x + loop,
+        lambda x, loop: x[loop],
+        lambda x, loop: np.zeros_like(x, shape=loop),
+        lambda x, loop: np.concatenate([x, loop]),
+    ],
+)
+def test_a_list_that_holds_itself_is_refused(use):
+    loop = []
+    loop.append(loop)
+    with pytest.raises(RecursionError):
+        use(sa.ones(3, device="cpu"), loop)

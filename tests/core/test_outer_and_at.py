@@ -100,3 +100,10 @@ def test_a_unary_at_applies_once_for_each_repeat_of_an_index(device):
 def test_a_ufunc_with_two_outputs_has_no_at(ufunc):
     with pytest.raises(ValueError, match="single output"):
         ufunc.at(sa.asarray([1.0]), [0], *[1.0] * (ufunc.nin - 1))
+
+
+def test_at_takes_a_step_past_64_bits(device):
+    x = sa.ones((2, 3), device=device)
+    np.divide.at(x, (1, slice(None, None, 2**63)), 0)
+    assert (x.errors.first.count, x.errors.first.index) == (1, (1, 0))
+    assert x.tolist() == [[1, 1, 1], [np.inf, 1, 1]]

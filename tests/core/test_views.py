@@ -97,3 +97,12 @@ def test_assignment_between_overlapping_views(device):
         array[1:] = array[:-1]
         array[:] = array[::-1]
     assert_clean(x, a)
+
+
+@pytest.mark.parametrize("zero", [0, -0.0, False])
+@pytest.mark.parametrize("key", [np.s_[1:3], np.s_[2, 1:], np.s_[:, 1], np.s_[3, 2], np.s_[2:2]])
+def test_assigning_zero_changes_only_its_part_and_keeps_its_sign(device, key, zero):
+    expected = np.arange(1.0, 21).reshape(4, 5)
+    x = sa.asarray(expected, device=device, copy=True)
+    x[key] = expected[key] = zero
+    assert np.asarray(x.to_device("cpu")).tobytes() == expected.tobytes()

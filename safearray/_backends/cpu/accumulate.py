@@ -39,7 +39,7 @@ def _accumulate(reduction: Reduction, values: Raw, axis: int, tally: Tally) -> R
     running = reduction.op.function.accumulate(values, axis, reduction.accumulator)
     result = running.astype(reduction.dtype, copy=False)
     # Until it is narrowed, a running result that is not finite stays so to the end.
-    telltale = result[_along(axis, slice(-1, None))] if result is running else result
+    telltale = result[_along(axis, -1)] if result is running and result.size else result
     if reduction.checked and not all_finite(telltale):
         for block in blocks(result.shape, memory_order(result)):
             _judge_block(result, values, axis, block, tally)

@@ -10,9 +10,11 @@ import numpy as np
 from safearray._backends.cpu.blocks import Block, blocks, extents_of, memory_order, piece
 from safearray._backends.cpu.elementwise import cut_up, run_block
 from safearray._backends.cpu.tally import Tally
+from safearray._backends.views import dtype_of
 from safearray._ir.dtypes import BOOL, DType, Raw, Shape
 from safearray._ir.recipes import worst_value, zero_unless
 from safearray._ir.reduction import Reduction
+from safearray._native import acyclic, pooled
 from safearray._status.history import CLEAN, History
 from safearray._status.origin import checks_of
 
@@ -23,6 +25,8 @@ _intp = np.intp
 
 
 @final
+@acyclic
+@pooled
 class Whole:
     """Its answers with no axes are NumPy scalars."""
 
@@ -44,7 +48,12 @@ class Whole:
         assert op is not None
         if op.function is not _ADD or (used is not True and used.size < values.size):
             return op.function.reduce(values, axes, dtype, None, False, initial, used)
-        if values.dtype is BOOL and dtype == _intp and used is True and len(axes) == values.ndim:
+        if (
+            dtype_of(values) is BOOL
+            and dtype == _intp
+            and used is True
+            and len(axes) == values.ndim
+        ):
             return initial + np.count_nonzero(values)
         return self.sum(initial)
 

@@ -43,6 +43,14 @@ class Argument:
         self._words[self.length] = value
         self.length += 1
 
+    def words(self, first: Size, second: Size, third: Size) -> None:
+        if self.length + 3 > _CAPACITY:
+            _refuse()
+        self._words[self.length] = first
+        self._words[self.length + 1] = second
+        self._words[self.length + 2] = third
+        self.length += 3
+
     def datum(self, operand: View | None) -> None:
         """A `Datum`: the address of a view, the value of an operand on the host, or nothing."""
         view = on_device(operand)
@@ -62,15 +70,17 @@ class Argument:
         shift: Size = 0
         while (extent - 1) >> shift:
             shift += 1
-        self.word(extent)
-        self.word(_magic(extent, shift) if extent & (extent - 1) else 1)
-        self.word(shift)
+        self.words(extent, _magic(extent, shift) if extent & (extent - 1) else 1, shift)
 
     def note(self, number: Size) -> None:
         """Add to the pattern."""
         if self._digits >= _FULL:
             self._earlier, self._digits = (*self._earlier, self._digits), 1
         self._digits = self._digits << _DIGIT_BITS | number
+
+    def short_pattern(self) -> Size:
+        """The pattern as one word, or 0 if it takes more."""
+        return 0 if self._earlier else self._digits
 
     def pattern_key(self) -> object:
         return (self._earlier, self._digits) if self._earlier else self._digits

@@ -232,9 +232,7 @@ class Walk:
         return DENSE
 
     def _pack(self, argument: Argument, first_row: Size) -> None:
-        argument.word(self._lengths[0])  # nothing is divided by the outermost
-        argument.word(0)
-        argument.word(0)
+        argument.words(self._lengths[0], 0, 0)  # nothing is divided by the outermost
         for place in range(1, self.rank):
             argument.divider(self._lengths[place])
         for row in range(first_row, self.rows):

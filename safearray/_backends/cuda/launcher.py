@@ -29,9 +29,10 @@ class Function:
     handle: int
     threads: Size
     tile: Size  # the elements that a block takes at a time
+    short_pattern: Size
 
-    def __init__(self, runtime: Runtime, kernel: Kernel) -> None:
-        constants = dict(kernel.constants)
+    def __init__(self, runtime: Runtime, kernel: Kernel, short_pattern: Size) -> None:
+        constants, self.short_pattern = dict(kernel.constants), short_pattern
         self.handle, self.threads = (
             runtime.load(codegen.render(kernel), kernel.name),
             constants["THREADS"],
@@ -46,16 +47,22 @@ class Functions:
     _runtime: Runtime
     _describe: Callable[..., Kernel]
     _loaded: dict[object, Function]
+    _latest: Function | None
 
     def __init__(self, runtime: Runtime, describe: Callable[..., Kernel]) -> None:
         self._runtime, self._describe, self._loaded = runtime, describe, {}
+        self._latest = None
 
     def get(self, argument: Argument) -> Function:
+        latest, short = self._latest, argument.short_pattern()
+        if latest is not None and short and latest.short_pattern == short:
+            return latest
         key = argument.pattern_key()
         function = unchecked(Function, self._loaded.get(key))
         if function is None:
             kernel = self._describe(argument.pattern())
-            function = self._loaded[key] = Function(self._runtime, kernel)
+            function = self._loaded[key] = Function(self._runtime, kernel, short)
+        self._latest = function
         return function
 
 
@@ -65,6 +72,7 @@ class Desk:
 
     __weakref__: Any
     pages: dict[int, DevicePage]
+    page: DevicePage | None  # the latest, which is that of `stream`
     argument: Argument
     # A signal handler or finalizer that finds this set takes a new desk, and so does the call
     # after a launch that raised.
@@ -75,6 +83,7 @@ class Desk:
 
     def __init__(self, runtime: Runtime) -> None:
         self.pages, self.argument, self.busy, self._launch = {}, Argument(), False, runtime.launch
+        self.page = None
 
     def launch(self, function: Function, blocks: Size) -> None:
         handle, table = function.handle, self.argument.table
@@ -94,6 +103,7 @@ class Launcher:
     runtime: Runtime
     processors: Size
     _index: int
+    _is_alone: bool  # the process sees no other GPU
     _current_device: Callable[[], int]
     _current_stream: Callable[[int], Any]
     _pages: Pages
@@ -102,10 +112,10 @@ class Launcher:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime, self.processors, self._index = runtime, runtime.processors, runtime.index
         self._current_device, self._current_stream = runtime.current_device, runtime.current_stream
-        self._pages, self._thread = Pages(runtime), local()
+        self._pages, self._thread, self._is_alone = Pages(runtime), local(), runtime.is_alone
 
     def is_current(self) -> bool:
-        return self._current_device() == self._index
+        return self._is_alone or self._current_device() == self._index
 
     def begin(self, checks: Checks | None) -> Desk:
         """Take a slot for each check, and start the argument. The device must be current."""
@@ -119,11 +129,13 @@ class Launcher:
         desk.busy = True
         count: Size = 0 if checks is None else checks.count
         # Opening a page also gives a new thread the CUDA context that a launch needs.
-        page = unchecked(DevicePage, desk.pages.get(handle))
+        page: DevicePage | None = desk.page
+        if page is None or desk.stream is not handle:
+            page = desk.pages.get(handle)
         if page is None or page.used + count > page.capacity:
             page = self._pages.turn(desk.pages, stream, count)
         first = page.used
-        desk.stream = handle
+        desk.stream, desk.page = handle, page
         desk.history = CLEAN if checks is None else page.reserve(checks)
         desk.argument.restart()
         desk.argument.word(page.address + first * _SLOT_BYTES)

@@ -34,6 +34,7 @@ class Runtime:
         self.current_stream: Callable[[int], Any] = cupy.cuda.get_current_stream
         self.launch: Callable[..., None] = cupy.cuda.driver.launchKernel
         self.empty_pinned: Callable[..., Raw] = cupyx.empty_pinned
+        self.is_alone: bool = cupy.cuda.runtime.getDeviceCount() == 1
         device = cupy.cuda.Device(index)
         self.processors: int = device.attributes["MultiProcessorCount"]
         self._architecture: str = device.compute_capability

@@ -19,7 +19,7 @@ from safearray._routines.registry import Group, implements
 def _flattening(recipe: Recipe) -> Callable[..., Any]:
     def cumulate(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
         x = as_tracked(a)
-        if axis is None or not x.ndim:
+        if x.ndim != 1 and (axis is None or not x.ndim):
             x = _flat(x)
         axis = normalize_axis_index(0 if axis is None else axis, x.ndim)
         return write_out(out, accumulate_by(recipe, x, axis, dtype, out), recipe.name)
