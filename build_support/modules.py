@@ -16,7 +16,7 @@ _BY_FOLDER = {
         bind calls casts commit creation devices export folds hosted indexing keys plans
         reductions resolve storage views witnesses
     """,
-    "_routines": "registry",
+    "_routines": "elementwise registry",
     "_routines/arrangement": "arguments joins",
     "_routines/creation": "alike filled like ranges",
     "_routines/reductions": "cumulative moments totals",

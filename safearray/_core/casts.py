@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from safearray._backends.protocol import Backend
+from safearray._backends.protocol import Backend, Outcome
 from safearray._backends.views import dtype_of
 from safearray._core.commit import result_of, warn
 from safearray._core.devices import CPU
-from safearray._core.plans import NO_PARTS, Conversion, Lowered
+from safearray._core.plans import Conversion, Key, Lowered
 from safearray._core.storage import Tracked
 from safearray._ir.dtypes import DType, Raw, View, is_inexact, require_supported
 from safearray._ir.lowering import lower_cast
 from safearray._ir.program import Program
-from safearray._ir.table import CAST
 from safearray._native import unchecked
 from safearray._status.history import CLEAN, History, merge
 
 _OF_DTYPES = type(np.dtype)
+_CASTS: Key = Key(None, None)
 _supported: dict[Any, DType] = {}  # by the type, name or dtype that stands for each
 
 
@@ -58,7 +58,7 @@ def warn_of_lost_parts(program: Program) -> None:
 
 def lowered_cast(source: DType, target: DType) -> Lowered:
     """It warns, as the cast that it is asked for should."""
-    key = NO_PARTS.then(source).then(CAST).then(target)
+    key: Key = _CASTS.then(source).then(target)
     if key.plan is None:
         key.plan = Lowered(lower_cast(source, target), ())
     lowered = unchecked(Lowered, key.plan)
@@ -87,10 +87,10 @@ def astype(
         )
     if not copy and target == source and is_laid_out(view, layout):
         return x
-    made = lowered_cast(source, target).on(backend).run([view], None, None, layout)
+    made: Outcome = lowered_cast(source, target).on(backend).run([view], None, None, layout)
     if backend.on_host and dtype_of(made.result) is not target and not target.isnative:
         made.result = np.asarray(made.result, target)
-    converted = result_of(made.result, backend, x._storage.history, made.history)
+    converted: Tracked = result_of(made.result, backend, x._storage.history, made.history)
     converted._scalar = x._scalar
     return converted
 

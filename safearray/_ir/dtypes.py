@@ -24,6 +24,7 @@ def kind_of(dtype: DType) -> str:
     return "f" if dtype.name == "bfloat16" else dtype.kind
 
 
+@functools.cache
 def is_inexact(dtype: DType) -> bool:
     return kind_of(dtype) in "fc"
 

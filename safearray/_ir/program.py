@@ -1,5 +1,6 @@
 """A small typed program: what one kernel, or one pass over blocks, does to each element."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -44,7 +45,7 @@ class Program:
     def guard_of(self, step: Step) -> int:
         return ALWAYS if self.guards is None else self.guards[step.check]
 
-    @property
+    @functools.cached_property
     def output_dtypes(self) -> list[DType]:
         return [self.dtypes[value] for value in self.outputs]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from safearray._backends.views import dtype_of
 from safearray._core import devices
 from safearray._core.bind import is_scalar, unwrap
 from safearray._core.casts import astype
@@ -96,12 +97,15 @@ def _tracked(raw: Raw, history: History) -> Any:
 
 def common_dtype(operands: Sequence[Any], arrays: Sequence[Any]) -> DType:
     """The dtype of `arrays`, made from `operands`, in which Python scalars adapt to the rest."""
-    pairs = zip(operands, arrays, strict=True)
-    kinds = [each if type(each) in PYTHON_SCALARS else x._view.dtype for each, x in pairs]
+    kinds = []
+    for position in range(len(arrays)):
+        each = operands[position]
+        x: Tracked = arrays[position]
+        kinds.append(each if type(each) in PYTHON_SCALARS else dtype_of(x._view))
     first = kinds[0]
-    if isinstance(first, np.dtype) and not [kind for kind in kinds if kind is not first]:
-        return native(first)
-    return np.result_type(*kinds)
+    if type(first) in PYTHON_SCALARS or [kind for kind in kinds if kind is not first]:
+        return np.result_type(*kinds)
+    return first if first.isnative else native(first)
 
 
 def truth(x: Any) -> Any:
