@@ -8,7 +8,7 @@
 - Imported names, private ones and those marked `Final` become C variables, so patching them in a
   module's namespace has no effect.
 - C code keeps no object alive for a call of its own method, so take a field that may be replaced
-  into a local first. Nor does it limit recursion: see `descend` in `_native.py`.
+  into a local first. Nor does it limit recursion: see `_core/nesting.py`.
 """
 
 import ast

@@ -11,8 +11,6 @@ cdef extern from "Python.h":
     PyFrameObject* PyEval_GetFrame()
     object new_code_reference "(PyObject*)PyFrame_GetCode"(PyFrameObject*)
     int PyFrame_GetLasti(PyFrameObject*)
-    int Py_EnterRecursiveCall(const char*) except *
-    void Py_LeaveRecursiveCall()
 
 # Only inline accessors, so NumPy's table of functions need not be imported.
 cdef extern from "numpy/ndarraytypes.h":
@@ -39,14 +37,6 @@ cdef inline object new_instance(object cls):
 
 cdef inline set_field(object instance, object name, object value):
     PyObject_GenericSetAttr(instance, name, value)
-
-
-cdef inline object descend(object function, object part):
-    Py_EnterRecursiveCall(" in a nested sequence")
-    try:
-        return function(part)
-    finally:
-        Py_LeaveRecursiveCall()
 
 
 cdef inline object value_of(object variable):

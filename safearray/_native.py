@@ -6,7 +6,6 @@ This is what they mean when the core runs interpreted. `_native.pxd` has them fo
 import ctypes
 import os
 import sys
-from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -48,11 +47,6 @@ def new_instance(cls: type) -> Any:
 def set_field(instance: Any, name: str, value: Any) -> None:
     """Set an attribute, even of a frozen dataclass."""
     object.__setattr__(instance, name, value)
-
-
-def descend(function: Callable[[Any], T], part: Any) -> T:
-    """Recurse into a part of a user's list, which may hold itself. C has no limit of its own."""
-    return function(part)
 
 
 def value_of(variable: ContextVar[Any]) -> Any:

@@ -10,10 +10,11 @@ from safearray._backends.protocol import Backend
 from safearray._backends.views import dtype_of, is_writeable
 from safearray._core.creation import PYTHON_SCALARS, SEQUENCES, adopt, from_literal
 from safearray._core.devices import CPU, default_backend, is_device_array, is_device_type
+from safearray._core.nesting import descend
 from safearray._core.plans import NO_PARTS, Key
 from safearray._core.storage import Tracked, addressable, tracked
 from safearray._ir.dtypes import Raw, Shape, require_supported
-from safearray._native import Size, acyclic, descend, pooled
+from safearray._native import Size, acyclic, pooled
 from safearray._status.history import CLEAN, History, merge
 
 SCALAR_TYPES = PYTHON_SCALARS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}

@@ -17,9 +17,9 @@ from safearray._core.devices import (
     is_device_type,
 )
 from safearray._core.export import values_of
+from safearray._core.nesting import descend
 from safearray._core.storage import Tracked, new_array, wrap
 from safearray._ir.dtypes import DType, require_supported
-from safearray._native import descend
 from safearray._status.history import CLEAN, merge
 
 PYTHON_SCALARS = frozenset({bool, int, float, complex})

@@ -1,5 +1,6 @@
 """Real signals and collections, which unlike a trace function also come within compiled code."""
 
+import contextlib
 import contextvars
 import gc
 import random
@@ -89,17 +90,19 @@ def test_work_goes_on_after_ctrl_c(device, alarm, monkeypatch):
     # Python drops an exception that is raised in a finalizer.
     monkeypatch.setattr(sys, "unraisablehook", lambda event: lost.append(event.exc_type))
 
-    def interrupt():
-        try:
-            alarm(press_ctrl_c)
-            for _ in range(10**5):
-                work.run()
-                if lost:
-                    assert lost.pop() is KeyboardInterrupt
-                    return
-        except KeyboardInterrupt:
-            return
+    def work_until_stopped():
+        alarm(press_ctrl_c)
+        for _ in range(10**5):
+            work.run()
+            if lost:
+                assert lost.pop() is KeyboardInterrupt
+                return
         pytest.fail("Ctrl-C was swallowed")
+
+    def interrupt():
+        # The loop is apart: from Python 3.13 its backward jump would lie outside this block.
+        with contextlib.suppress(KeyboardInterrupt):
+            work_until_stopped()
 
     def interrupt_often():
         for _ in range(500 if device == "cpu" else 150):

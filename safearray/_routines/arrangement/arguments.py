@@ -12,9 +12,9 @@ from safearray._core.casts import astype
 from safearray._core.creation import PYTHON_SCALARS, SEQUENCES, adopt, as_tracked, move
 from safearray._core.devices import CPU
 from safearray._core.export import to_host
+from safearray._core.nesting import descend
 from safearray._core.storage import Tracked, wrap
 from safearray._ir.dtypes import BOOL, DType, Raw, native
-from safearray._native import descend
 from safearray._status.history import CLEAN, History, merge
 
 _ONE_ELEMENT = bytes(16)
