@@ -28,6 +28,7 @@ BORROWED_MODULES = "polynomial", "testing"
 RESULTS = sa.Errors, sa.Fault, sa.Kind, sa.Summary
 # What dataclasses add for their own use, some of it in newer Pythons only.
 MACHINERY = {"__delattr__", "__getstate__", "__replace__", "__setattr__", "__setstate__"}
+MACHINERY |= {"__annotate_func__"}
 # What Python adds to a class for its instances' memory, and Cython to go with `__setitem__`.
 LAYOUT = {"__delitem__", "__dict__", "__weakref__"}
 

@@ -106,3 +106,12 @@ def test_assigning_zero_changes_only_its_part_and_keeps_its_sign(device, key, ze
     x = sa.asarray(expected, device=device, copy=True)
     x[key] = expected[key] = zero
     assert np.asarray(x.to_device("cpu")).tobytes() == expected.tobytes()
+
+
+def test_a_storage_is_exported_once_any_view_of_it_is_handed_out(device):
+    x = sa.ones(4, device=device) * 2
+    part = x[1:]
+    assert not x._storage.exported
+    plain = part.unwrap()
+    assert x._storage.exported
+    assert sa.asarray(plain)._storage.exported
