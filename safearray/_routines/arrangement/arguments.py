@@ -105,7 +105,7 @@ def common_dtype(operands: Sequence[Any], arrays: Sequence[Any]) -> DType:
     first = kinds[0]
     if type(first) in PYTHON_SCALARS or [kind for kind in kinds if kind is not first]:
         return np.result_type(*kinds)
-    return first if first.isnative else native(first)
+    return native(first)
 
 
 def truth(x: Any) -> Any:

@@ -25,11 +25,7 @@ def _like(zeroed: bool, a: Any, dtype: Any, order: Any, shape: Any, device: Any)
             return wrap(make(x._data, dtype, order), backend)
     shape = view.shape if shape is None else np.broadcast_shapes(on_host(shape))
     if order == "K":
-        order = (
-            "F"
-            if len(shape) == view.ndim and not is_laid_out(view, "C") and is_laid_out(view, "F")
-            else "C"
-        )
+        order = as_order("A", (view,)) if len(shape) == view.ndim else "C"
     return allocate(backend, shape, dtype, order, zeroed)
 
 
