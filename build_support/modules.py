@@ -16,10 +16,11 @@ _BY_FOLDER = {
         bind calls casts commit creation devices export folds hosted indexing keys plans
         reductions resolve storage views witnesses
     """,
-    "_routines": "elementwise registry",
-    "_routines/arrangement": "arguments joins",
+    "_routines": "arguments registry results searching",
     "_routines/creation": "alike filled like ranges",
-    "_routines/reductions": "cumulative moments totals",
+    "_routines/manipulation": "joins",
+    "_routines/mathematics": "cumulative rounding totals",
+    "_routines/statistics": "moments",
     "_array": "array attributes conversions methods operators protocols",
 }
 MODULES = [f"{folder}/{name}.py" for folder, names in _BY_FOLDER.items() for name in names.split()]

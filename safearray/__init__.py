@@ -40,12 +40,7 @@ from safearray._namespace.standard import (
 )
 from safearray._namespace.ufuncs import *
 from safearray._namespace.unchanged import *
-from safearray._routines.creation.converted import (
-    array,
-    ascontiguousarray,
-    asfortranarray,
-    require,
-)
+from safearray._routines.creation.converted import array, ascontiguousarray, asfortranarray, require
 from safearray._routines.creation.filled import (
     empty,
     eye,

@@ -11,10 +11,12 @@ from safearray._core import export
 from safearray._core.commit import deliver
 from safearray._core.creation import PYTHON_SCALARS, adopt
 from safearray._core.devices import CPU, backend_named, default_backend
+from safearray._core.nesting import descend
 from safearray._core.storage import Tracked
 from safearray._core.witnesses import judge, witness
 from safearray._ir.dtypes import Raw
 from safearray._ir.rules import Family
+from safearray._native import unchecked
 from safearray._status.history import CLEAN, History, merge
 
 _NUMERIC = (float, complex, list, tuple, np.ndarray, np.number)
@@ -36,10 +38,13 @@ def destination(device: Any, like: Any = None, arguments: Iterable[Any] = ()) ->
 
 
 def history_behind(arguments: Iterable[Any]) -> History:
+    """The joint history of the SafeArrays among some arguments, and in the lists among them."""
     history = CLEAN
     for x in arguments:
         if isinstance(x, Tracked):
-            history = merge(history, x._storage.history)
+            history = merge(history, unchecked(Tracked, x)._storage.history)
+        elif isinstance(x, (list, tuple)):
+            history = merge(history, descend(history_behind, x))
     return history
 
 

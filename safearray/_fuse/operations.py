@@ -33,7 +33,7 @@ from safearray._ir.recipes import RECIPES, SPREADS, Recipe, lower_reduction
 from safearray._ir.reduction import Reducer
 from safearray._ir.rounding import lower_round, rounding_scale
 from safearray._ir.table import OPS, WHERE, Op
-from safearray._routines.elementwise import clipping
+from safearray._routines.mathematics.rounding import clipping
 
 
 def _call(

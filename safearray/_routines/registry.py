@@ -6,9 +6,11 @@ from typing import Any, Final, TypeVar, final
 
 import numpy as np
 
+from safearray._status.policy import recorded_as
 from safearray._status.reactions import run_as_one
 
-F = TypeVar("F", bound=Callable[..., Any])
+Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
 
 
 class Group(enum.Enum):
@@ -29,9 +31,17 @@ class Entry:
     # Takes NumPy's arguments, in which any array_like stands for an array, and gives SafeArrays.
     implementation: Callable[..., Any]
     calls_back: bool
+    name: str | None  # under which all its faults are recorded
 
-    def __init__(self, group: Group, implementation: Callable[..., Any], calls_back: bool) -> None:
-        self.group, self.implementation, self.calls_back = group, implementation, calls_back
+    def __init__(
+        self, group: Group, implementation: Function, calls_back: bool, name: str | None
+    ) -> None:
+        self.group, self.implementation = group, implementation
+        self.calls_back, self.name = calls_back, name
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        with recorded_as(self.name):
+            return self.implementation(*args, **kwargs)
 
 
 FUNCTIONS: Final[dict[Callable[..., Any], Entry]] = {}
@@ -58,23 +68,34 @@ def why_unsupported(function: Callable[..., Any]) -> str | None:
     return subject and f"it works on {subject}, and a SafeArray holds only numbers"
 
 
-def implements(group: Group, *functions: Callable[..., Any]) -> Callable[[F], F]:
+def implements(group: Group, *functions: Function, named: bool = False) -> Callable[[F], F]:
     def register(implementation: F) -> F:
         for function in functions:
             if function in FUNCTIONS:
                 raise RuntimeError(f"{function.__name__} is already in a group")
-            FUNCTIONS[function] = Entry(group, implementation, function in _CALL_BACK)
+            name = function.__name__ if named else None
+            FUNCTIONS[function] = Entry(group, implementation, function in _CALL_BACK, name)
         return implementation
 
     return register
 
 
-def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def composed(function: Function, group: Group = Group.COMPOSED) -> Callable[[F], F]:
+    """Register an implementation, all of whose faults are recorded under the function's name."""
+    return implements(group, function, named=True)
+
+
+def judged(function: Function) -> Callable[[F], F]:
+    """The same, for a function that computes unchecked and then judges its result."""
+    return composed(function, Group.LIBRARY)
+
+
+def run(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Call our version of a NumPy function, whether or not any argument is a SafeArray."""
     return apply(function, args, kwargs)
 
 
-def apply(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def apply(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     entry: Entry | None = FUNCTIONS.get(function)
     if entry is None:
         name = f"{function.__module__}.{function.__name__}"
@@ -82,4 +103,4 @@ def apply(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
         raise TypeError(f"safearray does not support {name}: {reason}")
     if entry.calls_back:
         return entry.implementation(*args, **kwargs)
-    return run_as_one(entry.implementation, args, kwargs)
+    return run_as_one(entry.implementation if entry.name is None else entry, args, kwargs)

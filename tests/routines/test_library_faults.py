@@ -6,7 +6,7 @@ from numpy import linalg
 
 import safearray as sa
 from safearray import Kind
-from safearray._routines.library import cusolver
+from safearray._routines.linalg import cusolver
 from tests.assertions import assert_clean, assert_values, host, report
 
 NAN, INF = np.nan, np.inf

@@ -7,7 +7,7 @@ import safearray as sa
 from safearray import Kind
 from safearray._core.witnesses import examine
 from safearray._ir.rules import Family
-from safearray._routines.library import products
+from safearray._routines.linalg import products
 from tests.assertions import assert_clean, assert_values, host, report
 
 NAN, INF = np.nan, np.inf

@@ -1,3 +1,1 @@
-"""The functions that make an array. NumPy dispatches most of them by `like=`."""
-
-from safearray._routines.creation import alike, converted, filled, loaded, ranges  # noqa: F401
+"""Functions that make an array. NumPy dispatches most of them by `like=`."""

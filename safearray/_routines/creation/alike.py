@@ -9,7 +9,7 @@ from safearray._core.creation import allocate, as_tracked
 from safearray._core.devices import backend_named
 from safearray._core.indexing import setitem
 from safearray._core.storage import Tracked, wrap
-from safearray._routines.arrangement.arguments import on_host
+from safearray._routines.arguments import on_host
 from safearray._routines.registry import Group, implements
 from safearray._status.policy import recorded_as
 

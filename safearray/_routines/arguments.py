@@ -1,0 +1,148 @@
+"""The forms in which NumPy's functions need their arguments."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Final
+
+import numpy as np
+
+from safearray._backends.protocol import Backend
+from safearray._backends.views import dtype_of
+from safearray._core import devices
+from safearray._core.bind import device_mismatch, is_scalar
+from safearray._core.casts import astype
+from safearray._core.creation import (
+    PYTHON_SCALARS,
+    SEQUENCES,
+    adopt,
+    as_tracked,
+    from_literal,
+    move,
+)
+from safearray._core.devices import CPU, default_backend
+from safearray._core.export import to_host
+from safearray._core.nesting import descend
+from safearray._core.storage import Tracked, tracked
+from safearray._ir.dtypes import BOOL, DType, native
+
+ABSENT: Final[Any] = object()  # an argument that was not given, where None has a meaning
+_ONE_ELEMENT = bytes(16)
+
+
+def is_array(obj: Any) -> bool:
+    """Whether `obj` is a SafeArray or a CuPy array."""
+    return isinstance(obj, Tracked) or devices.is_device_array(obj)
+
+
+def stand_in(obj: Any) -> Any:
+    """`obj` with its arrays replaced by NumPy arrays of the same shape that take no memory.
+
+    NumPy can then judge the arguments, and raise what it would, whatever the device.
+    """
+    if is_array(obj):
+        x: Any = obj
+        return np.ndarray(x.shape, x.dtype, _ONE_ELEMENT, strides=(0,) * x.ndim)
+    return [descend(stand_in, part) for part in obj] if isinstance(obj, list | tuple) else obj
+
+
+def on_host(obj: Any) -> Any:
+    """An argument that decides a shape, or is bound for a file or text, as NumPy can read it."""
+    if is_array(obj):
+        return to_host(adopt(obj))
+    return _each(on_host, obj) if type(obj) in (list, tuple) else obj
+
+
+def peek(obj: Any) -> Any:
+    """As `on_host` with no warning, for an argument whose history the result inherits."""
+    if is_array(obj):
+        x = adopt(obj)
+        return x._backend.to_host(x._data)
+    return _each(peek, obj) if type(obj) in (list, tuple) else obj
+
+
+def _each(function: Callable[[Any], Any], sequence: Any) -> Any:
+    return type(sequence)([descend(function, part) for part in sequence])
+
+
+def common_dtype(operands: Sequence[Any], arrays: Sequence[Any]) -> DType:
+    """The dtype of `arrays`, made from `operands`, in which Python scalars adapt to the rest."""
+    kinds = []
+    for position in range(len(arrays)):
+        each = operands[position]
+        x: Tracked = arrays[position]
+        kinds.append(each if type(each) in PYTHON_SCALARS else dtype_of(x._view))
+    first = kinds[0]
+    if type(first) in PYTHON_SCALARS or [kind for kind in kinds if kind is not first]:
+        return np.result_type(*kinds)
+    return native(first)
+
+
+def truth(x: Any) -> Any:
+    """`x` as booleans. CuPy's own test would take a subnormal for zero."""
+    return astype(x, BOOL, copy=False)
+
+
+def together(*operands: Any) -> list[Any]:
+    """The operands as SafeArrays on one device, which scalars and lists follow."""
+    return all_together(operands, False)
+
+
+def together_if_given(*operands: Any) -> list[Any]:
+    """The same, where None stays None."""
+    return all_together(operands, True)
+
+
+def all_together(operands: Any, optional: bool) -> list[Any]:
+    arrays = list(operands)
+    backend = _device_of(arrays)
+    for position in range(len(arrays)):
+        x = tracked(arrays[position])
+        is_absent: bool = optional and arrays[position] is None
+        if not is_absent and (x is None or x._storage.backend is not backend):
+            arrays[position] = placed(arrays[position], backend)
+    return arrays
+
+
+def device_of(*operands: Any) -> Backend:
+    """Where the arrays among the operands live; with none, where new arrays are created."""
+    return _device_of(list(operands))
+
+
+def _device_of(operands: list[Any]) -> Backend:
+    backend: Backend | None = None
+    for operand in operands:
+        x = tracked(operand)
+        if x is None and operand is not None and not is_literal(operand):
+            x = as_tracked(operand)
+        if x is not None and (backend is None or backend.on_host):
+            backend = x._storage.backend
+    return default_backend() if backend is None else backend
+
+
+def is_literal(x: Any) -> bool:
+    """Whether `x` is a scalar, or nested sequences of scalars."""
+    if not isinstance(x, SEQUENCES):
+        return is_scalar(x)
+    if PYTHON_SCALARS.issuperset(map(type, x)):
+        return True
+    return False not in [descend(is_literal, part) for part in x]
+
+
+def placed(obj: Any, backend: Backend) -> Any:
+    """Of the arrays that are elsewhere, only the host's 0-d ones are moved."""
+    if is_scalar(obj) or isinstance(obj, SEQUENCES):
+        return from_literal(obj, None, backend)
+    x: Tracked = as_tracked(obj)
+    home = x._storage.backend
+    if home is not backend and (not home.on_host or x._view.ndim):
+        raise device_mismatch(backend, home)
+    return move(x, backend)
+
+
+def staged(x: Any) -> Any:
+    """`x` as a SafeArray. A literal stays on the host, where it can be tested with no wait."""
+    return placed(x, CPU) if is_literal(x) else as_tracked(x)
+
+
+def weak_or_placed(x: Any, backend: Backend) -> Any:
+    """A scalar as it is, so that a Python number still adapts to the other operands' dtype."""
+    return x if is_scalar(x) else placed(x, backend)

@@ -1,0 +1,1 @@
+"""Functions that make indices, and read or write through them."""

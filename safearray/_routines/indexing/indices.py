@@ -1,0 +1,98 @@
+"""Functions that make index arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from safearray._core.casts import astype
+from safearray._core.creation import as_tracked
+from safearray._core.indexing import getitem
+from safearray._core.storage import wrap
+from safearray._routines.arguments import on_host, stand_in, together
+from safearray._routines.indexing.taking import as_positions, bounded
+from safearray._routines.manipulation.shapes import broadcast_arrays, open_grid
+from safearray._routines.registry import Group, implements, run
+from safearray._routines.searching import flatnonzero
+from safearray._status.policy import recorded_as
+
+
+def _indices_from(x: Any, indices: Callable[..., Any], *options: Any) -> Any:
+    found = indices(stand_in(x), *options)
+    return tuple(wrap(x._backend.from_host(each.copy()), x._backend) for each in found)
+
+
+@implements(Group.METADATA, np.diag_indices_from)
+def diag_indices_from(arr: Any) -> Any:
+    x = as_tracked(arr)
+    if x.ndim < 2 or len(set(x.shape)) > 1:
+        raise ValueError(f"the array must have two or more axes of equal length, got {x.shape}")
+    return _indices_from(x, lambda _: np.diag_indices(len(x), x.ndim))
+
+
+@implements(Group.METADATA, np.tril_indices_from)
+def tril_indices_from(arr: Any, k: Any = 0) -> Any:
+    return _indices_from(as_tracked(arr), np.tril_indices_from, on_host(k))
+
+
+@implements(Group.METADATA, np.triu_indices_from)
+def triu_indices_from(arr: Any, k: Any = 0) -> Any:
+    return _indices_from(as_tracked(arr), np.triu_indices_from, on_host(k))
+
+
+@implements(Group.VIEW, np.ix_)
+def ix_(*args: Any) -> Any:
+    vectors = together(*args)
+    if any(x.ndim != 1 for x in vectors):
+        raise ValueError("Cross index must be 1 dimensional")
+    vectors = [flatnonzero(x) if x.dtype.kind == "b" else x for x in vectors]
+    return tuple(open_grid([x if x.size else astype(x, np.intp) for x in vectors]))
+
+
+def within(index: Any, low: int, high: int) -> Any:
+    """`index` as intp, with 0 and an out-of-bounds fault for each entry outside [low, high)."""
+    outside = (index < low) | (index >= high)
+    with index._backend.current():
+        only_zero = wrap(index._backend.xp.zeros(1, np.intp), index._backend)
+    zeros = getitem(only_zero, astype(outside, np.uint8))
+    return run(np.where, outside, zeros, astype(index, np.intp, copy=False))
+
+
+def _as_coordinates(x: Any) -> Any:
+    if x.dtype.kind not in "biu":
+        raise TypeError(f"only int indices permitted, got dtype {x.dtype}")
+    return as_positions(x)
+
+
+def _axes_from_fastest(ndim: int, order: str) -> range:
+    if order not in ("C", "F"):
+        raise ValueError(f"order must be 'C' or 'F', got {order!r}")
+    return range(ndim) if order == "F" else range(ndim)[::-1]
+
+
+@implements(Group.COMPOSED, np.unravel_index)
+def unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
+    extents = np.broadcast_shapes(on_host(shape))
+    if isinstance(indices, int | np.integer):
+        np.unravel_index(indices, extents)  # as ever, an integer out of range raises at once
+    with recorded_as("unravel_index"):
+        rest = within(_as_coordinates(as_tracked(indices)), 0, int(np.prod(extents)))
+    coordinates = {}
+    for axis in _axes_from_fastest(len(extents), order):
+        rest, coordinates[axis] = divmod(rest, extents[axis] or 1)
+    return tuple(coordinates[axis] for axis in range(len(extents)))
+
+
+@implements(Group.COMPOSED, np.ravel_multi_index)
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
+    extents = np.broadcast_shapes(on_host(dims))
+    coordinates = [_as_coordinates(x) for x in broadcast_arrays(*multi_index)]
+    modes = [mode] * len(extents) if isinstance(mode, str) else mode
+    if not len(coordinates) == len(modes) == len(extents) > 0:
+        raise ValueError(f"multi_index and mode must be sequences of length {len(extents)}")
+    flat: Any = 0
+    with recorded_as("ravel_multi_index"):
+        for axis in _axes_from_fastest(len(extents), order)[::-1]:
+            n = extents[axis]
+            flat = flat * n + within(bounded(coordinates[axis], n, modes[axis]), 0, n)
+    return flat

@@ -1,0 +1,115 @@
+"""Judges the result of a formula whose steps ran under `unrecorded`.
+
+So a fault is counted in the result's own shape, and a step that the formula masks leaves no trace.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from safearray._core.commit import deliver
+from safearray._core.devices import CPU
+from safearray._core.hosted import history_behind
+from safearray._core.storage import Tracked, wrap
+from safearray._core.witnesses import judge, witness
+from safearray._ir.dtypes import DType, is_inexact
+from safearray._ir.program import Builder, Program
+from safearray._ir.rules import Family
+from safearray._ir.table import WITNESS
+from safearray._status.history import History, merge
+from safearray._status.policy import unrecorded
+
+Witnesses = Callable[[], Iterable[Any]]
+
+NAN, ZERO, ONE = np.float32("nan"), np.float32(0), np.float32(1)
+
+
+def conclude(
+    result: Any,
+    sources: Sequence[Any],
+    witnesses: Witnesses | None = None,
+    family: Family = Family.SUM,
+    *,
+    evidence: Any = None,
+    poles: Any = None,
+) -> Any:
+    """`result` with the history of `sources`, and the faults that its witnesses do not excuse.
+
+    The sources are their own witnesses unless others are given. `evidence` is judged in place of
+    the result, and `poles` marks the elements in which something was divided by zero.
+    """
+    testify = witnesses or (lambda: sources)
+    evidence = result if evidence is None else evidence
+    inherited = history_behind(sources)
+    if poles is not None:
+        inherited = merge(inherited, _faults_at_poles(evidence, testify, poles))
+
+    def raw_witnesses() -> list[Any]:
+        with unrecorded():
+            excused = [] if poles is None else [np.where(poles, NAN, ZERO)]
+            return [_raw(each) for each in (*testify(), *excused)]
+
+    own = judge(result._backend, evidence._data, raw_witnesses, family, "")
+    return deliver(result._data, result._backend, inherited, own)
+
+
+def _faults_at_poles(result: Any, witnesses: Witnesses, poles: Any) -> History:
+    """Found by a division by zero: of 0 for a new NaN, of 1 for a new Inf, and otherwise of NaN."""
+    with unrecorded():
+        inputs = sum((marks(each) for each in witnesses()), ZERO)
+        new_nan, new_inf = np.isnan(result) & (inputs == inputs), np.isinf(result) & (inputs == 0)
+        dividend: Any = np.where(poles & (new_nan | new_inf), np.where(new_nan, ZERO, ONE), NAN)
+    return history_behind([wrap(dividend._data, dividend._backend) / ZERO])
+
+
+def _raw(x: Any) -> Any:
+    return x._data if isinstance(x, Tracked) else np.asarray(x if type(x) is not int else 0)
+
+
+def marks(x: Any) -> Any:
+    """NaN for a NaN, +Inf for an Inf and otherwise 0. A sum of marks witnesses all its terms."""
+    x = x if isinstance(x, Tracked) else wrap(_raw(x), CPU)
+    (data,), _ = x._backend.elementwise(_lower_marks(x._view.dtype), [x._data])
+    return wrap(data, x._backend)
+
+
+@functools.cache
+def _lower_marks(dtype: DType) -> Program:
+    builder = Builder([dtype])
+    value = 0 if is_inexact(dtype) else builder.cast(0, np.dtype(np.float32))
+    return builder.finish(builder.step(WITNESS, [value], [np.dtype(np.float32)], None, ""))
+
+
+def along(x: Any, axes: Iterable[int], keepdims: bool = False) -> Any:
+    """The witness of `x` along some axes."""
+    if not is_inexact(x.dtype):
+        return ZERO
+    axes = tuple(sorted(axis % x.ndim for axis in axes))
+    found = wrap(witness(x._backend, x._data, axes), x._backend)
+    return np.expand_dims(found, axes) if keepdims else found
+
+
+def invalid_where(x: Any, bad: Any) -> Any:
+    """`x` with `INVALID` recorded, and NaN stored if it can be, where `bad` holds."""
+    flags = np.broadcast_to(np.where(bad, NAN, ZERO), x.shape)
+    if is_inexact(x.dtype):
+        x = np.where(bad, x.dtype.type(np.nan), x)
+    return conclude(x, [x, bad], lambda: [], Family.LIBRARY, evidence=flags)
+
+
+def vetted(x: Any, bad: Any, error: Exception) -> Any:
+    """For values that NumPy refuses: the CPU raises too, and a GPU, rather than wait, records."""
+    if not bad._backend.on_host:
+        return invalid_where(x, bad)
+    if bad._data.any():
+        raise error
+    return x
+
+
+def either(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    """Choose by a 0-d condition. A GPU computes both sides rather than wait."""
+    if condition._backend.on_host:
+        return if_true() if condition._data else if_false()
+    return np.where(condition, if_true(), if_false())

@@ -1,0 +1,82 @@
+"""What the functions of linalg share: NumPy's demands on a stack of matrices, and its witnesses."""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from safearray._core.witnesses import Look
+from safearray._ir.dtypes import DType, Raw, is_inexact
+from safearray._routines.library import Call
+
+MATRIX = (-2, -1)
+DOUBLE = np.dtype(np.float64)
+
+
+def require_matrices(a: Raw) -> None:
+    if a.ndim < 2:
+        raise LinAlgError(
+            f"{a.ndim}-dimensional array given. Array must be at least two-dimensional"
+        )
+
+
+def require_square(a: Raw) -> None:
+    require_matrices(a)
+    if a.shape[-2] != a.shape[-1]:
+        raise LinAlgError("Last 2 dimensions of the array must be square")
+
+
+def common_type(*arrays: Raw) -> DType:
+    """The dtype of linalg's results."""
+    if any(x.dtype == np.float16 for x in arrays):
+        raise TypeError("array type float16 is unsupported in linalg")
+    dtype: DType = np.result_type(*(x.dtype if x.dtype.kind in "fc" else DOUBLE for x in arrays))
+    return dtype
+
+
+def real_type(dtype: DType) -> DType:
+    real: DType = np.finfo(dtype).dtype
+    return real
+
+
+def in_double(x: Raw) -> Raw:
+    """For a result that hangs on a cutoff, which NumPy applies in double precision."""
+    return x.astype(np.result_type(common_type(x), DOUBLE), copy=False)
+
+
+def for_each(per_matrix: Raw, result: Raw) -> Raw:
+    """One value for each matrix of a stack, shaped to broadcast against a result of the stack."""
+    return per_matrix.reshape(per_matrix.shape + (1,) * (result.ndim - per_matrix.ndim))
+
+
+def by_matrix(look: Look, a: Raw, result: Raw) -> list[Raw]:
+    return [for_each(look(a, MATRIX)[..., 0, 0], result)] if is_inexact(a.dtype) else []
+
+
+def spoil(xp: Any, failed: Raw, result: Raw) -> Raw:
+    """NaN for the matrices that failed, whatever the library left there."""
+    return xp.where(for_each(failed, result), result.dtype.type("nan"), result)
+
+
+def triangle(xp: Any, a: Raw, upper: bool) -> Raw:
+    return xp.triu(a) if upper else xp.tril(a)
+
+
+def finish_each(call: Call, results: Any, source: Any) -> Any:
+    """Deliver one result or a tuple, judged by the matrices that `source()` gives, if any."""
+
+    def check(result: Raw) -> None:
+        call.check(result, lambda look: by_matrix(look, source(), result) if source else ())
+
+    if not isinstance(results, tuple):
+        check(results)
+        return call.deliver(results)
+    for result in results:
+        check(result)
+    return tuple(map(call.deliver, results))
+
+
+def refuse_infinite(a: Raw) -> None:
+    """Before 2.5, NumPy's singular vectors of a matrix with an Inf can take forever."""
+    if a.ndim >= 2 and np.isinf(a).any():
+        raise LinAlgError("SVD did not converge")

@@ -1,0 +1,138 @@
+"""Norms, condition numbers and ranks, each judged by the elements behind it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from safearray._core.creation import as_tracked
+from safearray._core.witnesses import Look, witness
+from safearray._ir.dtypes import Raw, Shape, is_inexact
+from safearray._routines.library import Call
+from safearray._routines.linalg import cusolver
+from safearray._routines.linalg.decompositions import singular_values
+from safearray._routines.linalg.matrices import (
+    DOUBLE,
+    MATRIX,
+    by_matrix,
+    common_type,
+    finish_each,
+    in_double,
+    real_type,
+    require_square,
+    triangle,
+)
+from safearray._routines.registry import Group, implements
+from safearray._status.policy import recorded_as
+
+_SPECTRAL = {2: "max", -2: "min", "nuc": "sum"}  # what each takes of the singular values
+
+
+def _reduced_axes(axis: Any, ndim: int) -> Shape:
+    if axis is None:
+        return tuple(range(ndim))
+    return normalize_axis_tuple(axis if isinstance(axis, tuple) else int(axis), ndim)
+
+
+def _norm_on_gpu(xp: Any, x: Raw, ord: Any, axes: Shape) -> Raw:
+    if len(axes) == 2 and ord in _SPECTRAL:
+        s = cusolver.svd(xp, xp.moveaxis(x, axes, MATRIX), False, False)
+        return getattr(s, _SPECTRAL[ord])(axis=-1)
+    return xp.linalg.norm(x, ord, None if axes == tuple(range(x.ndim)) else axes)
+
+
+@implements(Group.LIBRARY, np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    call = Call("norm", x)
+    (x,) = call.arrays
+    if call.on_cpu:
+        result = call.run(np.linalg.norm, x, ord, axis, keepdims)
+    elif not x.size:
+        result = call.on_host(np.linalg.norm, x, ord, axis, keepdims)
+    else:
+        np.linalg.norm(np.ones((1,) * x.ndim, x.dtype), ord, axis)  # for NumPy's own errors
+        axes = _reduced_axes(axis, x.ndim)
+        floats = x if x.dtype.kind in "fc" else call.convert(x, DOUBLE)
+        result = call.run(_norm_on_gpu, call.xp, floats, ord, axes)
+        if keepdims:
+            result = result.reshape([1 if i in axes else n for i, n in enumerate(x.shape)])
+
+    def slices(look: Look) -> list[Raw]:
+        axes = _reduced_axes(axis, x.ndim)
+        spectral = len(axes) == 2 and ord in _SPECTRAL  # for which NumPy raises at a NaN
+        return [look(x, axes).reshape(result.shape)] if is_inexact(x.dtype) and not spectral else []
+
+    return call.finish(result, slices)
+
+
+@implements(Group.LIBRARY, np.linalg.matrix_norm)
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    with recorded_as("matrix_norm"):
+        return norm(x, ord, MATRIX, keepdims)
+
+
+@implements(Group.LIBRARY, np.linalg.vector_norm)
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    x = as_tracked(x)
+    axes = _reduced_axes(axis, x.ndim)
+    kept = [i for i in range(x.ndim) if i not in axes]
+    shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i in kept]
+    length = int(np.prod([x.shape[i] for i in axes]))
+    with recorded_as("vector_norm"):
+        return norm(x.transpose([*kept, *axes]).reshape((*shape, length)), ord, -1)
+
+
+@implements(Group.LIBRARY, np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Any:
+    """That of a singular matrix is an Inf from finite numbers, and so an OVERFLOW."""
+    call = Call("cond", x)
+    (x,) = call.arrays
+    if call.on_cpu:
+        result = call.run(np.linalg.cond, x, p)
+    elif not x.size:
+        result = call.on_host(np.linalg.cond, x, p)
+    else:
+        np.linalg.cond(np.ones((1,) * x.ndim, x.dtype), p)  # for NumPy's own errors
+        result = call.run(_cond_on_gpu, call.xp, x, 2 if p is None else p)
+    return finish_each(call, result, lambda: x)
+
+
+def _cond_on_gpu(xp: Any, x: Raw, p: Any) -> Raw:
+    wide = in_double(x)
+    if p in (2, -2):
+        s = cusolver.svd(xp, wide, False, False)
+        ratio = s[..., 0] / s[..., -1] if p == 2 else s[..., -1] / s[..., 0]
+    else:
+        require_square(x)
+        axes = x.ndim - 2, x.ndim - 1
+        ratio = _norm_on_gpu(xp, wide, p, axes) * _norm_on_gpu(
+            xp, cusolver.invert(xp, wide), p, axes
+        )
+    singular = xp.isnan(ratio) & ~xp.isnan(wide).any(axis=MATRIX)
+    return xp.where(singular, np.inf, ratio).astype(real_type(common_type(x)))
+
+
+@implements(Group.LIBRARY, np.linalg.matrix_rank)
+def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
+    if tol is not None and rtol is not None:
+        raise ValueError("`tol` and `rtol` can't be both set.")
+    call = Call("matrix_rank", A, tol, rtol)
+    a, tol, rtol = call.arrays
+    if a.ndim < 2:
+        return call.deliver(call.run(lambda: call.xp.asarray((a != 0).any(), np.intp)))
+    call.arrays = [a]
+    s = singular_values(call, hermitian)
+    # A rank cannot show that the singular values behind it are not finite.
+    shown = witness(call.backend, s, (s.ndim - 1,))
+    call.check(
+        shown, lambda look: by_matrix(look, triangle(call.xp, a, False), shown) if hermitian else ()
+    )
+    return call.deliver(call.run(_count_above, s, tol, rtol, max(a.shape[-2:])))
+
+
+def _count_above(s: Raw, tol: Raw | None, rtol: Raw | None, size: int) -> Raw:
+    if tol is not None:
+        cutoff = tol[..., None]
+    else:
+        cutoff = s[..., :1] * (size * np.finfo(s.dtype).eps if rtol is None else rtol[..., None])
+    return (s > cutoff).sum(axis=-1, dtype=np.intp)

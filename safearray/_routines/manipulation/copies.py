@@ -1,0 +1,84 @@
+"""Functions that copy an array's elements, to other places or more than once."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from safearray._core import casts
+from safearray._core.creation import as_tracked, asarray
+from safearray._core.views import reshape
+from safearray._routines.arguments import is_array, peek
+from safearray._routines.indexing.taking import take
+from safearray._routines.manipulation.shapes import ravel
+from safearray._routines.registry import Group, implements
+from safearray._routines.results import inheriting, moved
+
+
+@implements(Group.COMPOSED, np.astype)
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
+    converted = casts.astype(as_tracked(x), dtype, copy=copy)
+    return converted if device is None else asarray(converted, device=device)
+
+
+@implements(Group.MOVEMENT, np.copy)
+def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
+    return asarray(a, copy=True, order=order)
+
+
+@implements(Group.MOVEMENT, np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    x = as_tracked(a)
+    if is_array(shift) and not as_tracked(shift)._backend.on_host:
+        steps = casts.astype(as_tracked(shift), np.intp, copy=False)
+        return moved(lambda xp, data, by: xp.roll(data, by, axis), x, steps)
+    return inheriting(moved(lambda xp, data: xp.roll(data, peek(shift), axis), x), shift)
+
+
+def _half_turn(x: Any, axes: Any, sign: int) -> Any:
+    array = as_tracked(x)
+    axes = tuple(range(array.ndim) if axes is None else np.atleast_1d(axes).tolist())
+    return roll(array, [sign * (array.shape[i] // 2) for i in axes], axes) if axes else copy(array)
+
+
+@implements(Group.MOVEMENT, np.fft.fftshift)
+def fftshift(x: Any, axes: Any = None) -> Any:
+    return _half_turn(x, axes, 1)
+
+
+@implements(Group.MOVEMENT, np.fft.ifftshift)
+def ifftshift(x: Any, axes: Any = None) -> Any:
+    return _half_turn(x, axes, -1)
+
+
+@implements(Group.MOVEMENT, np.tile)
+def tile(A: Any, reps: Any) -> Any:
+    counts = np.broadcast_shapes(peek(reps))
+    return inheriting(moved(lambda xp, data: xp.tile(data, counts), A), reps)
+
+
+@implements(Group.MOVEMENT, np.repeat)
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    x = as_tracked(a)
+    if axis is None or not x.ndim:
+        x = ravel(x)
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    if is_array(repeats) and not as_tracked(repeats)._backend.on_host:
+        return moved(lambda xp, data, counts: xp.repeat(data, counts, axis), x, repeats)
+    counts = peek(repeats)
+    if x._backend.on_host or type(counts) is int:
+        return inheriting(moved(lambda xp, data: xp.repeat(data, counts, axis), x), repeats)
+    # CuPy would upload the counts, and then wait for their sum.
+    return inheriting(take(x, np.repeat(np.arange(x.shape[axis]), counts), axis), repeats)
+
+
+@implements(Group.MOVEMENT, np.resize)
+def resize(a: Any, new_shape: Any) -> Any:
+    flat, shape = ravel(a), np.broadcast_shapes(peek(new_shape))
+    size = math.prod(shape)
+    if not flat.size or not size:
+        result = moved(lambda xp, data: xp.zeros(shape, data.dtype), flat)
+    else:
+        result = reshape(tile(flat[:size], -(-size // flat.size))[:size], shape)
+    return inheriting(result, new_shape)

@@ -1,0 +1,139 @@
+"""Functions that join arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from safearray._backends.views import dtype_of, ndim_of
+from safearray._core.bind import as_target
+from safearray._core.casts import as_dtype, astype
+from safearray._core.creation import PYTHON_SCALARS
+from safearray._core.hosted import history_behind
+from safearray._core.indexing import copy_into
+from safearray._core.storage import new_array
+from safearray._core.views import reshape
+from safearray._ir.dtypes import DType
+from safearray._routines.arguments import all_together, common_dtype, together
+from safearray._routines.manipulation.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims
+from safearray._routines.registry import Group, implements
+from safearray._status.policy import recorded_as
+
+
+@implements(Group.COMPOSED, np.concatenate)
+def concatenate(
+    arrays: Any,
+    /,
+    axis: Any = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Any:
+    operands = list(arrays)
+    parts = _pieces(operands)
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate takes `out` or `dtype`, but not both")
+    if axis is not None and [x for x in parts if not ndim_of(x._view)]:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    if out is not None:
+        dtype = as_target(out)._view.dtype
+    dtype = common_dtype(operands, parts) if dtype is None else as_dtype(dtype)
+    for position in range(len(parts)):
+        if type(operands[position]) not in PYTHON_SCALARS:
+            _require_cast(dtype_of(parts[position]._view), dtype, casting)
+    with recorded_as("concatenate"):
+        result = _joined(parts, axis, dtype)
+        return result if out is None else copy_into(out, result)
+
+
+def _require_cast(source: DType, target: DType, casting: Any) -> None:
+    if (source is not target or casting != "same_kind") and not np.can_cast(
+        source, target, casting
+    ):
+        raise TypeError(f"Cannot cast {source} to {target} according to the rule {casting!r}")
+
+
+def _pieces(arrays: Any) -> list[Any]:
+    if not (parts := all_together(arrays, False)):
+        raise ValueError("need at least one array to join")
+    return parts
+
+
+def _joined(parts: list[Any], axis: Any, dtype: Any) -> Any:
+    # Pieces of one dtype are converted afterwards, so that a fault's index refers to the result.
+    dtypes = {dtype_of(x._view) for x in parts}
+    if len(dtypes) > 1 and (not parts[0]._backend.on_host or np.result_type(*dtypes) != dtype):
+        parts = [astype(x, dtype, copy=False) for x in parts]
+    backend = parts[0]._storage.backend
+    result = new_array(
+        backend.join([x._view for x in parts], axis), backend, history_behind(parts), False
+    )
+    return astype(result, dtype, "K", "unsafe", False)
+
+
+@implements(Group.COMPOSED, np.stack)
+def stack(
+    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    parts = _pieces(arrays)
+    if len({x.shape for x in parts}) > 1:
+        raise ValueError("all input arrays must have the same shape")
+    with recorded_as("stack"):
+        parts = [expand_dims(x, axis) for x in parts]
+        return concatenate(parts, axis, out, dtype=dtype, casting=casting)
+
+
+@implements(Group.COMPOSED, np.hstack)
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    parts = [atleast_1d(x) for x in _pieces(tup)]
+    with recorded_as("hstack"):
+        return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
+
+
+@implements(Group.COMPOSED, np.vstack)
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    with recorded_as("vstack"):
+        return concatenate([atleast_2d(x) for x in _pieces(tup)], dtype=dtype, casting=casting)
+
+
+@implements(Group.MOVEMENT, np.dstack)
+def dstack(tup: Any) -> Any:
+    return concatenate([atleast_3d(x) for x in _pieces(tup)], 2)
+
+
+@implements(Group.MOVEMENT, np.column_stack)
+def column_stack(tup: Any) -> Any:
+    return concatenate([reshape(x, (x.size, 1)) if x.ndim < 2 else x for x in _pieces(tup)], 1)
+
+
+@implements(Group.MOVEMENT, np.append)
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    return concatenate(together(arr, values), axis)
+
+
+@implements(Group.MOVEMENT, np.block)
+def block(arrays: Any) -> Any:
+    depths, leaves = zip(*_leaves(arrays), strict=True)
+    if len(set(depths)) > 1:
+        raise ValueError("List depths are mismatched: every block must be nested equally deep")
+    blocks = together(*leaves)
+    ndim = max(depths[0], *(x.ndim for x in blocks))
+    remaining = (reshape(x, (1,) * (ndim - x.ndim) + x.shape) for x in blocks)
+
+    def assemble(nested: Any, depth: int) -> Any:
+        if not depth:
+            return next(remaining)
+        return concatenate([assemble(part, depth - 1) for part in nested], -depth)
+
+    result = assemble(arrays, depths[0])
+    return result if depths[0] else result.copy()
+
+
+def _leaves(nested: Any, depth: int = 0) -> list[tuple[int, Any]]:
+    if isinstance(nested, tuple):
+        raise TypeError("only lists can arrange blocks, and a tuple was given")
+    if not isinstance(nested, list):
+        return [(depth, nested)]
+    if not nested:
+        raise ValueError("a list of blocks cannot be empty")
+    return [leaf for part in nested for leaf in _leaves(part, depth + 1)]

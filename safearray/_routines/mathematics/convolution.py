@@ -1,0 +1,68 @@
+"""Convolution and correlation, as direct sums: through an FFT, one NaN would reach every output."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from safearray._core.witnesses import Look
+from safearray._ir.dtypes import Raw
+from safearray._ir.rules import Family
+from safearray._ir.table import nonfinite_part
+from safearray._routines.library import Call
+from safearray._routines.linalg.products import sum_of_products
+from safearray._routines.registry import Group, implements
+
+
+@implements(Group.LIBRARY, np.convolve)
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    call = Call("convolve", a, v)
+    call.arrays = [x if x.ndim else x[None] for x in call.arrays]
+    return (_slide_on_cpu if call.on_cpu else _slide_on_gpu)(call, np.convolve, mode)
+
+
+@implements(Group.LIBRARY, np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    call = Call("correlate", a, v)
+    return (_slide_on_cpu if call.on_cpu else _slide_on_gpu)(call, np.correlate, mode)
+
+
+def _slide_on_cpu(call: Call, function: Callable[..., Raw], mode: Any) -> Any:
+    a, v = call.arrays
+
+    def windows(look: Look) -> list[Raw]:
+        if a.size < v.size:
+            return [look(a), call.run(function, np.ones(a.size), nonfinite_part(v), mode)]
+        return [look(v), call.run(function, nonfinite_part(a), np.ones(v.size), mode)]
+
+    return call.finish(call.run(function, a, v, mode), windows, Family.SUM)
+
+
+def _slide_on_gpu(call: Call, function: Callable[..., Raw], mode: Any) -> Any:
+    # NumPy's own errors and dtype, from arrays of at most two elements along each axis.
+    samples = [np.zeros([min(n, 2) for n in x.shape], x.dtype) for x in call.arrays]
+    dtype = function(*samples, mode).dtype
+    a, v = (call.convert(x, dtype) for x in call.arrays)
+    if function is np.correlate:
+        v = (call.run(v.conj) if dtype.kind == "c" else v)[::-1]
+    long, short = (v, a) if a.size < v.size else (a, v)
+    overhang = short.size - 1
+    # An odd overhang is split unevenly, the other way round where a correlation swaps its arrays.
+    lead = overhang // 2 if function is np.correlate and long is v else short.size // 2
+    ends = {1: (0, 0), 2: (lead, overhang - lead), 3: (overhang, overhang)}
+    # However the mode is spelt, this length tells which it is.
+    before, after = ends[len(np.convolve([0, 0], [0, 0], mode))]
+    windows, *mask = call.run(_windows, call.xp, long, short.size, before, after)
+    result = sum_of_products(call, [windows, short[::-1], *mask])
+    return call.finish(result, lambda look: [look(windows, [1]).ravel(), look(short)], Family.SUM)
+
+
+def _windows(xp: Any, x: Raw, width: int, before: int, after: int) -> list[Raw]:
+    """A row for each output, and if `x` had to be padded, a mask of its own elements."""
+    lines = [x]
+    if before or after:
+        lines = [xp.zeros(before + x.size + after, dtype) for dtype in (x.dtype, bool)]
+        lines[0][before : before + x.size] = x
+        lines[1][before : before + x.size] = True
+    shape = lines[0].size - width + 1, width
+    return [xp.lib.stride_tricks.as_strided(line, shape, line.strides * 2) for line in lines]

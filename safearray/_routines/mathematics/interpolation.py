@@ -1,0 +1,50 @@
+"""Linear interpolation in a table."""
+
+from typing import Any
+
+import numpy as np
+
+from safearray._core.witnesses import Look
+from safearray._ir.dtypes import Raw, is_inexact
+from safearray._routines.library import Call, as_float
+from safearray._routines.linalg.matrices import DOUBLE
+from safearray._routines.registry import Group, implements
+
+
+@implements(Group.LIBRARY, np.interp)
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    call = Call("interp", x, xp, fp, left, right, period)
+    period = as_float(period)
+    x, nodes, values, left, right, _ = call.arrays
+    if call.on_cpu:
+        result = call.run(np.interp, x, nodes, values, left, right, period)
+    else:
+        result = _interpolate_on_gpu(call, period)
+
+    def inputs(look: Look) -> list[Raw]:
+        found = [x, look(nodes), look(values)]
+        if period is not None:
+            return [*found, np.float64(period)]
+        # A fill value stands only for the points beyond its own end.
+        for fill, beyond, end in (left, call.xp.less, 0), (right, call.xp.greater, -1):
+            if fill is not None and is_inexact(fill.dtype):
+                found.append(call.xp.where(beyond(x, nodes[end]), fill, fill.dtype.type(0)))
+        return found
+
+    return call.finish(result, inputs)
+
+
+def _interpolate_on_gpu(call: Call, period: float | None) -> Raw:
+    x, nodes, values, *fills, _ = call.arrays
+    # NumPy's own errors and dtype, from arrays of at most one element.
+    samples = [
+        None if a is None else np.zeros([min(n, 1) for n in a.shape], a.dtype)
+        for a in (x, nodes, values, *fills)
+    ]
+    dtype = call.run(np.interp, *samples, period and 1).dtype
+    points = call.run(call.xp.ascontiguousarray, call.convert(x, DOUBLE)).reshape(-1)
+    nodes = call.convert(nodes, DOUBLE)
+    rest = [None if a is None else call.convert(a, dtype) for a in (values, *fills)]
+    return call.run(call.xp.interp, points, nodes, *rest, period).reshape(x.shape)

@@ -1,0 +1,61 @@
+"""New arrays that no checked operation makes, and their histories."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from safearray._core.devices import CPU
+from safearray._core.hosted import history_behind
+from safearray._core.storage import Tracked, new_array, wrap
+from safearray._ir.dtypes import Raw
+from safearray._routines.arguments import together
+from safearray._status.history import merge
+
+
+def positions(x: Tracked, length: int) -> Any:
+    """``arange(length)``, on the device of `x`."""
+    with x._backend.current():
+        return wrap(x._backend.xp.arange(length, dtype=np.intp), x._backend)
+
+
+def allocated(x: Tracked, shape: Any, order: str = "C") -> Any:
+    """An uninitialised array with the device, dtype and history of `x`."""
+    backend = x._storage.backend
+    return new_array(backend.empty(shape, x._view.dtype, order), backend, x._storage.history, False)
+
+
+def inheriting(x: Tracked, *arguments: Any) -> Any:
+    """A new result `x`, which depends on more arrays than its operations saw."""
+    history = merge(x._storage.history, history_behind(arguments))
+    result = new_array(x._view, x._storage.backend, history, x._scalar)
+    result._storage.exported = x._storage.exported
+    return result
+
+
+def moved(function: Callable[..., Any], *operands: Any) -> Any:
+    """Call ``function(xp, *raws)``, which cannot fault and gives new arrays: one, or a tuple."""
+    arrays = together(*operands)
+    backend, history = arrays[0]._backend, history_behind(arrays)
+    with backend.current():
+        result = function(backend.xp, *(x._data for x in arrays))
+
+    def track(raw: Raw) -> Any:
+        if isinstance(raw, np.generic):
+            return wrap(np.asarray(raw), CPU, history, scalar=True)
+        return wrap(raw, backend, history)
+
+    return tuple(map(track, result)) if isinstance(result, tuple) else track(result)
+
+
+def scalar_if_0d(x: Tracked) -> Any:
+    """Mark a new result as the scalar that NumPy would give."""
+    x._scalar = not x._view.ndim
+    return x
+
+
+def created(beside: Tracked, function: str, *args: Any, **kwargs: Any) -> Any:
+    """A new, clean array from one of the creation functions that NumPy and CuPy share."""
+    backend = beside._backend
+    with backend.current():
+        return wrap(getattr(backend.xp, function)(*args, **kwargs), backend)

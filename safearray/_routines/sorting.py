@@ -1,0 +1,148 @@
+"""Sorting, and searching what is sorted."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from safearray._core.casts import astype
+from safearray._core.creation import as_tracked
+from safearray._ir.dtypes import Raw, is_inexact
+from safearray._routines.arguments import peek, together
+from safearray._routines.indexing.selection import take_along_axis
+from safearray._routines.indexing.taking import take
+from safearray._routines.manipulation.shapes import atleast_1d, ravel
+from safearray._routines.registry import Group, implements
+from safearray._routines.results import inheriting, moved, scalar_if_0d
+from safearray._status.policy import recorded_as
+
+
+def _comparable(x: Any) -> Any:
+    """`x` in a dtype that both libraries can order."""
+    return astype(x, np.float32) if x.dtype.name == "bfloat16" else x
+
+
+def _reversed_order(x: Any) -> Any:
+    """Values in the opposite order, with NaN still last. This is its own inverse."""
+    return -x if is_inexact(x.dtype) else ~x
+
+
+def _along(a: Any, axis: Any) -> tuple[Any, int]:
+    x = ravel(a) if axis is None else as_tracked(a)
+    return x, normalize_axis_index(-1 if axis is None else axis, x.ndim)
+
+
+def _ordered(name: str, x: Any, axis: int, **options: Any) -> Any:
+    """The library's `sort` or `argsort`. A GPU's is always stable."""
+    if x._backend.on_host:
+        return moved(lambda xp, data: getattr(xp, name)(data, axis, **options), _comparable(x))
+    np.sort(np.empty(0, x.dtype), **options)
+
+    def on_gpu(xp: Any, data: Raw) -> Raw:
+        if not data.size:
+            return xp.empty(data.shape, data.dtype if name == "sort" else np.intp)
+        if data.dtype.kind == "f":  # a radix sort would put first a NaN whose sign bit is set
+            data = xp.where(xp.isnan(data), data.dtype.type("nan"), data)
+        return getattr(xp, name)(data, axis, kind="stable")
+
+    return moved(on_gpu, _comparable(x))
+
+
+@implements(Group.MOVEMENT, np.sort)
+def sort(
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
+) -> Any:
+    x, axis = _along(a, axis)
+    keys = _reversed_order(x) if descending else x
+    result = _ordered("sort", keys, axis, kind=kind, order=order, stable=stable)
+    return astype(_reversed_order(result) if descending else result, x.dtype, copy=False)
+
+
+@implements(Group.MOVEMENT, np.argsort)
+def argsort(
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
+) -> Any:
+    x, axis = _along(atleast_1d(a), axis)
+    keys = _reversed_order(x) if descending else x
+    return _ordered("argsort", keys, axis, kind=kind, order=order, stable=stable)
+
+
+@implements(Group.MOVEMENT, np.sort_complex)
+def sort_complex(a: Any) -> Any:
+    x = sort(a)
+    return astype(x, np.sort_complex(np.empty(0, x.dtype)).dtype, copy=False)
+
+
+def _partitioned(name: str, x: Any, kth: Any, axis: int, kind: Any, order: Any) -> Any:
+    ranks = np.asarray(peek(kth))
+    if x._backend.on_host:
+        function = getattr(np, name)
+        result = moved(lambda _, data: function(data, ranks, axis, kind, order), _comparable(x))
+        return inheriting(result, kth)
+    np.partition(np.empty(0, x.dtype), ranks, kind=kind, order=order)
+    length = x.shape[axis]
+    if x.size and ((ranks < -length) | (ranks >= length)).any():
+        raise ValueError(f"kth(={ranks}) out of bounds ({length})")
+    # CuPy's partition misplaces NaN, and a sorted array is partitioned too.
+    return inheriting(_ordered(name.replace("partition", "sort"), x, axis), kth)
+
+
+@implements(Group.MOVEMENT, np.partition)
+def partition(
+    a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+) -> Any:
+    x, axis = _along(a, axis)
+    return astype(_partitioned("partition", x, kth, axis, kind, order), x.dtype, copy=False)
+
+
+@implements(Group.MOVEMENT, np.argpartition)
+def argpartition(
+    a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+) -> Any:
+    x, axis = _along(atleast_1d(a), axis)
+    return _partitioned("argpartition", x, kth, axis, kind, order)
+
+
+@implements(Group.MOVEMENT, np.lexsort)
+def lexsort(keys: Any, axis: Any = -1) -> Any:
+    columns = [_comparable(key) for key in together(*keys)]
+    if not columns:
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    if len({key.shape for key in columns}) > 1:
+        raise ValueError("all keys need to be the same shape")
+    if columns[0]._backend.on_host:
+        return moved(lambda xp, *raws: xp.lexsort(raws, axis), *columns)
+    # CuPy's takes neither an axis nor keys of different dtypes.
+    order = argsort(columns[0], axis)
+    for key in map(atleast_1d, columns[1:]):
+        order = take_along_axis(order, argsort(take_along_axis(key, order, axis), axis), axis)
+    return order if columns[0].ndim else order[0]
+
+
+@implements(Group.COMPOSED, np.searchsorted)
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+    table, values = map(_comparable, together(a, v))
+    if table.ndim != 1:
+        raise ValueError(f"the sorted array must have one dimension, got {table.ndim}")
+    if side not in ("left", "right"):
+        raise ValueError(f"side must be 'left' or 'right', got {side!r}")
+    if sorter is not None:
+        if (order := together(table, sorter)[1]).shape != table.shape:
+            raise ValueError("sorter.size must equal a.size")
+        with recorded_as("searchsorted"):
+            table = take(table, order)
+    dtype = np.result_type(table.dtype, values.dtype)
+    table, values = (astype(x, dtype, copy=False) for x in (table, values))
+    return scalar_if_0d(moved(lambda xp, *raws: xp.searchsorted(*raws, side), table, values))

@@ -1,0 +1,239 @@
+"""Counts and weighted sums by bin. A GPU adds them up with the checked scatter."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from safearray._core.bind import device_mismatch
+from safearray._core.commit import warn
+from safearray._core.creation import adopt
+from safearray._core.devices import is_device_array
+from safearray._core.storage import Tracked
+from safearray._core.witnesses import Look
+from safearray._ir.dtypes import DType, Raw, Shape, is_inexact
+from safearray._ir.lowering import lower_update
+from safearray._ir.rules import Family
+from safearray._ir.selection import selection_of
+from safearray._ir.table import OPS
+from safearray._routines.library import Call
+from safearray._routines.registry import Group, implements
+from safearray._routines.statistics.edges import find_edges
+from safearray._status.history import merge
+from safearray._status.policy import recorded_as
+
+_DOUBLE, _INDEX = np.dtype(np.float64), np.dtype(np.intp)
+
+
+def _unwrap_option(call: Call, option: Any) -> Any:
+    """`bins` or `range` with raw arrays in it, whose histories the result inherits."""
+    if isinstance(option, list | tuple):
+        return [_unwrap_option(call, part) for part in option]
+    if not isinstance(option, Tracked | np.ndarray) and not is_device_array(option):
+        return option
+    x = adopt(option)
+    if x._backend is not call.backend and (not x._backend.on_host or x.ndim):
+        raise device_mismatch(call.backend, x._backend)
+    call.inherited = merge(call.inherited, x._storage.history)
+    return x._data[()] if x._backend.on_host else x._data
+
+
+def _add_up(call: Call, shape: Shape, indices: Sequence[Raw], weights: Raw) -> Raw:
+    """On a GPU. `weights` is an array or a scalar of the result's dtype."""
+    totals = call.run(call.xp.zeros, shape, weights.dtype)
+    if totals.size and indices[0].size:
+        adopt = call.backend.adopt
+        selection = selection_of(adopt(totals), 0, tuple(map(adopt, indices)), indices[0].shape)
+        update = lower_update(OPS[np.add], weights.dtype, weights.dtype)
+        with recorded_as(call.op):
+            call.own = merge(call.own, call.backend.scatter(update, selection, [adopt(weights)]))
+    return totals
+
+
+def _check_sums(call: Call, totals: Raw, weights: Raw | None, add_up: Callable[[Raw], Raw]) -> None:
+    """On the CPU, where `add_up` bins any weights as it did these."""
+
+    if weights is None:
+        return
+
+    def bins(_: Look) -> list[Raw]:
+        nan = call.run(add_up, np.where(np.isnan(weights), np.nan, 0))
+        return [nan, np.where(call.run(add_up, np.isinf(weights).astype(float)) > 0, np.inf, 0)]
+
+    call.check(totals, bins, Family.SUM)
+
+
+@implements(Group.LIBRARY, np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    empty = isinstance(x, list | tuple) and not x  # which would become floats
+    call = Call("bincount", x, weights)
+    x, weights = call.arrays
+    x = call.convert(x, _INDEX) if empty else x
+    if not call.on_cpu:
+        return call.deliver(_count_on_gpu(call, x, weights, operator.index(minlength)))
+    totals = call.run(np.bincount, x, weights, minlength)
+    _check_sums(call, totals, weights, lambda marks: np.bincount(x, marks, minlength))
+    return call.deliver(totals)
+
+
+def _count_on_gpu(call: Call, x: Raw, weights: Raw | None, minlength: int) -> Raw:
+    samples = (None if y is None else np.zeros((1,) * y.ndim, y.dtype) for y in (x, weights))
+    # For its errors.
+    np.bincount(*samples, min(minlength, 0))  # type: ignore[arg-type, call-arg, call-overload, unused-ignore]
+    if weights is not None and weights.shape != x.shape:
+        raise ValueError("The weights and list don't have the same length.")
+    x = call.convert(x, _INDEX)
+    # The largest value decides the result's length. Taken as unsigned, a negative one is larger.
+    largest = int(call.run(x.view(np.uintp).max)) if x.size else -1
+    if largest > np.iinfo(np.intp).max:
+        raise ValueError("'list' argument must have no negative elements")
+    amounts = np.intp(1) if weights is None else call.convert(weights, _DOUBLE)
+    return _add_up(call, (max(largest + 1, minlength),), [x], amounts)
+
+
+def _bin_on_gpu(
+    call: Call, columns: Sequence[Raw], edges: Sequence[Raw], weights: Raw | None, dtype: DType
+) -> Raw:
+    """A value outside the bins adds zero to the nearest one."""
+    xp, indices, inside = call.xp, [], True
+    for values, line in zip(columns, edges, strict=True):
+        common = np.result_type(values.dtype, line.dtype)
+        values, line = call.convert(values, common), call.convert(line, common)
+        inside = (values >= line[0]) & (values <= line[-1]) & inside
+        indices.append(xp.searchsorted(line[1:-1], values, side="right"))
+    if weights is None:
+        amounts = call.convert(inside, dtype)
+    else:
+        amounts = xp.where(inside, call.convert(weights, dtype), dtype.type(0))
+    return _add_up(call, tuple(line.size - 1 for line in edges), indices, amounts)
+
+
+def _density(call: Call, totals: Raw, edges: Sequence[Raw]) -> Raw:
+    def divide() -> Raw:
+        density = totals
+        for axis, line in enumerate(edges):
+            widths = (line[1:] - line[:-1]).astype(float)
+            density = density / widths.reshape((-1,) + (1,) * (len(edges) - 1 - axis))
+        return density / totals.sum()
+
+    density = call.run(divide)
+    call.check(density, lambda look: [look(totals)])
+    return density
+
+
+def _flatten(op: str, a: Any, weights: Any) -> tuple[Call, Raw, Raw | None]:
+    call = Call(op, a, weights)
+    a, weights = call.arrays
+    if weights is not None and weights.shape != a.shape:
+        raise ValueError("weights should have the same shape as a.")
+    if a.dtype == bool:
+        warn("Converting input from bool to uint8 for compatibility.", RuntimeWarning)
+        a = call.convert(a, np.dtype(np.uint8))
+    return call, call.run(a.ravel), None if weights is None else call.run(weights.ravel)
+
+
+def _edges_on_gpu(call: Call, a: Raw, bins: Any, limits: Any) -> Raw:
+    dtype = a.dtype if is_inexact(a.dtype) else _DOUBLE
+    return call.run(find_edges, call, a, bins, limits, dtype)
+
+
+@implements(Group.LIBRARY, np.histogram_bin_edges)
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+    call, a, weights = _flatten("histogram_bin_edges", a, weights)
+    bins, range = _unwrap_option(call, bins), _unwrap_option(call, range)
+    if call.on_cpu:
+        edges = call.run(np.histogram_bin_edges, a, bins, range, weights)
+    else:
+        edges = _edges_on_gpu(call, a, bins, range)
+    return call.deliver(call.run(edges.copy))
+
+
+@implements(Group.LIBRARY, np.histogram)
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Any, Any]:
+    call, a, weights = _flatten("histogram", a, weights)
+    bins, range = _unwrap_option(call, bins), _unwrap_option(call, range)
+    if call.on_cpu:
+        totals, edges = call.run(np.histogram, a, bins, range, None, weights)
+        _check_sums(call, totals, weights, lambda w: np.histogram(a, bins, range, None, w)[0])
+    else:
+        edges, dtype = _edges_on_gpu(call, a, bins, range), getattr(weights, "dtype", _INDEX)
+        wide = np.result_type(dtype, _DOUBLE) if is_inexact(dtype) else _INDEX
+        totals = call.run(_bin_on_gpu, call, [a], [edges], weights, wide)
+        with recorded_as(call.op):
+            totals = call.convert(totals, dtype)
+    totals = _density(call, totals, [edges]) if density else totals
+    return call.deliver(totals), call.deliver(call.run(edges.copy))
+
+
+@implements(Group.LIBRARY, np.histogramdd)
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Any, list[Any]]:
+    call = Call("histogramdd", sample, weights)
+    points, weights = call.arrays
+    if isinstance(sample, list | tuple) or points.ndim != 2:  # a row for each coordinate
+        points = (points if points.ndim > 1 else points.reshape(1, -1)).T
+    bins, range = _unwrap_option(call, bins), _unwrap_option(call, range)
+    if call.on_cpu:
+        add_up = functools.partial(np.histogramdd, points, bins, range, None)
+        totals, edges = call.run(add_up, weights)
+        _check_sums(call, totals, weights, lambda marks: add_up(marks)[0])
+    else:
+        totals, edges = call.run(_bin_points_on_gpu, call, points, bins, range, weights)
+    totals = _density(call, totals, edges) if density else totals
+    return call.deliver(totals), [call.deliver(call.run(line.copy)) for line in edges]
+
+
+def _has_length(bins: Any) -> bool:
+    return bins.ndim > 0 if hasattr(bins, "ndim") else isinstance(bins, Sequence)
+
+
+def _bin_points_on_gpu(
+    call: Call, points: Raw, bins: Any, limits: Any, weights: Raw | None
+) -> tuple[Raw, list[Raw]]:
+    count, ndim = points.shape
+    bins = bins if _has_length(bins) else [bins] * ndim
+    limits = [None] * ndim if limits is None else limits
+    if len(bins) != ndim or len(limits) != ndim:
+        raise ValueError(f"bins and range must have an entry for each of the {ndim} dimensions")
+    if weights is not None and weights.shape != (count,):
+        raise ValueError("The weights and the sample don't have the same length.")
+    if weights is not None and weights.dtype.kind == "c":
+        raise TypeError(f"Cannot cast the weights from {weights.dtype} to float64")
+    columns = list(points.T)
+    edges = [find_edges(call, *each, None) for each in zip(columns, bins, limits, strict=True)]
+    return _bin_on_gpu(call, columns, edges, weights, _DOUBLE), edges
+
+
+@implements(Group.LIBRARY, np.histogram2d)
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Any, ...]:
+    sample = Call("histogram2d", x, y).tracked()
+    if len(sample[0]) != len(sample[1]):
+        raise ValueError("x and y must have the same length.")
+    if _has_length(bins) and len(bins) not in (1, 2):
+        bins = [bins, bins]
+    with recorded_as("histogram2d"):
+        totals, edges = histogramdd(sample, bins, range, density, weights)
+    return totals, *edges
+
+
+@implements(Group.LIBRARY, np.digitize)
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    call = Call("digitize", x, bins)
+    x, bins = call.arrays
+    if call.on_cpu:
+        return call.deliver(call.run(np.digitize, x, bins, right))
+    np.digitize(np.zeros((), x.dtype), np.zeros((1,) * bins.ndim, bins.dtype))  # for its errors
+    common = np.result_type(x.dtype, bins.dtype)
+    x, bins = call.convert(x, common), call.convert(bins, common)
+    with call.backend.current():
+        positions = call.xp.digitize(x, bins, right)
+        unordered = (bins[:-1] < bins[1:]).any() & (bins[:-1] > bins[1:]).any()
+        call.reject(unordered)
+    return call.deliver(positions)
