@@ -2,25 +2,27 @@
 
 _BY_FOLDER = {
     "_status": "callsite history merging origin policy reactions schedulers",
-    "_ir": "powers selection",
+    "_ir": "powers selection witness",
     "_backends": "protocol views",
     "_backends/cpu": """
         accumulate backend elements elementwise evaluate flags gather plan_map reduce scatter tally
         verdicts
     """,
     "_backends/cuda": """
-        argument backend geometry launcher overlap pages plan_indexed plan_lines plan_map
-        plan_reduce view
+        argument backend cublas geometry launcher overlap pages plan_indexed plan_judge plan_lines
+        plan_map plan_products plan_reduce view
     """,
     "_core": """
         bind calls casts commit creation devices export folds hosted indexing keys plans
         reductions resolve storage views witnesses
     """,
-    "_routines": "arguments registry results searching",
+    "_routines": "arguments library registry results searching",
+    "_routines/linalg": "contraction",
     "_routines/creation": "alike filled like ranges",
     "_routines/manipulation": "joins",
     "_routines/mathematics": "cumulative rounding totals",
     "_routines/statistics": "moments",
     "_array": "array attributes conversions methods operators protocols",
+    "_namespace": "dispatch",
 }
 MODULES = [f"{folder}/{name}.py" for folder, names in _BY_FOLDER.items() for name in names.split()]

@@ -3,6 +3,7 @@
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.contextvars cimport get_value_no_default
 from cpython.object cimport PyObject_GenericSetAttr
+from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport getenv
 from libc.string cimport memcpy, memmove
 
@@ -16,7 +17,9 @@ cdef extern from "Python.h":
 cdef extern from "numpy/ndarraytypes.h":
     ctypedef struct PyArrayObject
     enum:
+        NPY_ARRAY_ALIGNED
         NPY_ARRAY_C_CONTIGUOUS
+        NPY_ARRAY_F_CONTIGUOUS
         NPY_ARRAY_OWNDATA
         NPY_ARRAY_WRITEABLE
     void* PyArray_DATA(PyArrayObject*)
@@ -78,6 +81,29 @@ cdef inline bint ndarray_is_owner(object array) noexcept:
 
 cdef inline bint ndarray_is_dense(object array) noexcept:
     return PyArray_CHKFLAGS(<PyArrayObject*>array, NPY_ARRAY_C_CONTIGUOUS)
+
+
+cdef inline bint ndarray_is_contiguous(object array) noexcept:
+    return PyArray_CHKFLAGS(<PyArrayObject*>array, NPY_ARRAY_ALIGNED) and (
+        ndarray_is_dense(array) or PyArray_CHKFLAGS(<PyArrayObject*>array, NPY_ARRAY_F_CONTIGUOUS)
+    )
+
+
+# Adding 1 to an exponent of all ones carries into the sign bit.
+cdef inline bint ndarray_is_finite(object array, Size count, Size size) noexcept:
+    cdef const char* data = <const char*>PyArray_DATA(<PyArrayObject*>array)
+    cdef uint64_t wide, carries = 0
+    cdef uint32_t narrow
+    cdef Size index
+    if size == 8:
+        for index in range(count):
+            memcpy(&wide, data + 8 * index, 8)
+            carries |= (wide & 0x7FF0000000000000ULL) + 0x0010000000000000ULL
+        return not carries >> 63
+    for index in range(count):
+        memcpy(&narrow, data + 4 * index, 4)
+        carries |= (narrow & 0x7F800000U) + 0x00800000U
+    return not carries >> 31
 
 
 cdef inline void ndarray_move(object target, object source, Size size) noexcept:

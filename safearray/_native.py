@@ -100,6 +100,16 @@ def ndarray_is_dense(array: np.ndarray[Any, Any]) -> bool:
     return array.flags.c_contiguous
 
 
+def ndarray_is_contiguous(array: np.ndarray[Any, Any]) -> bool:
+    """In either order, and aligned."""
+    return array.flags.forc and array.flags.aligned
+
+
+def ndarray_is_finite(array: np.ndarray[Any, Any], count: Size, size: Size) -> bool:
+    """Of a contiguous array that holds `count` native floats of 4 or 8 bytes."""
+    return bool(np.isfinite(array).all())
+
+
 def ndarray_move(target: np.ndarray[Any, Any], source: np.ndarray[Any, Any], size: Size) -> None:
     """Copy between dense arrays of one shape, dtype and size in bytes, which may overlap."""
     target[...] = source

@@ -33,6 +33,18 @@ class Attributes(Tracked):
         shape: tuple[int, ...] = self._view.shape
         return shape
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        if self._scalar:
+            raise AttributeError("a scalar's shape cannot be assigned; use .reshape()")
+        reshaped: Tracked = run(np.reshape, self, shape)
+        if reshaped._storage is not self._storage:
+            raise AttributeError(
+                "Incompatible shape for in-place modification. Use `.reshape()` to make a copy "
+                "with the desired shape."
+            )
+        self._view = reshaped._view
+
     @property
     def strides(self) -> tuple[int, ...]:
         strides: tuple[int, ...] = self._view.strides

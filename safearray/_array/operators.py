@@ -13,6 +13,7 @@ from safearray._core.storage import Tracked, tracked
 from safearray._ir.powers import POWER, operator_shortcut
 from safearray._ir.table import OPS, Op
 from safearray._native import acyclic, python_methods
+from safearray._routines.linalg.contraction import matrix_product
 
 _ADD, _SUBTRACT, _MULTIPLY = OPS[np.add], OPS[np.subtract], OPS[np.multiply]
 _DIVIDE, _FLOOR_DIVIDE = OPS[np.divide], OPS[np.floor_divide]
@@ -37,6 +38,12 @@ def _binary(op: Op, left: Any, right: Any) -> Any:
     if is_foreign(left) or is_foreign(right):
         return _defer(op.function, left, right)
     return execute(op, [left, right], None)
+
+
+def _matmul(left: Any, right: Any) -> Any:
+    if is_foreign(left) or is_foreign(right):
+        return _defer(np.matmul, left, right)
+    return matrix_product(left, right)
 
 
 def _in_place(op: Op, x: Tracked, other: Any) -> Any:
@@ -220,10 +227,10 @@ class Operators(Methods):
         return _in_place(POWER, self, exponent)
 
     def __matmul__(self, other: Any) -> Any:
-        return _defer(np.matmul, self, other)
+        return _matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> Any:
-        return _defer(np.matmul, other, self)
+        return _matmul(other, self)
 
     def __imatmul__(self, other: Any) -> Any:
         if (other.ndim if hasattr(other, "ndim") else np.ndim(other)) < 2:

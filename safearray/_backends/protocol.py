@@ -19,9 +19,11 @@ from safearray._ir.dtypes import DType, Raw, Shape, View
 from safearray._ir.lowering import Update, lower_cast
 from safearray._ir.program import Program
 from safearray._ir.reduction import Parameters, Reduction
+from safearray._ir.rules import Family
 from safearray._ir.selection import Selection
 from safearray._ir.summary import Summary
-from safearray._native import acyclic, pooled
+from safearray._ir.witness import Witness
+from safearray._native import Size, acyclic, pooled
 from safearray._status.history import History
 from safearray._status.origin import Name
 
@@ -82,6 +84,17 @@ class ReducePlan:
         raise NotImplementedError
 
 
+class ProductsPlan:
+    """Sums products of some factors of one dtype on a GPU, and judges each sum by its factors."""
+
+    backend: Backend
+    dtype: DType
+
+    def run(self, factors: list[View], depth: Size) -> Outcome:
+        """The factors have one rank and broadcast. The last `depth` axes are summed."""
+        raise NotImplementedError
+
+
 @final
 class Already:
     """The context of a device that is current as it is."""
@@ -136,12 +149,14 @@ class Backend:
     def zeros(self, shape: Any, dtype: DType, order: Any) -> View:
         raise NotImplementedError
 
-    def copy(self, view: View, order: str) -> View:
-        dtype = view.dtype
+    def copy_plan(self, dtype: DType) -> MapPlan:
         plan: MapPlan = self._plans.get(dtype) or self.remember(
             dtype, self.map_plan(lower_cast(dtype, dtype))
         )
-        return plan.run([view], None, None, order).result
+        return plan
+
+    def copy(self, view: View, order: str) -> View:
+        return self.copy_plan(view.dtype).run([view], None, None, order).result
 
     def part(self, view: View, key: Any) -> View:
         """The view that a basic index picks, even if that is one element."""
@@ -153,6 +168,10 @@ class Backend:
 
     def flat(self, view: View, order: str) -> View:
         """As `numpy.ravel`."""
+        raise NotImplementedError
+
+    def strided(self, view: View, shape: Shape, strides: Shape) -> View:
+        """A view from the same first element, which must reach no others than `view` does."""
         raise NotImplementedError
 
     def join(self, views: list[View], axis: Any) -> View:
@@ -172,6 +191,10 @@ class Backend:
         raise NotImplementedError
 
     def new_reduce_plan(self, reduction: Reduction) -> ReducePlan:
+        raise NotImplementedError
+
+    def products_plan(self, name: str, dtype: DType, count: int, conjugate: bool) -> ProductsPlan:
+        """Not on the host, where NumPy's own functions compute. The caller keeps the plan."""
         raise NotImplementedError
 
     def remember(self, key: Any, plan: Any) -> Any:
@@ -253,10 +276,24 @@ class Backend:
     def summarize(self, data: View) -> Summary:
         raise NotImplementedError
 
+    # What a library has computed.
+
+    def may_be_faulty(self, result: View) -> bool:
+        """False where it is known at once to be finite, and so needs no witnesses."""
+        raise NotImplementedError
+
+    def judge(self, result: View, witnesses: list[Witness], family: Family, op: str) -> History:
+        """The faults of a result that may have some."""
+        raise NotImplementedError
+
     # Other libraries' functions, unchecked, on the library's arrays.
 
     def special_function(self, name: str, on_host: Callable[..., Any]) -> Callable[..., Any]:
         """This device's version of a function of `scipy.special`."""
+        raise NotImplementedError
+
+    def solve_in_place(self, a: Raw, b: Raw) -> None:
+        """On a GPU, in Fortran order: `a` becomes its LU factors, and `b` the solution."""
         raise NotImplementedError
 
     def call_foreign(

@@ -13,8 +13,7 @@ from safearray._core.creation import PYTHON_SCALARS, adopt
 from safearray._core.devices import CPU, backend_named, default_backend
 from safearray._core.nesting import descend
 from safearray._core.storage import Tracked
-from safearray._core.witnesses import judge, witness
-from safearray._ir.dtypes import Raw
+from safearray._core.witnesses import judge, whole
 from safearray._ir.rules import Family
 from safearray._native import unchecked
 from safearray._status.history import CLEAN, History, merge
@@ -86,6 +85,5 @@ def call(function: Callable[..., Any], /, *args: Any, device: Any = None, **kwar
     return upload(result, backend, history_behind(arguments), own)
 
 
-def _witnesses(values: list[Any]) -> list[Raw]:
-    arrays = [np.asarray(x) for x in values if isinstance(x, _NUMERIC)]
-    return [witness(CPU, array, tuple(range(array.ndim))) for array in arrays]
+def _witnesses(values: list[Any]) -> list[Any]:
+    return [whole(np.asarray(x)) for x in values if isinstance(x, _NUMERIC)]

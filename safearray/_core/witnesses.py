@@ -1,116 +1,75 @@
 """Checks by value what a library has computed, with no wait.
 
-A witness stands for the inputs behind some results: NaN if they held a NaN, otherwise Inf if they
-held an Inf, and otherwise finite. So an array is its own witness, element for element.
+A result that is not finite is a fault unless the inputs behind it excuse it. Witnesses say which
+inputs those are, and the backend reads them only for such a result.
 """
 
-import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from safearray._backends.cpu.flags import quietly
-from safearray._backends.cpu.verdicts import all_finite
 from safearray._backends.protocol import Backend
-from safearray._ir.dtypes import Raw, Shape, is_inexact, limits, native
-from safearray._ir.inquiries import (
-    lower_gated_judgement,
-    lower_gated_witness,
-    lower_scaled_witness,
-)
-from safearray._ir.lowering import lower_judgement
-from safearray._ir.reduction import Parameters, lower_witness
+from safearray._backends.views import dtype_of
+from safearray._core.storage import tracked
+from safearray._ir.dtypes import View, is_inexact
 from safearray._ir.rules import Family
+from safearray._ir.witness import Witness
+from safearray._native import Size
 from safearray._status.history import CLEAN, History
 
-_FINITE = np.float32(0)
-_FROM_FINITE = Parameters(_FINITE, _FINITE)
+# Each is a `Witness`, or an array or scalar that stands behind the result element for element.
+Witnesses = Callable[[], Sequence[Any]]
 
 
-def witness(backend: Backend, data: Raw, axes: Shape) -> Raw:
-    """The witness of `data` along some sorted, non-negative axes, which are dropped."""
-    if not is_inexact(data.dtype):
-        return _FINITE
-    reduction = lower_witness(native(data.dtype))
-    return backend.reduce(reduction, [data], axes, _FROM_FINITE)[0]
-
-
-def judge(
-    backend: Backend, result: Raw, witnesses: Callable[[], Sequence[Raw]], family: Family, op: str
-) -> History:
-    """The faults in `result`, by the rule `Family.SUM` or `Family.LIBRARY`.
-
-    The witnesses broadcast to the result. The CPU asks for them only if the result is suspect.
-    """
-    if not is_inexact(result.dtype) or (backend.on_host and quietly(all_finite, result)):
+def judge(backend: Backend, result: Any, witnesses: Witnesses, family: Family, op: str) -> History:
+    """The faults in `result`, by the rule `Family.SUM` or `Family.LIBRARY`."""
+    view = backend.adopt(_view_of(result))
+    if not backend.may_be_faulty(view):
         return CLEAN
-    inputs = [result, *(each for each in witnesses() if is_inexact(each.dtype))]
-    program = lower_judgement(family, op, *(each.dtype for each in inputs))
-    return backend.elementwise(program, inputs)[1]
-
-
-class Look(NamedTuple):
-    """Takes witnesses. A GPU reads the data only if `gate`, a 0-d array, turns out non-zero."""
-
-    backend: Backend
-    gate: Raw | None
-
-    def __call__(self, data: Raw, axes: Iterable[int] | None = None) -> Raw:
-        """Along some axes, which keep a length of 1, or else of everything, with no axes."""
-        if not is_inexact(data.dtype):
-            return _FINITE
-        every = range(data.ndim)
-        reduced = tuple(every if axes is None else sorted({every[axis] for axis in axes}))
-        if not reduced:
-            return data
-        if self.gate is None:
-            found = witness(self.backend, data, reduced)
-        else:
-            reduction = lower_gated_witness(data.dtype)
-            found = self.backend.reduce(reduction, [data, self.gate], reduced, _FROM_FINITE)[0]
-        if axes is None:
-            return found
-        return found.reshape([1 if axis in reduced else data.shape[axis] for axis in every])
-
-
-Witnesses = Callable[[Look], Sequence[Raw]]
-
-
-def examine(
-    backend: Backend,
-    result: Raw,
-    witnesses: Witnesses,
-    family: Family,
-    op: str,
-    gate: Raw | None = None,
-) -> History:
-    """As `judge`, for witnesses that take a pass over the inputs, which a finite result is spared.
-
-    A `gate` that is zero only if the result is finite spares a GPU the scan of the result too.
-    """
-    if backend.on_host:
-        return judge(backend, result, lambda: witnesses(Look(backend, None)), family, op)
-    if not is_inexact(result.dtype) or not result.size:
-        return CLEAN
-    if gate is None:
-        gate = witness(backend, result, tuple(range(result.ndim)))
+    found: list[Witness] = []
     with backend.current():
-        found = witnesses(Look(backend, gate))
-    inputs = [result, *(each for each in found if is_inexact(each.dtype))]
-    program = lower_gated_judgement(family, op, *(each.dtype for each in inputs))
-    return backend.elementwise(program, [*inputs, gate])[1]
+        given = witnesses()
+    for each in given:
+        witness: Witness = each if isinstance(each, Witness) else Witness(_view_of(each), 0)
+        if is_inexact(dtype_of(witness.view)):
+            witness.view = backend.adopt(witness.view)
+            found.append(witness)
+    return backend.judge(view, found, family, op)
 
 
-def gate_for_product(backend: Backend, a: Raw, b: Raw, terms: int) -> Raw:
-    """Zero if no sum of `terms` products of an element of each array can be non-finite.
+def whole(x: Any) -> Witness:
+    """All of `x` is behind every result."""
+    view = _view_of(x)
+    return Witness(view, view.ndim)
 
-    An element that survives the scaling is at most sqrt(largest / (4 * terms)) in each part.
+
+def along(x: Any, axes: Iterable[int], keepdims: bool = False, trailing: Size = 0) -> Witness:
+    """The result has the other axes of `x`, and then some `trailing` ones.
+
+    With `keepdims` it has those along which the lines run too, of any length.
     """
-    reduction = lower_scaled_witness(a.dtype)
-    scale = quietly(a.dtype.type, math.sqrt(4 * terms) * math.sqrt(limits(a.dtype)[1]))
-    first, second = (
-        backend.reduce(reduction, [x, scale], tuple(range(x.ndim)), _FROM_FINITE)[0] for x in (a, b)
-    )
-    with backend.current():
-        return first + second
+    view = _view_of(x)
+    ndim: Size = view.ndim
+    inner = sorted({axis % ndim for axis in axes})
+    order = [axis for axis in range(ndim) if axis not in inner] + inner
+    if order != sorted(order):
+        view = view.transpose(order)
+    key: list[Any] = [None] * trailing
+    if keepdims:
+        key[:0] = [None if axis in inner else slice(None) for axis in range(ndim)]
+    elif trailing:
+        key[:0] = [slice(None)] * (ndim - len(inner))
+    return Witness(view[tuple(key)] if key else view, len(inner))
+
+
+def stretch(x: Any, depth: Size, axis: Size, start: Size) -> Witness:
+    """For a part of the result: see `Witness`."""
+    return Witness(_view_of(x), depth, axis, start)
+
+
+def _view_of(x: Any) -> View:
+    array = tracked(x)
+    if array is not None:
+        return array._view
+    return x if hasattr(x, "dtype") else np.asarray(x if type(x) is not int else 0)[()]

@@ -12,9 +12,9 @@ from safearray._core.bind import device_mismatch, unwrap
 from safearray._core.commit import commit, deliver
 from safearray._core.devices import CPU
 from safearray._core.storage import Tracked
-from safearray._core.witnesses import Look, Witnesses, examine
+from safearray._core.witnesses import Witnesses, along, judge, whole
 from safearray._interop.cupy_hooks import is_reduction, may_keep_outputs, raw_positions
-from safearray._ir.dtypes import Raw, is_inexact
+from safearray._ir.dtypes import Raw
 from safearray._ir.rules import Family
 from safearray._status.history import CLEAN, History, merge
 
@@ -91,8 +91,10 @@ def _run(
     own = CLEAN
     for position, output in enumerate(results, kernel.nin):
         previous = [old for out, old in zip(outs, before, strict=False) if out is output]
-        witnesses = _witnesses(kernel, inputs, previous, position, output, options.get("axis"))
-        own = merge(own, examine(backend, output, witnesses, Family.LIBRARY, kernel.name))
+        witnesses = _witnesses(
+            backend, kernel, inputs, previous, position, output, options.get("axis")
+        )
+        own = merge(own, judge(backend, output, witnesses, Family.LIBRARY, kernel.name))
     return result, own
 
 
@@ -104,24 +106,28 @@ def _evidence(backend: Backend, x: Any, outs: Sequence[Raw]) -> Raw:
 
 
 def _witnesses(
-    kernel: Any, inputs: list[Raw], previous: list[Raw], position: int, output: Raw, axis: Any
+    backend: Backend,
+    kernel: Any,
+    inputs: list[Raw],
+    previous: list[Raw],
+    position: int,
+    output: Raw,
+    axis: Any,
 ) -> Witnesses:
     """Of one output. The kernel may reach any element of a raw parameter."""
     raw = raw_positions(kernel)
     is_whole = [position in raw or i in raw or not x.ndim for i, x in enumerate(inputs)]
-    aligned = [x for x, whole in zip(inputs, is_whole, strict=True) if not whole]
+    aligned = [x for x, entire in zip(inputs, is_whole, strict=True) if not entire]
 
-    def witnesses(look: Look) -> list[Raw]:
-        found = [look(x) for x, whole in zip(inputs, is_whole, strict=True) if whole]
-        parts = _along(look, aligned, axis, output) if is_reduction(kernel) else aligned
+    def witnesses() -> list[Any]:
+        found = [whole(x) for x, entire in zip(inputs, is_whole, strict=True) if entire]
+        parts = _reduced(backend, aligned, axis, output) if is_reduction(kernel) else aligned
         return [*found, *parts, *previous]
 
     return witnesses
 
 
-def _along(look: Look, inputs: list[Raw], axis: Any, output: Raw) -> Iterator[Raw]:
-    axes = axis if axis is None or np.iterable(axis) else [axis]
-    for x in look.backend.xp.broadcast_arrays(*inputs):
-        if is_inexact(x.dtype):
-            found = look(x, axes)
-            yield found.reshape(output.shape) if found.ndim else found
+def _reduced(backend: Backend, inputs: list[Raw], axis: Any, output: Raw) -> Iterator[Any]:
+    axes = axis if np.iterable(axis) else [axis]
+    for x in backend.xp.broadcast_arrays(*inputs):
+        yield whole(x) if axis is None else along(x, axes, keepdims=output.ndim == x.ndim)

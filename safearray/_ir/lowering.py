@@ -8,7 +8,7 @@ import numpy as np
 from safearray._ir.dtypes import BOOL, DType, native, require_supported
 from safearray._ir.program import Builder, Program
 from safearray._ir.rules import Family, Rule
-from safearray._ir.table import CAST, JUDGED, WHERE, Op
+from safearray._ir.table import CAST, FIRST, WHERE, Op
 from safearray._status.origin import Name
 
 # An operand's dtype, or `int`, `float` or `complex` for a Python scalar, which adapts to the rest.
@@ -88,18 +88,10 @@ def lower_scan(dtype: DType) -> Program:
 
 
 @functools.cache
-def lower_judgement(family: Family, name: str, result: DType, *witnesses: DType) -> Program:
-    """A program with no output that judges a library's result."""
-    builder = Builder([result, *witnesses])
-    builder.step(JUDGED, range(1 + len(witnesses)), [result], Rule(family), name)
-    return builder.finish([])
-
-
-@functools.cache
 def lower_overwrite(new: DType, *others: DType) -> Program:
     """The first input, broadcast against the others."""
     builder = Builder([new, *others])
-    return builder.finish(builder.step(JUDGED, range(1 + len(others)), [new], None, ""))
+    return builder.finish(builder.step(FIRST, range(1 + len(others)), [new], None, ""))
 
 
 @functools.cache

@@ -36,8 +36,6 @@ class Program:
     outputs: tuple[int, ...]
     checks: tuple[Name, ...]  # the name under which each check records
     discards_imaginary: bool
-    # For a GPU: the last input is a 0-d float32 array, and if that is 0 the kernel does nothing.
-    gated: bool = False
     # Traced programs have one for each check: the boolean value without which an element's faults
     # do not count, or ALWAYS or NEVER.
     guards: tuple[int, ...] | None = None

@@ -69,7 +69,7 @@ def zero_unless(value: Any, condition: Any) -> Any:
     return np.where(condition, value, np.zeros((), value.dtype))
 
 
-_ZERO_UNLESS = Op(zero_unless)
+ZERO_UNLESS = Op(zero_unless)
 
 
 def end_in_reduction(
@@ -126,7 +126,7 @@ def lower_reduction(
 def shielded(builder: Builder, value: int, conditions: Sequence[int]) -> int:
     """Zero where an element is not used, so that the next step cannot fault there."""
     for condition in conditions:
-        (value,) = builder.step(_ZERO_UNLESS, [value, condition], [builder.dtype(value)], None, "")
+        (value,) = builder.step(ZERO_UNLESS, [value, condition], [builder.dtype(value)], None, "")
     return value
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from safearray._ir.dtypes import BOOL, DType, is_inexact
 from safearray._ir.program import Builder, Program
-from safearray._ir.table import OPS, WITNESS, Op
+from safearray._ir.table import OPS, Op
 from safearray._status.origin import Name
 
 
@@ -20,6 +20,9 @@ class Reducer(enum.Enum):
     DEVIATION = enum.auto()
     ARGMIN = enum.auto()
     ARGMAX = enum.auto()
+    # Only a GPU has these two, which are judged by the program's inputs and not by its output.
+    PRODUCTS = enum.auto()
+    LENGTH = enum.auto()  # the root of the sum
 
     __hash__ = object.__hash__  # an enum's own is slow, and plans are found by it
 
@@ -64,11 +67,3 @@ def lower_test(test: np.ufunc, fold: np.ufunc, dtype: DType) -> Reduction:
     builder = Builder([dtype])
     passed = builder.call(OPS[test], [0], test.resolve_dtypes((dtype, None)), test.__name__)
     return Reduction(test.__name__, Reducer.FOLD, OPS[fold], builder.finish(passed), BOOL)
-
-
-@functools.cache
-def lower_witness(dtype: DType) -> Reduction:
-    """NaN if any element is, otherwise Inf if any element is infinite, and otherwise 0."""
-    builder, single = Builder([dtype]), np.dtype(np.float32)
-    part = builder.step(WITNESS, [0], [single], None, "")
-    return Reduction("", Reducer.FOLD, OPS[np.maximum], builder.finish(part), single)

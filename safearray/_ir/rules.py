@@ -16,9 +16,9 @@ class Family(enum.Enum):
     EXPONENT = "ExponentRule"  # an integer to a negative power
     TO_INTEGER = "ToIntegerRule"  # a float that the integer type cannot hold
     FOUND = "FoundRule"  # a NaN or Inf is present, whoever made it
-    # These two judge a library's result, their first operand, by the witnesses that follow it.
-    SUM = "SumRule"  # anything non-finite from finite inputs, or a NaN from no NaN
-    LIBRARY = "LibraryRule"  # a NaN from no NaN, or an Inf from finite inputs
+    # These two judge no step, but a library's result by its witnesses.
+    SUM = "judge_by_inputs<true>"  # anything non-finite from finite inputs, or a NaN from no NaN
+    LIBRARY = "judge_by_inputs<false>"  # a NaN from no NaN, or an Inf from finite inputs
 
 
 class Pole(NamedTuple):

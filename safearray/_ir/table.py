@@ -162,7 +162,7 @@ REAL_PART = Op(np.real)
 WHERE = Op(np.where, reads_bits=True)
 
 
-def first(result: Any, *witnesses: Any) -> Any:
+def first(result: Any, *others: Any) -> Any:
     return result
 
 
@@ -171,5 +171,5 @@ def nonfinite_part(x: Any) -> Any:
     return np.where(np.isnan(x), np.float32("nan"), np.where(np.isinf(x), np.float32("inf"), 0))
 
 
-JUDGED = Op(first)
+FIRST = Op(first)
 WITNESS = Op(nonfinite_part)

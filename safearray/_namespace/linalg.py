@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from safearray._namespace.wrappers import dispatch
+from safearray._namespace.dispatch import dispatch
 
 
 def _as_complex(x: Any) -> Any:

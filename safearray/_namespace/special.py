@@ -13,8 +13,7 @@ from safearray._core.commit import deliver
 from safearray._core.creation import adopt
 from safearray._core.devices import CPU
 from safearray._core.storage import Tracked
-from safearray._core.witnesses import Look, examine
-from safearray._ir.dtypes import Raw
+from safearray._core.witnesses import judge, whole
 from safearray._ir.rules import Family
 from safearray._namespace.wrappers import Function, Ufunc
 from safearray._status.history import CLEAN, History
@@ -76,16 +75,16 @@ def _checked(
     if not (_is_array(result) or isinstance(result, np.generic)):
         return result
 
-    def witnesses(look: Look) -> list[Raw]:
+    def witnesses() -> list[Any]:
         arrays = [x if _is_array(x) else np.asarray(x)[()] for x in inputs if _is_numeric(x)]
-        return [x if name in _ELEMENTWISE or not x.ndim else look(x) for x in arrays]
+        return [x if name in _ELEMENTWISE else whole(x) for x in arrays]
 
     x = adopt(result)
     return deliver(
         x._data,
         x._backend,
         inherited,
-        examine(x._backend, x._data, witnesses, Family.LIBRARY, name),
+        judge(x._backend, x._data, witnesses, Family.LIBRARY, name),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from safearray._core import creation, devices, dlpack
 from safearray._core.storage import Tracked
-from safearray._namespace.wrappers import dispatch
+from safearray._namespace.dispatch import dispatch
 
 
 def _compat() -> Any:

@@ -1,41 +1,22 @@
 """NumPy's functions and ufuncs, made to give SafeArrays even when they are passed none."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from safearray._core import hosted
-from safearray._core.bind import is_foreign, is_foreign_type, is_scalar
+from safearray._core.bind import is_scalar
 from safearray._core.creation import PYTHON_SCALARS, SEQUENCES, asarray
 from safearray._core.devices import is_device_array
 from safearray._core.indexing import at
 from safearray._core.storage import Tracked
 from safearray._fuse.scalars import are_scalars, call_checked
 from safearray._ir.table import OPS
-from safearray._routines.registry import run
+from safearray._namespace.dispatch import call_on_ours, dispatcher, holds_foreign
 
 Function = Callable[..., Any]
-
-
-def holds_foreign(arguments: Iterable[Any]) -> bool:
-    """Whether another library's array is among the arguments, or in the lists among them."""
-    for x in arguments:
-        if isinstance(x, list | tuple):
-            kinds = set(map(type, x)) - PYTHON_SCALARS
-            if any(map(is_foreign_type, kinds)) or (kinds & {list, tuple} and holds_foreign(x)):
-                return True
-        elif x is not None and is_foreign(x):
-            return True
-    return False
-
-
-def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """Call our version of NumPy's function, unless NumPy must find another library's."""
-    if holds_foreign(args) or (kwargs and holds_foreign(kwargs.values())):
-        return function(*args, **kwargs)
-    return run(function, *args, **kwargs)
 
 
 def named_after(function: Function, wrapper: Function) -> Function:
@@ -49,7 +30,7 @@ def named_after(function: Function, wrapper: Function) -> Function:
 
 def checked(function: Function) -> Function:
     """One of NumPy's overridable functions."""
-    return named_after(function, lambda *args, **kwargs: dispatch(function, *args, **kwargs))
+    return named_after(function, dispatcher(function))
 
 
 def made_on_host(function: Function) -> Function:
@@ -68,7 +49,8 @@ class Ufunc:
         self.resolve_dtypes = ufunc.resolve_dtypes
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _call(self.__wrapped__, self.nin, args, kwargs)
+        result = None if kwargs else call_on_ours(self.__wrapped__, self.nin, args)
+        return _call(self.__wrapped__, self.nin, args, kwargs) if result is None else result
 
     def outer(self, /, *args: Any, **kwargs: Any) -> Any:
         return _call(self.__wrapped__.outer, 2, args, kwargs)

@@ -59,6 +59,11 @@ def peek(obj: Any) -> Any:
     return _each(peek, obj) if type(obj) in (list, tuple) else obj
 
 
+def as_float(option: Any) -> float | None:
+    """A scalar keyword on the host. Make it an operand too, so that its history is not lost."""
+    return None if option is None else float(peek(option))
+
+
 def _each(function: Callable[[Any], Any], sequence: Any) -> Any:
     return type(sequence)([descend(function, part) for part in sequence])
 

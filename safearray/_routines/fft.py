@@ -1,5 +1,6 @@
 """Fourier transforms, each judged by the elements that it transforms."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from safearray._core.indexing import copy_into
-from safearray._core.witnesses import Look
-from safearray._ir.dtypes import DType, Raw
+from safearray._core.witnesses import along
+from safearray._ir.dtypes import DType, Raw, Shape
 from safearray._routines.library import Call
 from safearray._routines.registry import Group, implements
 from safearray._status.policy import recorded_as
@@ -17,23 +18,20 @@ _OPPOSITE_NORM = {None: "forward", "backward": "forward", "forward": "backward",
 
 
 class _Extent(NamedTuple):
-    """The axes of a transform, its length along each, and how many elements it reads there."""
+    """The axes of a transform, its length along the last of them, and the shape that it reads."""
 
     axes: list[int]
-    lengths: list[int]
-    reads: list[int]
+    length: int
+    reads: Shape
 
     def crop(self, a: Raw) -> Raw:
-        ends = dict(zip(self.axes, self.reads, strict=True))
-        return a[(..., *(slice(ends.get(axis)) for axis in range(a.ndim)))]
+        return a if a.shape == self.reads else a[tuple(map(slice, self.reads))]
 
     def fit(self, xp: Any, a: Raw) -> Raw:
         """Cropped, and padded with zeros."""
-        ends = dict(zip(self.axes, self.reads, strict=True))
-        shape = tuple(ends.get(axis, n) for axis, n in enumerate(a.shape))
-        if shape == a.shape:
-            return a  # CuPy would copy a view
-        padded, kept = xp.zeros(shape, a.dtype), self.crop(a)
+        if a.shape == self.reads:
+            return a
+        padded, kept = xp.zeros(self.reads, a.dtype), self.crop(a)
         padded[tuple(map(slice, kept.shape))] = kept
         return padded
 
@@ -42,18 +40,20 @@ def _gives_real(name: str) -> bool:
     return name.startswith(("irfft", "hfft"))
 
 
-def _measure(name: str, a: Raw, s: Any, axes: Any) -> _Extent:
+def _measure(name: str, shape: Shape, s: Any, axes: Any) -> _Extent:
     """For arguments that NumPy has accepted."""
     if axes is None:
-        axes = range(-(a.ndim if s is None else len(s)), 0)
-    axes = [int(axis) % a.ndim for axis in axes]
-    s = [None] * len(axes) if s is None else list(s)
-    lengths = [a.shape[i] if n in (None, -1) else int(n) for i, n in zip(axes, s, strict=True)]
-    if not _gives_real(name):
-        return _Extent(axes, lengths, lengths)
-    if s[-1] is None:
-        lengths[-1] = 2 * (lengths[-1] - 1)
-    return _Extent(axes, lengths, [*lengths[:-1], lengths[-1] // 2 + 1])
+        axes = range(-len(shape if s is None else s), 0)
+    axes, reads = [int(axis) % len(shape) for axis in axes], list(shape)
+    if not axes:
+        return _Extent(axes, 0, shape)
+    for axis, n in zip(axes, () if s is None else s, strict=False):
+        reads[axis] = shape[axis] if n in (None, -1) else int(n)
+    length = reads[axes[-1]]
+    if _gives_real(name):
+        length = 2 * (length - 1) if s is None or s[-1] is None else length
+        reads[axes[-1]] = length // 2 + 1
+    return _Extent(axes, length, tuple(reads))
 
 
 def _transform_on_gpu(xp: Any, name: str, a: Raw, extent: _Extent, norm: Any) -> Raw:
@@ -64,15 +64,15 @@ def _transform_on_gpu(xp: Any, name: str, a: Raw, extent: _Extent, norm: Any) ->
         return _to_real(xp, a.conj(), extent, _OPPOSITE_NORM[norm])
     if _gives_real(name):
         return _to_real(xp, a, extent, norm)
-    if name == "ihfft":
-        return xp.fft.ihfft(a, None, extent.axes[0], norm)
+    if len(extent.axes) == 1:
+        return getattr(xp.fft, name.rstrip("2n"))(a, None, extent.axes[0], norm)
     return getattr(xp.fft, name.rstrip("2n") + "n")(a, None, extent.axes, norm)
 
 
 def _to_real(xp: Any, a: Raw, extent: _Extent, norm: Any) -> Raw:
     """NumPy ignores the imaginary parts that a real signal cannot have, and cuFFT need not."""
     *others, last = extent.axes
-    length = extent.lengths[-1]
+    length = extent.length
     if others or a.dtype.kind == "c":
         a = xp.fft.ifftn(a, None, others, norm) if others else a.copy()
         for position in {0} if length % 2 else {0, length // 2}:
@@ -80,48 +80,65 @@ def _to_real(xp: Any, a: Raw, extent: _Extent, norm: Any) -> Raw:
     return xp.fft.irfft(a, length, last, norm)
 
 
-def _rehearse(function: Callable[..., Raw], a: Raw, sizes: Any, along: Any, norm: Any) -> DType:
-    """NumPy's own errors and dtype, from the same transform cut down to lengths of 2."""
+def _shortened(n: Any) -> Any:
+    return n if n is None else min(operator.index(n), 2)
 
-    def shorten(n: Any) -> Any:
-        return n if n is None else min(operator.index(n), 2)
 
-    short = list(map(shorten, sizes)) if np.iterable(sizes) else shorten(sizes)
-    dtype: DType = function(
-        np.ones(tuple(map(shorten, a.shape)), a.dtype), short, along, norm
-    ).dtype
-    return dtype
+@functools.lru_cache(1024, typed=True)
+def _rehearse(
+    function: Callable[..., Raw], dtype: DType, shape: Shape, sizes: Any, over: Any, norm: Any
+) -> tuple[DType, DType]:
+    """NumPy's own errors, from a transform cut down to lengths of 2. Gives two dtypes: that of
+    the result, and that in which cuFFT should take the input.
+    """
+    result = function(np.ones(shape, dtype), sizes, over, norm).dtype
+    complex_type = np.result_type(result, np.complex64)
+    takes_real = function.__name__.startswith(("rfft", "ihfft"))
+    return result, np.finfo(complex_type).dtype if takes_real else complex_type
+
+
+def _on_gpu(call: Call, function: Callable[..., Raw], s: Any, axes: Any, norm: Any) -> Any:
+    (a,) = call.arrays
+    sizes = None if s is None else tuple(map(_shortened, s))
+    over = None if axes is None else tuple(map(operator.index, axes))
+    if over and not call.op.endswith(("2", "n")):
+        sizes, over = sizes and sizes[0], over[0]  # type: ignore[assignment]
+    shape = tuple([min(n, 2) for n in a.shape])
+    dtype, taken = _rehearse(function, a.dtype, shape, sizes, over, norm)
+    extent = _measure(call.op, a.shape, s, axes)
+    data = call.convert(a, taken if extent.axes else dtype)
+    result = call.run(_transform_on_gpu, call.xp, call.op, data, extent, norm)
+    return result if result.dtype == dtype else call.run(result.astype, dtype), extent
 
 
 def _transform(
-    function: Callable[..., Raw], a: Any, sizes: Any, along: Any, norm: Any, out: Any
+    function: Callable[..., Raw], a: Any, sizes: Any, over: Any, norm: Any, out: Any
 ) -> Any:
-    """`sizes` and `along` are as `function` takes them: one of each, or a sequence."""
+    """`sizes` and `over` are as `function` takes them: one of each, or a sequence."""
     call = Call(function.__name__, a)
     (a,) = call.arrays
-    several = call.op.endswith(("2", "n"))
-    s, axes = (sizes, along) if several else ([sizes], [along])
+    s, axes = sizes, over
+    if not call.op.endswith(("2", "n")):
+        s, axes = None if sizes is None else [sizes], [over]
+    extent = None
     if call.on_cpu:
-        result = call.run(function, a, sizes, along, norm)
+        result = call.run(function, a, sizes, over, norm)
     elif not a.size:
-        result = call.on_host(function, a, sizes, along, norm)
+        result = call.on_host(function, a, sizes, over, norm)
     else:
-        dtype = _rehearse(function, a, sizes, along, norm)
-        real = np.finfo(np.result_type(dtype, np.float32)).dtype
-        floats = a if a.dtype.kind == "c" else call.convert(a, real)
-        extent = _measure(call.op, a, s, axes)
-        result = call.run(_transform_on_gpu, call.xp, call.op, floats, extent, norm)
-        result = call.run(result.astype, dtype, copy=False)
-    if a.size and call.backend.is_view(result, a):  # along no axes
+        result, extent = _on_gpu(call, function, s, axes, norm)
+    if result is a:  # along no axes
         result = call.run(a.copy)
 
-    def transforms(look: Look) -> list[Raw]:
-        extent = _measure(call.op, a, s, axes)
-        return [look(extent.crop(a), extent.axes)]
+    def transforms() -> list[Any]:
+        read = extent or _measure(call.op, a.shape, s, axes)
+        return [along(read.crop(a), read.axes, keepdims=True)]
 
     transformed = call.finish(result, transforms)
+    if out is None:
+        return transformed
     with recorded_as(call.op):
-        return transformed if out is None else copy_into(out, transformed, "same_kind")
+        return copy_into(out, transformed, "same_kind")
 
 
 def _along_one_axis(function: Callable[..., Raw]) -> None:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from safearray._core.commit import deliver
+from safearray._core.commit import result_of
 from safearray._core.devices import CPU
 from safearray._core.hosted import history_behind
 from safearray._core.storage import Tracked, wrap
-from safearray._core.witnesses import judge, witness
+from safearray._core.witnesses import judge
 from safearray._ir.dtypes import DType, is_inexact
 from safearray._ir.program import Builder, Program
 from safearray._ir.rules import Family
@@ -38,7 +38,8 @@ def conclude(
     """`result` with the history of `sources`, and the faults that its witnesses do not excuse.
 
     The sources are their own witnesses unless others are given. `evidence` is judged in place of
-    the result, and `poles` marks the elements in which something was divided by zero.
+    the result, and `poles` marks the elements in which something was divided by zero. With
+    those, the witnesses must be arrays.
     """
     testify = witnesses or (lambda: sources)
     evidence = result if evidence is None else evidence
@@ -46,13 +47,12 @@ def conclude(
     if poles is not None:
         inherited = merge(inherited, _faults_at_poles(evidence, testify, poles))
 
-    def raw_witnesses() -> list[Any]:
+    def all_witnesses() -> list[Any]:
         with unrecorded():
-            excused = [] if poles is None else [np.where(poles, NAN, ZERO)]
-            return [_raw(each) for each in (*testify(), *excused)]
+            return [*testify(), *([] if poles is None else [np.where(poles, NAN, ZERO)])]
 
-    own = judge(result._backend, evidence._data, raw_witnesses, family, "")
-    return deliver(result._data, result._backend, inherited, own)
+    own = judge(result._backend, evidence, all_witnesses, family, "")
+    return result_of(result._view, result._backend, inherited, own)
 
 
 def _faults_at_poles(result: Any, witnesses: Witnesses, poles: Any) -> History:
@@ -64,13 +64,9 @@ def _faults_at_poles(result: Any, witnesses: Witnesses, poles: Any) -> History:
     return history_behind([wrap(dividend._data, dividend._backend) / ZERO])
 
 
-def _raw(x: Any) -> Any:
-    return x._data if isinstance(x, Tracked) else np.asarray(x if type(x) is not int else 0)
-
-
 def marks(x: Any) -> Any:
     """NaN for a NaN, +Inf for an Inf and otherwise 0. A sum of marks witnesses all its terms."""
-    x = x if isinstance(x, Tracked) else wrap(_raw(x), CPU)
+    x = x if isinstance(x, Tracked) else wrap(np.asarray(0 if type(x) is int else x), CPU)
     (data,), _ = x._backend.elementwise(_lower_marks(x._view.dtype), [x._data])
     return wrap(data, x._backend)
 
@@ -80,15 +76,6 @@ def _lower_marks(dtype: DType) -> Program:
     builder = Builder([dtype])
     value = 0 if is_inexact(dtype) else builder.cast(0, np.dtype(np.float32))
     return builder.finish(builder.step(WITNESS, [value], [np.dtype(np.float32)], None, ""))
-
-
-def along(x: Any, axes: Iterable[int], keepdims: bool = False) -> Any:
-    """The witness of `x` along some axes."""
-    if not is_inexact(x.dtype):
-        return ZERO
-    axes = tuple(sorted(axis % x.ndim for axis in axes))
-    found = wrap(witness(x._backend, x._data, axes), x._backend)
-    return np.expand_dims(found, axes) if keepdims else found
 
 
 def invalid_where(x: Any, bad: Any) -> Any:

@@ -1,5 +1,6 @@
 """Sorting, and searching what is sorted."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,16 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._core.casts import astype
 from safearray._core.creation import as_tracked
-from safearray._ir.dtypes import Raw, is_inexact
+from safearray._core.storage import wrap
+from safearray._ir.dtypes import BOOL, DType, is_inexact
+from safearray._ir.program import Builder, Program
+from safearray._ir.table import CAST, OPS, WHERE
 from safearray._routines.arguments import peek, together
 from safearray._routines.indexing.selection import take_along_axis
 from safearray._routines.indexing.taking import take
 from safearray._routines.manipulation.shapes import atleast_1d, ravel
 from safearray._routines.registry import Group, implements
-from safearray._routines.results import inheriting, moved, scalar_if_0d
+from safearray._routines.results import created, inheriting, moved, scalar_if_0d
 from safearray._status.policy import recorded_as
 
 
@@ -36,16 +40,33 @@ def _ordered(name: str, x: Any, axis: int, **options: Any) -> Any:
     """The library's `sort` or `argsort`. A GPU's is always stable."""
     if x._backend.on_host:
         return moved(lambda xp, data: getattr(xp, name)(data, axis, **options), _comparable(x))
-    np.sort(np.empty(0, x.dtype), **options)
+    if [option for option in options.values() if option is not None]:
+        np.sort(np.empty(0, x.dtype), **options)
+    backend, data = x._backend, _comparable(x)._view
+    if not data.size:
+        return inheriting(
+            created(x, "empty", x.shape, data.dtype if name == "sort" else np.intp), x
+        )
+    if name == "sort" or data.dtype.kind == "f":
+        data = backend.map_plan(_lower_keys(data.dtype)).run([data], None, None, "C").result
+    with backend.current():
+        array = backend.expose(data)
+        order = (
+            array.sort(axis) if name == "sort" else backend.xp.argsort(array, axis, kind="stable")
+        )
+    return wrap(array if name == "sort" else order, backend, x._storage.history)
 
-    def on_gpu(xp: Any, data: Raw) -> Raw:
-        if not data.size:
-            return xp.empty(data.shape, data.dtype if name == "sort" else np.intp)
-        if data.dtype.kind == "f":  # a radix sort would put first a NaN whose sign bit is set
-            data = xp.where(xp.isnan(data), data.dtype.type("nan"), data)
-        return getattr(xp, name)(data, axis, kind="stable")
 
-    return moved(on_gpu, _comparable(x))
+@functools.cache
+def _lower_keys(dtype: DType) -> Program:
+    """A copy to sort. A radix sort would put first a NaN whose sign bit is set."""
+    builder = Builder([dtype])
+    if dtype.kind != "f":
+        return builder.finish([0])
+    is_nan = builder.step(OPS[np.isnan], [0], [BOOL], None, "")
+    positive = builder.step(CAST, is_nan, [dtype], None, "")
+    unsigned = builder.step(OPS[np.copysign], [0, *positive], [dtype], None, "")
+    return builder.finish(builder.step(WHERE, [*is_nan, *unsigned, 0], [dtype], None, ""))
 
 
 @implements(Group.MOVEMENT, np.sort)

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from safearray._backends.cuda.runtime import Platform
 from tests.emulator.compiler import compile_cubin
 from tests.emulator.cuda import monitor
-from tests.emulator.functions import cupy, special
+from tests.emulator.functions import cupy, lapack, special
 from tests.emulator.memory import empty_pinned
 
 __all__ = ["cupy", "load_platform", "monitor"]
@@ -19,4 +19,5 @@ __all__ = ["cupy", "load_platform", "monitor"]
 @functools.cache
 def load_platform():
     scipy = SimpleNamespace(special=special)
-    return Platform(cupy, SimpleNamespace(empty_pinned=empty_pinned, scipy=scipy), compile_cubin)
+    cupyx = SimpleNamespace(empty_pinned=empty_pinned, lapack=lapack, scipy=scipy)
+    return Platform(cupy, cupyx, compile_cubin)

@@ -1,13 +1,14 @@
 """Stands in for the `cupy` module: NumPy's functions, with CuPy's names, signatures and waits."""
 
 import contextlib
+import ctypes
 import functools
 import importlib
 import importlib.util
 import inspect
 import threading
 import warnings
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import scipy
@@ -164,10 +165,37 @@ def _digitize(x, bins, right=False):
     return np.digitize(x, np.sort(bins)[::step], right)
 
 
+def _gesv(a, b):
+    assert a.flags.f_contiguous and b.flags.f_contiguous and a.dtype == b.dtype
+    getrf, getrs = scipy.linalg.get_lapack_funcs(["getrf", "getrs"], [a._host])
+    a._host[...], pivots, _ = getrf(a._host)
+    b._host[...], _ = getrs(a._host, pivots, b._host)
+
+
+def _gemm(handle, flip_a, flip_b, m, n, k, one, a, kind, lda, b, _, ldb, zero, c, __, ldc, *modes):
+    """cuBLAS's, whose matrices lie by columns."""
+    dtype = np.dtype({0: "f4", 1: "f8", 4: "c8", 5: "c16"}[kind])
+
+    def matrix(address, rows, columns, leading):
+        assert leading >= rows
+        strides = dtype.itemsize, leading * dtype.itemsize
+        return memory.memory_at(address).view((rows, columns), dtype, address, strides, "C")
+
+    left = matrix(a, k, m, lda).T if flip_a else matrix(a, m, k, lda)
+    right = matrix(b, n, k, ldb).T if flip_b else matrix(b, k, n, ldb)
+    scalars = [np.frombuffer(ctypes.string_at(at, dtype.itemsize), dtype)[0] for at in (one, zero)]
+    assert scalars == [1, 0]
+    with np.errstate(all="ignore"):
+        matrix(c, m, n, ldc)[...] = left @ right
+
+
 cupy = _Namespace("cupy", np)
 cupy.digitize = _forward("digitize", _digitize)
 cuda.MemoryPool, cuda.using_allocator = memory.MemoryPool, memory.using_allocator
 cuda.alloc = memory.alloc
+cuda.cublas, cuda.get_cublas_handle = SimpleNamespace(gemmEx=_gemm), int
+cupy._core = SimpleNamespace(get_compute_type=lambda dtype: 1)
+lapack = SimpleNamespace(gesv=_gesv)
 cupy.cuda, cupy.ndarray, cupy.ufunc = cuda, ndarray, ufunc
 cupy.array, cupy.asarray, cupy.asanyarray, cupy.asnumpy = array, asarray, asarray, asnumpy
 cupy.empty, cupy.empty_like = empty, empty_like

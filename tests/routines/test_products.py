@@ -5,9 +5,6 @@ import pytest
 
 import safearray as sa
 from safearray import Kind
-from safearray._core.witnesses import examine
-from safearray._ir.rules import Family
-from safearray._routines.linalg import products
 from tests.assertions import assert_clean, assert_values, host, report
 
 NAN, INF = np.nan, np.inf
@@ -73,14 +70,12 @@ def test_an_integer_operand_counts_as_finite(device):
 
 
 @pytest.mark.parametrize(("size", "count"), [(1e150, 0), (9e153, 0), (1e154, 30), (NAN, 0)])
-def test_a_large_result_is_bounded_by_its_factors(device, monkeypatch, size, count):
-    monkeypatch.setattr(products, "_LARGE_RESULT", 0)
+def test_large_factors_overflow_only_where_their_sums_do(device, size, count):
     a, b = (sa.asarray(np.full(shape, size), device=device) for shape in ((6, 2), (2, 5)))
     assert report(a @ b) == [(Kind.OVERFLOW, "matmul", count, (0, 0))] * bool(count)
 
 
-def test_one_large_factor_is_enough_to_have_the_result_scanned(device, monkeypatch):
-    monkeypatch.setattr(products, "_LARGE_RESULT", 0)
+def test_one_large_factor_is_enough_to_overflow(device):
     a, b = (sa.asarray(np.full(shape, 2.0), device=device) for shape in ((6, 2), (2, 5)))
     b[1, 3] = 1e308
     assert report(a @ b) == [(Kind.OVERFLOW, "matmul", 6, (0, 3))]
@@ -136,11 +131,3 @@ def test_the_ends_of_a_convolution_multiply_no_padding(device):
     result = np.convolve(sa.asarray([1.0, 2, 3], device=device), [INF, 1.0])
     assert report(result) == []
     assert host(result)[-1] == 3
-
-
-@pytest.mark.parametrize("device", ["emulated", "gpu"], indirect=True)
-def test_a_shut_gate_skips_the_judgement(device):
-    result, shut = sa.asarray([INF], device=device), sa.asarray(0, np.float32, device=device)
-    arguments = result._backend, result.unwrap(), lambda look: [], Family.SUM, "matmul"
-    assert examine(*arguments).read()
-    assert not examine(*arguments, shut.unwrap()).read()

@@ -10,16 +10,16 @@ from safearray._backends.cpu.blocks import Block, blocks, memory_order
 from safearray._backends.cpu.flags import quietly
 from safearray._backends.cpu.reduce import values_of
 from safearray._backends.cpu.tally import Finding, Tally, first_in_block, history_of_verdict
-from safearray._backends.cpu.verdicts import Verdict, all_finite, judge
+from safearray._backends.cpu.verdicts import Verdict, all_finite
+from safearray._backends.cpu.witnesses import judge_by_witnesses
 from safearray._backends.protocol import Backend
 from safearray._ir.dtypes import DType, Raw, is_inexact
 from safearray._ir.reduction import Parameters, Reduction
-from safearray._ir.rules import Family, Rule
+from safearray._ir.rules import Family
 from safearray._ir.table import nonfinite_part
+from safearray._ir.witness import Witness
 from safearray._status.history import History, merge
 from safearray._status.origin import checks_of
-
-_SUM_RULE = Rule(Family.SUM)
 
 
 def accumulate(
@@ -53,7 +53,8 @@ def _judge_block(result: Raw, values: Raw, axis: int, block: Block, tally: Tally
     previous = np.roll(part, 1, axis)
     edge = (*block[:axis], start - 1, *block[axis + 1 :])
     previous[_along(axis, 0)] = result[edge] if start else 0
-    finding = Finding(0, judge(_SUM_RULE, part, [part, previous, values[block]]), part)
+    witnesses = [Witness(previous, 0), Witness(values[block], 0)]
+    finding = Finding(0, judge_by_witnesses(part, witnesses, Family.SUM), part)
     first = functools.partial(first_in_block, result.shape, block)
     tally.add_findings([finding], part.shape, None, first)
 
@@ -88,7 +89,7 @@ def _reduceat(
         return result, {}
     witness = np.maximum.reduceat(nonfinite_part(values), indices, axis)
     witness[_along(axis, bad)] = np.nan
-    return result, judge(_SUM_RULE, result, [result, witness])
+    return result, judge_by_witnesses(result, [Witness(witness, 0)], Family.SUM)
 
 
 def missing(dtype: DType) -> float:

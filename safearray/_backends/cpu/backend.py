@@ -6,6 +6,7 @@ from typing import Any, final
 
 import numpy as np
 from numpy import asarray, concatenate, empty, ndarray, zeros
+from numpy.lib.stride_tricks import as_strided
 
 from safearray._backends.cpu.accumulate import accumulate, reduceat
 from safearray._backends.cpu.chain import run_chain
@@ -16,6 +17,9 @@ from safearray._backends.cpu.plan_map import plan_map
 from safearray._backends.cpu.reduce import CpuReducePlan
 from safearray._backends.cpu.scatter import scatter
 from safearray._backends.cpu.summary import summarize
+from safearray._backends.cpu.tally import history_of_verdict
+from safearray._backends.cpu.verdicts import all_finite
+from safearray._backends.cpu.witnesses import judge_by_witnesses
 from safearray._backends.protocol import (
     ALREADY_CURRENT,
     Backend,
@@ -25,12 +29,14 @@ from safearray._backends.protocol import (
     outcome,
 )
 from safearray._ir.chain import Chain
-from safearray._ir.dtypes import DType, Raw, View
+from safearray._ir.dtypes import DType, Raw, Shape, View
 from safearray._ir.lowering import Update
 from safearray._ir.program import Program
 from safearray._ir.reduction import Parameters, Reduction
+from safearray._ir.rules import Family
 from safearray._ir.selection import Selection
 from safearray._ir.summary import Summary
+from safearray._ir.witness import Witness
 from safearray._status.history import History
 from safearray._status.origin import Name
 
@@ -75,6 +81,10 @@ class CpuBackend(Backend):
 
     def flat(self, view: View, order: str) -> View:
         return view.ravel() if order == "C" else view.ravel(order)
+
+    def strided(self, view: View, shape: Shape, strides: Shape) -> View:
+        cells = asarray(view).view((np.void, view.itemsize))  # bfloat16 has no array interface
+        return as_strided(cells, shape, strides).view(view.dtype)
 
     def join(self, views: list[View], axis: Any) -> View:
         return concatenate(views, axis)
@@ -127,6 +137,13 @@ class CpuBackend(Backend):
 
     def summarize(self, data: View) -> Summary:
         return summarize(data)
+
+    def may_be_faulty(self, result: View) -> bool:
+        return not all_finite(result)
+
+    def judge(self, result: View, witnesses: list[Witness], family: Family, op: str) -> History:
+        verdict = quietly(judge_by_witnesses, result, witnesses, family)
+        return history_of_verdict(op, result, verdict)
 
     def special_function(self, name: str, on_host: Callable[..., Any]) -> Callable[..., Any]:
         return on_host

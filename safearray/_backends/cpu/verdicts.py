@@ -4,13 +4,17 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from typing import Final
 
 import numpy as np
 from numpy import isfinite, isinf, isnan, ndarray
 
 from safearray._backends.cpu.blocks import BLOCK, blocks, memory_order
-from safearray._ir.dtypes import DType, Raw, limits
+from safearray._backends.cpu.flags import quietly
+from safearray._backends.views import count_of, dtype_of
+from safearray._ir.dtypes import DType, Raw, is_inexact, limits
 from safearray._ir.rules import Family, Pole, Rule
+from safearray._native import Size, ndarray_is_contiguous, ndarray_is_finite
 from safearray._status.fault import Kind
 
 # For each kind, where it occurred. Masks broadcast against the result.
@@ -19,7 +23,9 @@ Verdict = dict[Kind, Raw]
 # Looked up once, since an enum's attributes are slow.
 _DIVIDE_BY_ZERO, _INVALID, _OVERFLOW = Kind.DIVIDE_BY_ZERO, Kind.INVALID, Kind.OVERFLOW
 _REAL = Family.REAL
-_SHOWN_BY_RESULT = Family.REAL, Family.COMPLEX, Family.FOUND, Family.SUM, Family.LIBRARY
+_PARTS: dict[DType, int] = {np.dtype(code): 1 + code.isupper() for code in "fdFD"}
+_SHORT: Final[Size] = 4096  # up to which a loop in C beats two calls of NumPy's
+_SHOWN_BY_RESULT = Family.REAL, Family.COMPLEX, Family.FOUND
 _MENDED = Family.DIVISOR, Family.EXPONENT, Family.TO_INTEGER
 
 
@@ -31,8 +37,19 @@ def any_true(mask: Raw) -> bool:
 
 
 def all_finite(array: Raw) -> bool:
+    """NumPy's warnings may be on."""
     if isinstance(array, float):
         return math.isfinite(array)
+    dtype = dtype_of(array)
+    if type(array) is ndarray and ndarray_is_contiguous(array):
+        parts: Size = _PARTS.get(dtype, 0)
+        count = count_of(array)
+        if parts and count <= _SHORT:
+            return ndarray_is_finite(array, count * parts, dtype.itemsize // parts)
+    return not is_inexact(dtype) or bool(quietly(_is_finite, array))
+
+
+def _is_finite(array: Raw) -> bool:
     if array.size > BLOCK:
         return _all_blocks_finite(array)
     finite = isfinite(array)
@@ -42,7 +59,7 @@ def all_finite(array: Raw) -> bool:
 
 
 def _all_blocks_finite(array: Raw) -> bool:
-    return all(all_finite(array[block]) for block in blocks(array.shape, memory_order(array)))
+    return all(_is_finite(array[block]) for block in blocks(array.shape, memory_order(array)))
 
 
 def is_clean(rule: Rule, result: Raw, args: Sequence[Raw]) -> bool:
@@ -72,10 +89,8 @@ def judge(rule: Rule, result: Raw, args: Sequence[Raw]) -> Verdict:
         return {Kind.INVALID: args[1] < 0}
     if family is Family.TO_INTEGER:
         return {Kind.INVALID: _unrepresentable(args[0], result.dtype)}
-    if family is Family.FOUND:
-        return {Kind.NAN_FOUND: np.isnan(result), Kind.INF_FOUND: np.isinf(result)}
-    assert family in (Family.SUM, Family.LIBRARY)
-    return _judge_by_witnesses(family is Family.SUM, result, args[1:])
+    assert family is Family.FOUND
+    return {Kind.NAN_FOUND: np.isnan(result), Kind.INF_FOUND: np.isinf(result)}
 
 
 def mend(rule: Rule, result: Raw, args: Sequence[Raw], verdict: Verdict) -> Raw:
@@ -116,13 +131,6 @@ def _judge_complex(pole: Pole | None, result: Raw, args: Sequence[Raw]) -> Verdi
         Kind.INVALID: created & undefined,
         Kind.OVERFLOW: created & ~at_pole,
     }
-
-
-def _judge_by_witnesses(is_sum: bool, result: Raw, witnesses: Sequence[Raw]) -> Verdict:
-    finite = _every([np.True_, *map(np.isfinite, witnesses)])
-    new_nan = _every([np.isnan(result), *(~np.isnan(each) for each in witnesses)])
-    overflowed = finite & (~np.isfinite(result) if is_sum else np.isinf(result))
-    return {Kind.INVALID: new_nan & ~overflowed, Kind.OVERFLOW: overflowed}
 
 
 def _at_pole(pole: Pole | None, args: Sequence[Raw]) -> Raw:

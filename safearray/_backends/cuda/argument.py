@@ -51,6 +51,10 @@ class Argument:
         self._words[self.length + 2] = third
         self.length += 3
 
+    def rewrite(self, place: Size, value: Size) -> None:
+        """Replace a word that has been written."""
+        self._words[place] = value
+
     def datum(self, operand: View | None) -> None:
         """A `Datum`: the address of a view, the value of an operand on the host, or nothing."""
         view = on_device(operand)

@@ -17,25 +17,38 @@ from safearray._backends.cuda.kernels import (
 from safearray._backends.cuda.launcher import Functions, Launcher
 from safearray._backends.cuda.overlap import overlaps
 from safearray._backends.cuda.plan_indexed import GatherPlan, ScatterPlan
+from safearray._backends.cuda.plan_judge import JudgePlan
 from safearray._backends.cuda.plan_lines import accumulate, reduce_segments, run_chain
 from safearray._backends.cuda.plan_map import CudaMapPlan
+from safearray._backends.cuda.plan_products import CudaProductsPlan
 from safearray._backends.cuda.plan_reduce import CudaReducePlan
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.special import special_function
 from safearray._backends.cuda.summary import plan_summary, summarize
 from safearray._backends.cuda.view import DeviceView, adopted, allocated, size_of
-from safearray._backends.protocol import ALREADY_CURRENT, Backend, MapPlan, Outcome, ReducePlan
+from safearray._backends.protocol import (
+    ALREADY_CURRENT,
+    Backend,
+    MapPlan,
+    Outcome,
+    ProductsPlan,
+    ReducePlan,
+)
 from safearray._ir.chain import Chain
-from safearray._ir.dtypes import BOOL, DType, Raw, View, checked_shape, native
+from safearray._ir.dtypes import BOOL, DType, Raw, Shape, View, checked_shape, is_inexact, native
 from safearray._ir.lowering import Update, lower_cast
 from safearray._ir.program import Program
 from safearray._ir.reduction import Parameters, Reduction
+from safearray._ir.rules import Family
 from safearray._ir.selection import Selection, selection_of
 from safearray._ir.summary import Summary
+from safearray._ir.witness import Witness
+from safearray._native import Size
 from safearray._status.history import CLEAN, History
 from safearray._status.origin import Name
 
 _LONG = 2**62
+_MOST_COPIES = 8  # past which CuPy joins arrays in one kernel
 
 
 @final
@@ -101,9 +114,26 @@ class CudaBackend(Backend):
         flat.is_whole = source.is_whole and source is not view
         return flat
 
+    def strided(self, view: View, shape: Shape, strides: Shape) -> View:
+        source: DeviceView = view
+        return source.derived(shape, strides, 0)
+
     def join(self, views: list[View], axis: Any) -> View:
+        shape = _joined_shape(views, axis) if len(views) <= _MOST_COPIES else None
+        if shape is not None:
+            return self._join_by_copies(views, axis % len(shape), shape)
         with self.current():
             return self.adopt(self.xp.concatenate([self.expose(view) for view in views], axis))
+
+    def _join_by_copies(self, views: list[View], axis: Size, shape: Shape) -> DeviceView:
+        whole: DeviceView = self.empty(shape, views[0].dtype, "C")
+        plan = self.copy_plan(whole.dtype)
+        offset: Size = 0
+        view: DeviceView
+        for view in views:
+            plan.run([view], [whole.derived(view.shape, whole.strides, offset)], None, "K")
+            offset += view.shape[axis] * whole.strides[axis]
+        return whole
 
     def is_view(self, result: Raw | View, source: Raw | View) -> bool:
         first, second = self.adopt(result).pointer, self.adopt(source).pointer
@@ -117,6 +147,9 @@ class CudaBackend(Backend):
 
     def new_reduce_plan(self, reduction: Reduction) -> ReducePlan:
         return CudaReducePlan(self, self._launcher, reduction, partial(reduce_kernel, reduction))
+
+    def products_plan(self, name: str, dtype: DType, count: int, conjugate: bool) -> ProductsPlan:
+        return CudaProductsPlan(self, self.runtime, name, dtype, count, conjugate)
 
     def gather(self, selection: Selection, op: Name) -> Outcome:
         if not self._launcher.is_current():
@@ -197,6 +230,22 @@ class CudaBackend(Backend):
         )
         return summarize(plan, data)
 
+    def may_be_faulty(self, result: View) -> bool:
+        return bool(result.size and is_inexact(result.dtype))
+
+    def judge(self, result: View, witnesses: list[Witness], family: Family, op: str) -> History:
+        if not self._launcher.is_current():
+            with self.current():
+                return self.judge(result, witnesses, family, op)
+        key = JudgePlan, result.dtype, family is Family.SUM
+        plan: JudgePlan = self._plans.get(key) or self.remember(
+            key, JudgePlan(self._launcher, result.dtype, family)
+        )
+        return plan.run(result, witnesses, op)
+
+    def solve_in_place(self, a: Raw, b: Raw) -> None:
+        self.runtime.solve_in_place(a, b)
+
     def special_function(self, name: str, on_host: Callable[..., Any]) -> Callable[..., Any]:
         return special_function(self.runtime, name)
 
@@ -204,3 +253,22 @@ class CudaBackend(Backend):
         self, ufunc: Any, args: list[Raw], loop: list[DType], outs: Any, where: Any, order: str
     ) -> list[Raw]:
         return call_foreign(self, ufunc, args, loop, outs, where, order)
+
+
+def _joined_shape(views: list[View], axis: Any) -> Shape | None:
+    """None unless the views fit together along an axis that they have."""
+    first: Shape = views[0].shape
+    if type(axis) is not int or not -len(first) <= axis < len(first):
+        return None
+    extents = list(first)
+    length: Size = 0
+    for view in views:
+        shape: Shape = view.shape
+        if len(shape) != len(first):
+            return None
+        extents[axis] = shape[axis]
+        if tuple(extents) != shape:
+            return None
+        length += shape[axis]
+    extents[axis] = length
+    return tuple(extents)

@@ -50,8 +50,6 @@ def c_type(dtype: DType) -> str:
 def render(kernel: Kernel) -> str:
     policy = f"<{kernel.policy}>" if kernel.policy else ""
     run = f"{kernel.loop}{policy}(args);"
-    if kernel.program.gated:
-        run = f"if (*(const float*)args.walk.data[{kernel.program.inputs - 1}].address != 0) {run}"
     source = _struct("Source", _program_members(kernel.source, {})) if kernel.source else ""
     return f"""\
 {slots.header()}\

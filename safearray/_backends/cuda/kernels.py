@@ -9,10 +9,11 @@ import numpy as np
 
 from safearray._backends.cuda.codegen import Binding, Kernel, c_type
 from safearray._ir.chain import Chain
-from safearray._ir.dtypes import is_inexact
-from safearray._ir.lowering import Update
+from safearray._ir.dtypes import DType, is_inexact
+from safearray._ir.lowering import Update, lower_cast
 from safearray._ir.program import Program
 from safearray._ir.reduction import Reducer, Reduction
+from safearray._ir.rules import Family
 from safearray._ir.table import CAST
 
 ACCESSES = "VALUE", "DENSE", "ROW", "REPEAT", "STRIDED"  # as `geometry.py` numbers them
@@ -26,6 +27,7 @@ _MOST_UNROLLED_STEPS = 512
 # first's arithmetic.
 GATHERING, ROWS, ELEMENTS, COMPUTED_ELEMENTS, BINNING = range(5)
 _TILINGS = (256, 1, 4), (128, 1, 4), (256, 1, 1), (256, 2, 1), (512, 1, 4)
+TABLE_STEP = 64  # the words by which the table of witnesses grows
 INDEX_CODES = "bhilqBHILQ"
 
 Constants = tuple[tuple[str, int], ...]
@@ -70,6 +72,19 @@ def map_kernel(program: Program, pattern: list[int]) -> Kernel:
     )
 
 
+def judge_kernel(dtype: DType, family: Family, pattern: list[int]) -> Kernel:
+    ndim, access, position_ndim, steps, width = pattern
+    own = ("POSITION_NDIM", position_ndim), ("WORDS", steps * TABLE_STEP)
+    constants = walk_constants(ndim, 1, MAP_THREADS, _MANY_PACKS, width) + own
+    return Kernel(
+        loop="judge",
+        args="JudgeArgs",
+        program=lower_cast(dtype, dtype),
+        constants=(*constants, ("IS_SUM", family is Family.SUM)),
+        inputs=bindings([access], ["v0"]),
+    )
+
+
 def reduce_kernel(reduction: Reduction, pattern: list[int]) -> Kernel:
     ndim, *accesses, position_ndim, result_ndim, columns, packs, width = pattern
     program, accumulator = reduction.program, c_type(reduction.accumulator)
@@ -77,6 +92,8 @@ def reduce_kernel(reduction: Reduction, pattern: list[int]) -> Kernel:
     policies = {
         Reducer.FOLD: _fold_policy(reduction),
         Reducer.EXTREME: f"Extreme<K, {accumulator}>",
+        Reducer.PRODUCTS: f"Products<K, {accumulator}, false>",
+        Reducer.LENGTH: f"Products<K, {accumulator}, true>",
         Reducer.MEAN: f"Mean<K, {accumulator}>",
         Reducer.VARIANCE: f"Variance<K, {accumulator}, false, {spread}>",
         Reducer.DEVIATION: f"Variance<K, {accumulator}, true, {spread}>",
@@ -170,7 +187,11 @@ def _fold_members(reduction: Reduction) -> tuple[str, ...]:
     if reduction.op is None:
         return (result,)
     signature = f"static {held} combine({held} a, {held} b)"
-    return result, f"{signature} {{ return ops::{reduction.op.name}(a, b); }}"
+    members = result, f"{signature} {{ return ops::{reduction.op.name}(a, b); }}"
+    if reduction.reducer not in (Reducer.PRODUCTS, Reducer.LENGTH):
+        return members
+    seen = " | ".join(f"seen_in(v{value})" for value in range(reduction.program.inputs))
+    return *members, f"uint32 seen() const {{ return {seen}; }}"
 
 
 def scatter_policy(update: Update, binned: bool) -> str:

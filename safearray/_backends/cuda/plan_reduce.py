@@ -23,7 +23,7 @@ from safearray._backends.cuda.view import DeviceView, allocated
 from safearray._backends.protocol import Backend, Outcome, ReducePlan, outcome
 from safearray._ir.dtypes import DType, Shape, View
 from safearray._ir.recipes import POSITIONS
-from safearray._ir.reduction import Parameters, Reduction
+from safearray._ir.reduction import Parameters, Reducer, Reduction
 from safearray._native import Size, acyclic, pooled
 from safearray._status.history import CLEAN, History
 from safearray._status.origin import Name, checks_of
@@ -109,6 +109,7 @@ class CudaReducePlan(ReducePlan):
     _names: tuple[Name]
     _checks: tuple[Name, ...]
     _finds_position: bool
+    _keeps_c_order: bool  # in the result, as a product of matrices does
     _most_elements: Size
     _state_bytes: Size
 
@@ -127,6 +128,7 @@ class CudaReducePlan(ReducePlan):
             reduction.program.checks,
             reduction.reducer in POSITIONS,
         )
+        self._keeps_c_order = reduction.reducer is Reducer.PRODUCTS
         self._most_elements = most_elements(reduction.program)
         # No reducer's state is larger than this.
         largest = 3 * max(reduction.accumulator.itemsize, 4) + 8
@@ -140,6 +142,8 @@ class CudaReducePlan(ReducePlan):
         walk = take_walk(broadcast_shape(inputs), len(inputs) + 6)
         walk.add_all(inputs)
         walk.order_by_memory(0)
+        if self._keeps_c_order:
+            _sort_kept_axes(walk, axes)
         split = _grouped(walk, axes, self._finds_position)
         results = walk_without(walk, axes)
         result = results.allocate(launcher.runtime, self._dtype, self._itemsize)
@@ -189,6 +193,16 @@ class CudaReducePlan(ReducePlan):
             split.pack(argument, partials)
             desk.launch(function, split.blocks())
         return desk.finish()
+
+
+def _sort_kept_axes(walk: Walk, axes: Shape) -> None:
+    """Put them in C order, in the places that they have."""
+    kept: Size = 0
+    for place in range(walk.ndim):
+        if not has_axis(axes, walk.order[place]):
+            while has_axis(axes, kept):
+                kept += 1
+            walk.order[place], kept = kept, kept + 1
 
 
 def _grouped(walk: Walk, axes: Shape, in_c_order: bool) -> _Split:

@@ -7,6 +7,7 @@ from typing import Any
 from safearray._ir.dtypes import DType, Raw, Shape
 
 _OLDEST_ARCHITECTURE = 70  # for independent thread scheduling and 16-bit atomics
+_DEFAULT_COMPUTE_TYPE = 1
 
 Compiler = Callable[[str, str], bytes]
 
@@ -33,6 +34,7 @@ class Runtime:
         self.current_device: Callable[[], int] = cupy.cuda.runtime.getDevice
         self.current_stream: Callable[[int], Any] = cupy.cuda.get_current_stream
         self.launch: Callable[..., None] = cupy.cuda.driver.launchKernel
+        self.cublas_handle: Callable[[], int] = cupy.cuda.get_cublas_handle
         self.empty_pinned: Callable[..., Raw] = cupyx.empty_pinned
         self.is_alone: bool = cupy.cuda.runtime.getDeviceCount() == 1
         device = cupy.cuda.Device(index)
@@ -57,6 +59,19 @@ class Runtime:
             module.load(self._compile(source, self._architecture))
             self._functions.setdefault(source, module.get_function(name))
         return int(self._functions[source].ptr)
+
+    def load_gemm(self) -> Callable[..., None]:
+        """cuBLAS's `gemmEx`, on the current stream. CuPy loads the library when first asked."""
+        gemm: Callable[..., None] = self.xp.cuda.cublas.gemmEx
+        return gemm
+
+    def has_default_precision(self, dtype: DType) -> bool:
+        """Whether products are as CuPy makes them unless told otherwise, as by CUPY_TF32."""
+        return bool(self.xp._core.get_compute_type(dtype) == _DEFAULT_COMPUTE_TYPE)
+
+    def solve_in_place(self, a: Raw, b: Raw) -> None:
+        """Leave the LU factors in `a` and the solution in `b`, which are in Fortran order."""
+        self._cupyx.lapack.gesv(a, b)
 
     def special_function(self, name: str) -> Any:
         """CuPy's version of a function of `scipy.special`, or None."""

@@ -1,5 +1,7 @@
 """Einstein summation. Each output is judged by the slices of the operands behind it."""
 
+import functools
+import math
 import operator
 import string
 from collections import Counter
@@ -11,15 +13,16 @@ import numpy as np
 from safearray._core.bind import as_target
 from safearray._core.casts import as_dtype, as_order, astype
 from safearray._core.indexing import copy_into
-from safearray._core.storage import Tracked, view_of
-from safearray._core.witnesses import Look
-from safearray._ir.dtypes import Raw, is_inexact
+from safearray._core.storage import view_of
+from safearray._ir.dtypes import DType, Raw, Shape
 from safearray._ir.rules import Family
+from safearray._routines.arguments import together
 from safearray._routines.library import Call
-from safearray._routines.registry import Group, implements
-from safearray._status.policy import recorded_as
+from safearray._routines.linalg.contraction import Form, contract
+from safearray._routines.registry import Group, implements, judged
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_FEW_TERMS = 1 << 22  # which one kernel sums in less time than CuPy takes to plan
 
 # A letter's code, or for an axis under the ellipsis, its negative position there.
 Labels = list[int]
@@ -48,62 +51,81 @@ def _label(term: str, ndim: int) -> Labels:
     return [*map(ord, before), *range(len(before + after) - ndim, 0), *map(ord, after)]
 
 
-def _find_witnesses(call: Call, look: Look, subscripts: str, ndim: int) -> list[Raw]:
-    """For subscripts that the library has accepted."""
+@functools.lru_cache(1024)
+def _read_form(subscripts: str, ndims: Shape, optimize: bool) -> Form:
+    samples = [np.zeros((1,) * ndim) for ndim in ndims]
+    ndim = np.einsum(subscripts, *samples, optimize=optimize).ndim  # and NumPy's own errors
     terms, arrow, last = subscripts.replace(" ", "").partition("->")
-    inputs = [_label(term, x.ndim) for term, x in zip(terms.split(","), call.arrays, strict=True)]
+    inputs = [_label(*each) for each in zip(terms.split(","), ndims, strict=True)]
     uses = Counter(label for labels in inputs for label in labels)
     implied = sorted(label for label, count in uses.items() if label < 0 or count == 1)
     output = _label(last, ndim) if arrow else implied
-    pairs = zip(call.arrays, inputs, strict=True)
-    return [_align(call.xp, look, x, labels, output) for x, labels in pairs if is_inexact(x.dtype)]
+    order = [*output, *(label for label in uses if label not in output)]
+    places = [tuple(map(order.index, labels)) for labels in inputs]
+    form = Form("einsum", places, ndim, len(order) - ndim)
+    form.stretches = True
+    return form
 
 
-def _align(xp: Any, look: Look, x: Raw, labels: Labels, output: Labels) -> Raw:
-    """An operand's witness, with the axes of the output."""
-    kept = [label for label in output if label in labels]
-    order = [*kept, *sorted(set(labels) - set(kept))]
-    if labels != order:  # a view, which takes any diagonals
-        x = xp.einsum(x, [order.index(label) for label in labels], list(range(len(order))))
-    found = look(x, range(len(kept), x.ndim))
-    return found.reshape([x.shape[kept.index(label)] if label in kept else 1 for label in output])
+def _rearranged(form: Form, subscripts: str, x: Any) -> Any:
+    """One operand with nothing to sum gives a view."""
+    backend = x._backend
+    form.require_fit([x._view])
+    view = np.einsum(subscripts, x._data) if backend.on_host else form.aligned(backend, x._view, 0)
+    return view_of(x, view)
 
 
-def _sum_on_gpu(call: Call, subscripts: str, optimize: Any, dtype: Any, casting: Any) -> Raw:
-    for x in call.arrays if dtype is not None else ():
-        if not np.can_cast(x.dtype, dtype, casting):
-            raise TypeError(f"Cannot cast an operand from {x.dtype} to {dtype} by {casting!r}")
-    return call.xp.einsum(subscripts, *call.arrays, dtype=dtype, optimize=optimize or False)
+def _is_worth_pairing(form: Form, arrays: list[Any]) -> bool:
+    """Whether one loop over all the labels would go over the factors many times."""
+    views = [x._view for x in arrays]
+    form.require_fit(views)
+    factors = [form.aligned(arrays[0]._backend, view, i) for i, view in enumerate(views)]
+    shape = np.broadcast_shapes(*(factor.shape for factor in factors))
+    elements = math.prod(shape[: form.ndim]) + sum(factor.size for factor in factors)
+    return math.prod(shape) > max(_FEW_TERMS, 2 * elements)
 
 
-def _sum(call: Call, subscripts: str, optimize: Any, dtype: Any, casting: Any) -> Raw:
-    if not call.on_cpu:
-        return call.run(_sum_on_gpu, call, subscripts, optimize, dtype, casting)
-    options = {"optimize": optimize, "dtype": dtype, "casting": casting}
-    return np.asarray(call.run(np.einsum, subscripts, *call.arrays, **options))
+def _by_pairs(form: Form, subscripts: str, arrays: list[Any], optimize: Any) -> Any:
+    call = Call("einsum", *arrays)
+    result = call.run(call.xp.einsum, subscripts, *call.arrays, optimize=optimize or False)
+    views = [x._view for x in arrays]
+    return call.finish(result, lambda: form.witnesses(call.backend, views), Family.SUM)
 
 
-@implements(Group.LIBRARY, np.einsum)
+def _converted(x: Any, dtype: DType, casting: Any) -> Any:
+    if not np.can_cast(x.dtype, dtype, casting):
+        raise TypeError(f"Cannot cast an operand from {x.dtype} to {dtype} by {casting!r}")
+    return astype(x, dtype, copy=False)
+
+
+@judged(np.einsum)
 def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any) -> Any:
     dtype, casting = kwargs.pop("dtype", None), kwargs.pop("casting", "safe")
     order = kwargs.pop("order", "K")
     if kwargs:
         raise TypeError(f"einsum() got unexpected keyword arguments {sorted(kwargs)}")
-    subscripts, arrays = _split(operands)
-    call = Call("einsum", *arrays)
+    subscripts, given = _split(operands)
+    arrays = together(*given)
+    form = _read_form(subscripts, tuple([x.ndim for x in arrays]), bool(optimize))
+    if len(arrays) == 1 and out is None and form.ndim and not form.depth:
+        return _rearranged(form, subscripts, arrays[0])
+    order = as_order(order, [x._view for x in arrays])
     if dtype is None and out is not None:  # which takes part in NumPy's promotion
-        dtype = np.result_type(*(x.dtype for x in call.arrays), as_target(out)._view.dtype)
-    data = _sum(call, subscripts, optimize, dtype if dtype is None else as_dtype(dtype), casting)
-    may_be_view = len(arrays) == 1 and out is None and data.ndim
-    if may_be_view and call.backend.is_view(data, call.arrays[0]):
-        return view_of(arrays[0], data) if isinstance(arrays[0], Tracked) else call.deliver(data)
-    if not data.ndim:  # a scalar, which must not be a view
-        data = call.run(data.copy)
-    call.check(data, lambda look: _find_witnesses(call, look, subscripts, data.ndim), Family.SUM)
-    if out is None:
-        return astype(call.deliver(data), data.dtype, as_order(order, call.arrays), copy=False)
-    with recorded_as(call.op):
-        return copy_into(out, call.deliver(data), casting)
+        dtype = np.result_type(*(x.dtype for x in arrays), as_target(out)._view.dtype)
+    if dtype is not None:
+        arrays = [_converted(x, as_dtype(dtype), casting) for x in arrays]
+
+    def on_host(*views: Raw) -> Raw:
+        data = np.einsum(subscripts, *views, optimize=optimize, casting=casting)
+        return data.copy() if data.base is not None and len(views) == 1 else data
+
+    if len(arrays) > 2 and not arrays[0]._backend.on_host and _is_worth_pairing(form, arrays):
+        result = _by_pairs(form, subscripts, arrays, optimize)
+    else:
+        result = contract(form, arrays, on_host)
+    if out is not None:
+        return copy_into(out, result, casting)
+    return result if order == "K" else astype(result, result.dtype, order, copy=False)
 
 
 @implements(Group.METADATA, np.einsum_path)

@@ -1,18 +1,18 @@
 """The generalised ufuncs: matmul, vecdot, matvec and vecmat."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from safearray._core.bind import as_target
 from safearray._core.casts import as_order, astype
 from safearray._core.indexing import copy_into
-from safearray._core.witnesses import Look
 from safearray._ir.dtypes import DType, Raw, Shape, native, require_supported
-from safearray._routines.library import Call
-from safearray._routines.linalg.products import check_product, sum_of_products
+from safearray._routines.arguments import together
+from safearray._routines.linalg.contraction import contract, cored, matrix_product
 from safearray._routines.registry import Group, implements
 from safearray._status.policy import recorded_as
 
@@ -20,38 +20,12 @@ from safearray._status.policy import recorded_as
 _CORES = {np.matmul: (2, 2), np.vecdot: (1, 1), np.matvec: (2, 1), np.vecmat: (1, 2)}
 
 
-class _Core(NamedTuple):
-    """Which axes of the operands and of the result are core axes."""
-
-    axes: Sequence[Shape]
-    keepdims: bool
-
-    def as_matrices(self, xp: Any, a: Raw, b: Raw) -> tuple[Raw, Raw]:
-        """Views with the core axes last, and a vector as a row or a column."""
-        a, b = (
-            _move(xp, x, at, _last(len(at))) for x, at in zip((a, b), self.axes[:2], strict=True)
-        )
-        return a[..., None, :] if self.is_vector(0) else a, b[..., None] if self.is_vector(1) else b
-
-    def as_result(self, xp: Any, product: Raw) -> Raw:
-        """A view of a product of such matrices, with the axes that the caller expects."""
-        row, column = (0 if self.is_vector(operand) else slice(None) for operand in (0, 1))
-        result = product[..., row, slice(None) if self.keepdims else column]
-        return _move(xp, result, _last(len(self.axes[2])), self.axes[2])
-
-    def is_vector(self, operand: int) -> bool:
-        return len(self.axes[operand]) == 1
-
-
 def _last(count: int) -> Shape:
     return tuple(range(-count, 0))
 
 
-def _move(xp: Any, x: Raw, source: Shape, destination: Shape) -> Raw:
-    return x if source == destination else xp.moveaxis(x, source, destination)
-
-
-def _find_core(ufunc: Any, a: Raw, b: Raw, axes: Any, axis: Any, keepdims: bool) -> _Core:
+def _find_core(ufunc: Any, a: Raw, b: Raw, axes: Any, axis: Any, keepdims: bool) -> list[Shape]:
+    """The core axes of the operands and of the result."""
     counts = list(_CORES[ufunc])
     for position, x in enumerate((a, b)):
         if ufunc is np.matmul and x.ndim == 1:
@@ -67,10 +41,10 @@ def _find_core(ufunc: Any, a: Raw, b: Raw, axes: Any, axis: Any, keepdims: bool)
     if axis is not None:
         if axes is not None:
             raise TypeError("cannot specify both 'axis' and 'axes'")
-        return _Core([(axis,) * count for count in counts], keepdims)
+        return [(operator.index(axis),) * count for count in counts]
     if axes is None:
-        return _Core([_last(count) for count in counts], keepdims)
-    return _Core(_read_axes(ufunc, axes, counts), keepdims)
+        return [_last(count) for count in counts]
+    return _read_axes(ufunc, axes, counts)
 
 
 def _read_axes(ufunc: Any, axes: Any, counts: list[int]) -> list[Shape]:
@@ -84,7 +58,7 @@ def _read_axes(ufunc: Any, axes: Any, counts: list[int]) -> list[Shape]:
     if list(map(len, entries)) != counts:
         message = f"{ufunc.__name__}: the operands have {counts} core axes, but axes is {axes}"
         raise np.exceptions.AxisError(message)
-    return entries
+    return [tuple(map(operator.index, entry)) for entry in entries]
 
 
 def _resolve(ufunc: Any, arrays: Sequence[Raw], dtype: Any, signature: Any, casting: Any) -> DType:
@@ -98,57 +72,11 @@ def _resolve(ufunc: Any, arrays: Sequence[Raw], dtype: Any, signature: Any, cast
     return loop
 
 
-def _multiply(call: Call, ufunc: Any, a: Raw, b: Raw) -> Raw:
-    """Takes and gives stacks of matrices."""
-    if ufunc is np.vecdot and call.on_cpu:
-        return np.vecdot(a, b.mT)[..., None]
-    conjugate = ufunc in (np.vecdot, np.vecmat) and a.dtype.kind == "c"
-    if a.shape[-2] == b.shape[-1] == 1 and not call.on_cpu:
-        return sum_of_products(call, [a, b.swapaxes(-1, -2)], conjugate)[..., None]
-    a = a.conj() if conjugate else a
-    if a.ndim > 2 == b.ndim and a.flags.c_contiguous and a.size and not call.on_cpu:
-        # One large product is far faster than a batch of small ones.
-        return call.xp.matmul(a.reshape(-1, a.shape[-1]), b).reshape(*a.shape[:-1], b.shape[-1])
-    return call.xp.matmul(a, b)
-
-
-def _product(call: Call, ufunc: Any, core: _Core, loop: DType) -> Raw:
-    shapes = [x.shape for x in call.arrays]
-    a, b = core.as_matrices(call.xp, *(call.convert(x, loop) for x in call.arrays))
-    if a.shape[-1] != b.shape[-2]:
-        raise ValueError(
-            f"{call.op}: the shapes {shapes[0]} and {shapes[1]} have a mismatch in their core "
-            f"dimension (size {a.shape[-1]} is different from {b.shape[-2]})"
-        )
-    product = call.run(_multiply, call, ufunc, a, b)
-
-    def rows(look: Look) -> list[Raw]:
-        lines = look(a, [-1]), look(b, [-2])
-        padded = (x.reshape((1,) * (product.ndim - x.ndim) + x.shape) for x in lines)
-        return [core.as_result(call.xp, x) for x in padded]
-
-    result = core.as_result(call.xp, product)
-    check_product(call, result, a, b, a.shape[-1], rows)
-    return result
-
-
-def _are_plain_matrices(a: Raw, b: Raw) -> bool:
-    aligned = a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0]
-    return bool(aligned and a.dtype == b.dtype and a.dtype.char in "fdFD")
-
-
-def _plain_product(call: Call, a: Raw, b: Raw) -> Any:
-    """The commonest call, at half the cost in Python."""
-    product = call.run(operator.matmul, a, b)
-    check_product(call, product, a, b, len(b), lambda look: [look(a, [1]), look(b, [0])])
-    return call.deliver(product)
-
-
-def _stretch(xp: Any, result: Raw, core: _Core, shape: Shape) -> Raw:
+def _stretch(result: Any, core: Shape, shape: Shape) -> Any:
     """`out` may have more of the loop's axes than the operands do, but no other core."""
-    if len(shape) < result.ndim or any(shape[at] != result.shape[at] for at in core.axes[2]):
+    if len(shape) < result.ndim or any(shape[at] != result.shape[at] for at in core):
         raise ValueError(f"out has shape {shape}, and the result {result.shape}")
-    return xp.broadcast_to(result, shape)
+    return np.broadcast_to(result, shape)
 
 
 def _register(ufunc: Any) -> Callable[..., Any]:
@@ -169,23 +97,26 @@ def _register(ufunc: Any) -> Callable[..., Any]:
         signature: Any = None,
     ) -> Any:
         (out,) = out if isinstance(out, tuple) else (out,)
-        target = None if out is None or out is ... else as_target(out)._data
-        call = Call(ufunc.__name__, x1, x2)
-        a, b = call.arrays
         plain = out is axes is axis is dtype is signature is None and order == "K" and not keepdims
-        if plain and ufunc is np.matmul and _are_plain_matrices(a, b):
-            return _plain_product(call, a, b)
-        core, order = _find_core(ufunc, a, b, axes, axis, keepdims), as_order(order, [a, b])
+        if plain and ufunc is np.matmul and casting == "same_kind":
+            return matrix_product(x1, x2)
+        target = None if out is None or out is ... else as_target(out)._view
+        a, b = together(x1, x2)
+        core = _find_core(ufunc, a, b, axes, axis, keepdims)
+        order = as_order(order, [a._view, b._view])
         loop = _resolve(ufunc, (a, b, target), dtype, signature, casting)
-        data = _product(call, ufunc, core, loop)
+        options = {"keepdims": True} if keepdims else {}
+        on_host = functools.partial(ufunc, axes=core, **options)
+        factors = [astype(x, loop, copy=False) for x in (a, b)]
+        result = contract(cored(ufunc, a.ndim, b.ndim, *core), factors, on_host)
         if target is None:
-            result = astype(call.deliver(data), loop, order, copy=False)
+            result = astype(result, loop, order, copy=False)
             result._scalar &= out is None
             return result
-        if data.shape != target.shape:
-            data = _stretch(call.xp, data, core, target.shape)
-        with recorded_as(call.op):
-            return copy_into(out, call.deliver(data))
+        if result._view.shape != target.shape:
+            result = _stretch(result, core[2], target.shape)
+        with recorded_as(ufunc.__name__):
+            return copy_into(out, result)
 
     return apply
 

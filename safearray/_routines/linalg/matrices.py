@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from safearray._core.witnesses import Look
-from safearray._ir.dtypes import DType, Raw, is_inexact
+from safearray._core.witnesses import along
+from safearray._ir.dtypes import DType, Raw
 from safearray._routines.library import Call
 
 MATRIX = (-2, -1)
@@ -49,8 +49,8 @@ def for_each(per_matrix: Raw, result: Raw) -> Raw:
     return per_matrix.reshape(per_matrix.shape + (1,) * (result.ndim - per_matrix.ndim))
 
 
-def by_matrix(look: Look, a: Raw, result: Raw) -> list[Raw]:
-    return [for_each(look(a, MATRIX)[..., 0, 0], result)] if is_inexact(a.dtype) else []
+def by_matrix(a: Raw, result: Raw) -> list[Any]:
+    return [along(a, MATRIX, trailing=result.ndim - (a.ndim - 2))]
 
 
 def spoil(xp: Any, failed: Raw, result: Raw) -> Raw:
@@ -66,7 +66,7 @@ def finish_each(call: Call, results: Any, source: Any) -> Any:
     """Deliver one result or a tuple, judged by the matrices that `source()` gives, if any."""
 
     def check(result: Raw) -> None:
-        call.check(result, lambda look: by_matrix(look, source(), result) if source else ())
+        call.check(result, lambda: by_matrix(source(), result) if source else ())
 
     if not isinstance(results, tuple):
         check(results)

@@ -5,9 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from safearray._backends.protocol import Backend
+from safearray._core.commit import result_of
 from safearray._core.creation import as_tracked
-from safearray._core.witnesses import Look, witness
-from safearray._ir.dtypes import Raw, Shape, is_inexact
+from safearray._core.folds import keep_dims
+from safearray._core.witnesses import along
+from safearray._ir.dtypes import Raw, Shape
+from safearray._ir.products import lower_length
+from safearray._ir.reduction import Parameters
 from safearray._routines.library import Call
 from safearray._routines.linalg import cusolver
 from safearray._routines.linalg.decompositions import singular_values
@@ -41,8 +46,31 @@ def _norm_on_gpu(xp: Any, x: Raw, ord: Any, axes: Shape) -> Raw:
     return xp.linalg.norm(x, ord, None if axes == tuple(range(x.ndim)) else axes)
 
 
+def _is_euclidean(x: Any, ord: Any, axis: Any) -> bool:
+    """Whether the norm is the root of a sum of squares, in single or double precision."""
+    if x.dtype.char not in "fdFD" or not isinstance(ord, str | int | None):
+        return False
+    if ord is None and axis is None:
+        return True
+    count = x.ndim if axis is None else len(axis) if isinstance(axis, tuple) else 1
+    return (count == 1 and ord in (None, 2)) or (count == 2 and ord in (None, "fro", "f"))
+
+
+def _length(x: Any, axes: Shape, keepdims: bool) -> Any:
+    """On a GPU, in one kernel. CuPy's squares would take memory, and flush subnormals."""
+    backend, axes = x._backend, tuple(sorted(axes))
+    reduction = lower_length("norm", x.dtype)
+    zero = reduction.dtype.type(0)
+    made = backend.reduce_plan(reduction).run([x._view], axes, Parameters(zero, zero))
+    result = keep_dims(made.result, x.shape, axes, keepdims)
+    return result_of(result, backend, x._storage.history, made.history)
+
+
 @implements(Group.LIBRARY, np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = as_tracked(x)
+    if not x._backend.on_host and _is_euclidean(x, ord, axis):
+        return _length(x, _reduced_axes(axis, x.ndim), keepdims)
     call = Call("norm", x)
     (x,) = call.arrays
     if call.on_cpu:
@@ -57,10 +85,10 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         if keepdims:
             result = result.reshape([1 if i in axes else n for i, n in enumerate(x.shape)])
 
-    def slices(look: Look) -> list[Raw]:
+    def slices() -> list[Any]:
         axes = _reduced_axes(axis, x.ndim)
         spectral = len(axes) == 2 and ord in _SPECTRAL  # for which NumPy raises at a NaN
-        return [look(x, axes).reshape(result.shape)] if is_inexact(x.dtype) and not spectral else []
+        return [] if spectral else [along(x, axes, keepdims)]
 
     return call.finish(result, slices)
 
@@ -93,12 +121,12 @@ def cond(x: Any, p: Any = None) -> Any:
         result = call.on_host(np.linalg.cond, x, p)
     else:
         np.linalg.cond(np.ones((1,) * x.ndim, x.dtype), p)  # for NumPy's own errors
-        result = call.run(_cond_on_gpu, call.xp, x, 2 if p is None else p)
+        result = call.run(_cond_on_gpu, call.backend, x, 2 if p is None else p)
     return finish_each(call, result, lambda: x)
 
 
-def _cond_on_gpu(xp: Any, x: Raw, p: Any) -> Raw:
-    wide = in_double(x)
+def _cond_on_gpu(backend: Backend, x: Raw, p: Any) -> Raw:
+    xp, wide = backend.xp, in_double(x)
     if p in (2, -2):
         s = cusolver.svd(xp, wide, False, False)
         ratio = s[..., 0] / s[..., -1] if p == 2 else s[..., -1] / s[..., 0]
@@ -106,7 +134,7 @@ def _cond_on_gpu(xp: Any, x: Raw, p: Any) -> Raw:
         require_square(x)
         axes = x.ndim - 2, x.ndim - 1
         ratio = _norm_on_gpu(xp, wide, p, axes) * _norm_on_gpu(
-            xp, cusolver.invert(xp, wide), p, axes
+            xp, cusolver.invert(backend, wide), p, axes
         )
     singular = xp.isnan(ratio) & ~xp.isnan(wide).any(axis=MATRIX)
     return xp.where(singular, np.inf, ratio).astype(real_type(common_type(x)))
@@ -123,10 +151,10 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     call.arrays = [a]
     s = singular_values(call, hermitian)
     # A rank cannot show that the singular values behind it are not finite.
-    shown = witness(call.backend, s, (s.ndim - 1,))
-    call.check(
-        shown, lambda look: by_matrix(look, triangle(call.xp, a, False), shown) if hermitian else ()
-    )
+    if s.size:
+        largest = call.run(s.max, axis=-1)
+        used = call.run(triangle, call.xp, a, False) if hermitian else None
+        call.check(largest, lambda: by_matrix(used, largest) if hermitian else ())
     return call.deliver(call.run(_count_above, s, tol, rtol, max(a.shape[-2:])))
 
 

@@ -9,18 +9,17 @@ from numpy.linalg import LinAlgError
 
 from safearray._core import views
 from safearray._core.creation import as_tracked
-from safearray._core.witnesses import Look
-from safearray._ir.dtypes import Raw, is_inexact, native
+from safearray._core.witnesses import along, whole
+from safearray._ir.dtypes import Raw, native
 from safearray._ir.rules import Family
-from safearray._routines.arguments import ABSENT
-from safearray._routines.library import Call, as_float
+from safearray._routines.arguments import ABSENT, as_float, together
+from safearray._routines.library import Call
 from safearray._routines.linalg import cusolver
 from safearray._routines.linalg.matrices import (
     MATRIX,
     by_matrix,
     common_type,
     finish_each,
-    for_each,
     in_double,
     real_type,
     refuse_infinite,
@@ -36,21 +35,10 @@ from safearray._status.policy import recorded_as
 def solve(a: Any, b: Any) -> Any:
     call = Call("solve", a, b)
     a, b = call.arrays
-    x, singular = (call.run(np.linalg.solve, a, b), None) if call.on_cpu else _solve_on_gpu(call)
-
-    def systems(look: Look) -> list[Raw]:
-        matrices = look(a, MATRIX)
-        found = [matrices[..., 0] if b.ndim == 1 and matrices.ndim else matrices]
-        if is_inexact(b.dtype):  # a NaN here does not excuse a singular matrix
-            columns = look(b, [-min(b.ndim, 2)])
-            found.append(columns if call.on_cpu else _unless(call, singular, columns, x))
-        return found
-
-    return call.finish(x, systems)
-
-
-def _unless(call: Call, singular: Raw, witness: Raw, x: Raw) -> Raw:
-    return call.xp.where(for_each(singular, x), np.float32(0), witness)
+    x, excuses = (call.run(np.linalg.solve, a, b), b) if call.on_cpu else _solve_on_gpu(call)
+    if b.ndim == 1:
+        return call.finish(x, lambda: [along(excuses, [-1], True), along(a, MATRIX, trailing=1)])
+    return call.finish(x, lambda: [along(excuses, [-2], True), along(a, MATRIX, True)])
 
 
 def _solve_on_gpu(call: Call) -> tuple[Raw, Raw]:
@@ -60,8 +48,8 @@ def _solve_on_gpu(call: Call) -> tuple[Raw, Raw]:
     if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
         raise ValueError(f"solve: b has shape {b.shape}, which does not fit a's, {a.shape}")
     columns = call.convert(b if b.ndim > 1 else b[:, None], dtype)
-    x, singular = call.run(cusolver.solve, call.xp, call.convert(a, dtype), columns)
-    return x if b.ndim > 1 else x[..., 0], singular
+    x, excuses = call.run(cusolver.solve, call.backend, call.convert(a, dtype), columns)
+    return (x, excuses) if b.ndim > 1 else (x[..., 0], excuses[..., 0])
 
 
 @implements(Group.LIBRARY, np.linalg.inv)
@@ -71,13 +59,13 @@ def inv(a: Any) -> Any:
     if call.on_cpu:
         return finish_each(call, call.run(np.linalg.inv, a), lambda: a)
     require_square(a)
-    inverse = call.run(cusolver.invert, call.xp, call.convert(a, common_type(a)))
+    inverse = call.run(cusolver.invert, call.backend, call.convert(a, common_type(a)))
     return finish_each(call, inverse, lambda: a)
 
 
 @implements(Group.LIBRARY, np.linalg.tensorsolve)
 def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
-    a, b = Call("tensorsolve", a, b).tracked()
+    a, b = together(a, b)
     if axes is not None:
         a = views.transpose(a, [*(axis for axis in range(a.ndim) if axis not in axes), *axes])
     shape = a.shape[b.ndim :]
@@ -110,7 +98,7 @@ def matrix_power(a: Any, n: Any) -> Any:
     if n:
         base = call.convert(base, np.matmul.resolve_dtypes((native(base.dtype),) * 2 + (None,))[2])
     power = call.run(call.xp.linalg.matrix_power, base, n)
-    return call.finish(power, lambda look: by_matrix(look, base, power), Family.SUM)
+    return call.finish(power, lambda: by_matrix(base, power), Family.SUM)
 
 
 @implements(Group.LIBRARY, np.linalg.pinv)
@@ -148,8 +136,8 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     else:
         results = call.run(_fit_on_gpu, call.xp, a, b, rcond)
     for result in results[:2]:  # NumPy raises for a NaN in the matrix, so that excuses nothing
-        call.check(result, lambda look: [look(b)])
-    call.check(results[3], lambda look: ())
+        call.check(result, lambda: [whole(b)])
+    call.check(results[3], tuple)
     return tuple(map(call.deliver, results))
 
 

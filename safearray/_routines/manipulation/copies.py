@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._core import casts
 from safearray._core.creation import as_tracked, asarray
+from safearray._core.storage import new_array
 from safearray._core.views import reshape
 from safearray._routines.arguments import is_array, peek
 from safearray._routines.indexing.taking import take
@@ -27,9 +28,23 @@ def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
     return asarray(a, copy=True, order=order)
 
 
+def _rolled(x: Any, shift: int, axis: int | None) -> Any:
+    """Two of our copies, which take less time than CuPy's."""
+    backend = x._backend
+    view = x._view if axis is not None else backend.flat(x._view, "C")
+    place = normalize_axis_index(axis or 0, view.ndim)
+    before, cut = (slice(None),) * place, -shift % (view.shape[place] or 1)
+    rolled = backend.join([view[*before, cut:], view[*before, :cut]], place)
+    if axis is None and x.ndim != 1:
+        rolled = rolled.reshape(x.shape)
+    return new_array(rolled, backend, x._storage.history, False)
+
+
 @implements(Group.MOVEMENT, np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     x = as_tracked(a)
+    if type(shift) is int and (axis is None or type(axis) is int) and not x._backend.on_host:
+        return _rolled(x, shift, axis)
     if is_array(shift) and not as_tracked(shift)._backend.on_host:
         steps = casts.astype(as_tracked(shift), np.intp, copy=False)
         return moved(lambda xp, data, by: xp.roll(data, by, axis), x, steps)

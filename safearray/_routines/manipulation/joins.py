@@ -3,18 +3,19 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._backends.views import dtype_of, ndim_of
 from safearray._core.bind import as_target
 from safearray._core.casts import as_dtype, astype
 from safearray._core.creation import PYTHON_SCALARS
 from safearray._core.hosted import history_behind
-from safearray._core.indexing import copy_into
+from safearray._core.indexing import copy_into, getitem
 from safearray._core.storage import new_array
 from safearray._core.views import reshape
 from safearray._ir.dtypes import DType
 from safearray._routines.arguments import all_together, common_dtype, together
-from safearray._routines.manipulation.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims
+from safearray._routines.manipulation.shapes import atleast_1d, atleast_2d, atleast_3d
 from safearray._routines.registry import Group, implements
 from safearray._status.policy import recorded_as
 
@@ -78,8 +79,10 @@ def stack(
     parts = _pieces(arrays)
     if len({x.shape for x in parts}) > 1:
         raise ValueError("all input arrays must have the same shape")
+    axis = normalize_axis_index(axis, parts[0].ndim + 1)
+    key = (*[slice(None)] * axis, None)
     with recorded_as("stack"):
-        parts = [expand_dims(x, axis) for x in parts]
+        parts = [getitem(x, key) for x in parts]
         return concatenate(parts, axis, out, dtype=dtype, casting=casting)
 
 

@@ -4,14 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from safearray._core.witnesses import Look
+from safearray._core.witnesses import along, whole
 from safearray._ir.dtypes import Raw
+from safearray._ir.products import lower_products
+from safearray._ir.recipes import default_parameters
 from safearray._ir.rules import Family
-from safearray._ir.table import nonfinite_part
 from safearray._routines.library import Call
-from safearray._routines.linalg.products import sum_of_products
 from safearray._routines.registry import Group, implements
+from safearray._status.history import merge
 
 
 @implements(Group.LIBRARY, np.convolve)
@@ -27,13 +29,24 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     return (_slide_on_cpu if call.on_cpu else _slide_on_gpu)(call, np.correlate, mode)
 
 
+def _padding(function: Callable[..., Raw], a: Raw, v: Raw, mode: Any) -> tuple[int, int]:
+    """How far the shorter array hangs over each end of the longer."""
+    overhang = min(a.size, v.size) - 1
+    # An odd overhang is split unevenly, the other way round where a correlation swaps its arrays.
+    lead = overhang // 2 if function is np.correlate and a.size < v.size else (overhang + 1) // 2
+    ends = {1: (0, 0), 2: (lead, overhang - lead), 3: (overhang, overhang)}
+    # However the mode is spelt, this length tells which it is.
+    return ends[len(np.convolve([0, 0], [0, 0], mode))]
+
+
 def _slide_on_cpu(call: Call, function: Callable[..., Raw], mode: Any) -> Any:
     a, v = call.arrays
 
-    def windows(look: Look) -> list[Raw]:
-        if a.size < v.size:
-            return [look(a), call.run(function, np.ones(a.size), nonfinite_part(v), mode)]
-        return [look(v), call.run(function, nonfinite_part(a), np.ones(v.size), mode)]
+    def windows() -> list[Any]:
+        long, short = (v, a) if a.size < v.size else (a, v)
+        long = long[::-1] if function is np.correlate and long is v else long
+        lines = sliding_window_view(np.pad(long, _padding(function, a, v, mode)), short.size)
+        return [whole(short), along(lines, [1])]
 
     return call.finish(call.run(function, a, v, mode), windows, Family.SUM)
 
@@ -46,15 +59,13 @@ def _slide_on_gpu(call: Call, function: Callable[..., Raw], mode: Any) -> Any:
     if function is np.correlate:
         v = (call.run(v.conj) if dtype.kind == "c" else v)[::-1]
     long, short = (v, a) if a.size < v.size else (a, v)
-    overhang = short.size - 1
-    # An odd overhang is split unevenly, the other way round where a correlation swaps its arrays.
-    lead = overhang // 2 if function is np.correlate and long is v else short.size // 2
-    ends = {1: (0, 0), 2: (lead, overhang - lead), 3: (overhang, overhang)}
-    # However the mode is spelt, this length tells which it is.
-    before, after = ends[len(np.convolve([0, 0], [0, 0], mode))]
+    before, after = _padding(function, a, v, mode)
     windows, *mask = call.run(_windows, call.xp, long, short.size, before, after)
-    result = sum_of_products(call, [windows, short[::-1], *mask])
-    return call.finish(result, lambda look: [look(windows, [1]).ravel(), look(short)], Family.SUM)
+    sums = lower_products(call.op, dtype, 2, False, bool(mask))
+    parameters = default_parameters(sums.op, sums.accumulator)
+    result, found = call.backend.reduce(sums, [windows, short[::-1], *mask], (1,), parameters)
+    call.own = merge(call.own, found)
+    return call.deliver(result)
 
 
 def _windows(xp: Any, x: Raw, width: int, before: int, after: int) -> list[Raw]:

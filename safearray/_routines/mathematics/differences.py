@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._core.creation import as_tracked
+from safearray._core.witnesses import along
 from safearray._ir.dtypes import is_inexact
 from safearray._ir.rules import Family
 from safearray._routines.arguments import (
@@ -15,7 +16,7 @@ from safearray._routines.arguments import (
     together_if_given,
     weak_or_placed,
 )
-from safearray._routines.judging import along, conclude, marks
+from safearray._routines.judging import conclude, marks
 from safearray._routines.manipulation.shapes import part
 from safearray._routines.registry import composed, judged
 from safearray._routines.results import created

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from safearray._core.witnesses import along, stretch
 from safearray._routines.arguments import device_of, placed, staged, weak_or_placed
 from safearray._routines.judging import ZERO, conclude, either, marks
 from safearray._routines.registry import judged
@@ -46,16 +47,19 @@ def _validate(f: Any, axes: Sequence[int], spacings: Sequence[Any], edge_order: 
 
 
 def _derivative(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
-    values = np.moveaxis(f, axis, -1)
     simple_edges = edge_order == 1
+    is_harmless = type(spacing) in (int, float) and 1e-7 < abs(spacing) < 1e4  # even in float16
+    values = np.moveaxis(f, axis, -1)
+    if is_harmless:
+        with unrecorded():
+            slopes = np.moveaxis(_even_slopes(values, spacing, simple_edges), -1, axis)
+        return conclude(slopes, [f], lambda: _stencils(f, axis, 2 if simple_edges else 3))
     by = _by_coordinates if np.ndim(spacing) else _by_step
     with unrecorded():
         slopes, witnesses, evidence, poles = by(values, spacing, simple_edges)
 
     def restored(x: Any) -> Any:
-        if x is None or not np.ndim(x):
-            return x
-        return np.moveaxis(np.broadcast_to(x, values.shape), -1, axis)
+        return np.moveaxis(np.broadcast_to(x, values.shape), -1, axis) if np.ndim(x) else x
 
     return conclude(
         np.moveaxis(slopes, -1, axis),
@@ -66,14 +70,26 @@ def _derivative(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
     )
 
 
+def _stencils(f: Any, axis: int, width: int) -> list[Any]:
+    """The two neighbours of each inner point, and the `width` points at each end."""
+    length, place = f.shape[axis], axis - f.ndim
+    ends = [(0, slice(width)), (length - 1, slice(-width, None))]
+    before = (slice(None),) * axis
+    return [
+        stretch(f._view[*before, :-2], 0, place, 1),
+        stretch(f._view[*before, 2:], 0, place, 1),
+        *(
+            stretch(along(f._view[*before, cut], [axis], True).view, 1, place, at)
+            for at, cut in ends
+        ),
+    ]
+
+
 def _by_step(f: Any, step: Any, simple_edges: bool) -> Any:
     def witnesses() -> list[Any]:
         return [_reach(marks(f), ZERO, simple_edges), step]
 
-    dtype = np.result_type(f.dtype, getattr(step, "dtype", step))
-    if type(step) in (int, float) and 1e-7 < abs(step) < 1e4:  # harmless even in float16
-        return _even_slopes(f, step, simple_edges), witnesses, None, None
-    converted = staged(step).astype(dtype)
+    converted = staged(step).astype(np.result_type(f.dtype, getattr(step, "dtype", step)))
     slopes = _even_slopes(f, converted, simple_edges)
     evidence = np.where(np.isfinite(slopes), marks(2 * converted), slopes)
     return slopes, witnesses, evidence, converted == 0
@@ -117,13 +133,17 @@ def _reach(marked: Any, centres: Any, simple_edges: bool) -> Any:
 
 
 def _even_slopes(f: Any, step: Any, simple_edges: bool) -> Any:
-    inner = (f[..., 2:] - f[..., :-2]) / (2.0 * step)
+    slopes = np.empty_like(f)
+    inner = np.subtract(f[..., 2:], f[..., :-2], out=slopes[..., 1:-1])
+    np.divide(inner, 2.0 * step, out=inner, casting="unsafe")
     if simple_edges:
-        return _with_simple_edges(f, inner, step, step)
-    near, middle, far = (weight / step for weight in (1.5, 2.0, 0.5))
-    first = middle * f[..., 1] - near * f[..., 0] - far * f[..., 2]
-    last = far * f[..., -3] - middle * f[..., -2] + near * f[..., -1]
-    return _assembled(f, first, inner, last)
+        first, last = (f[..., 1] - f[..., 0]) / step, (f[..., -1] - f[..., -2]) / step
+    else:
+        near, middle, far = (weight / step for weight in (1.5, 2.0, 0.5))
+        first = middle * f[..., 1] - near * f[..., 0] - far * f[..., 2]
+        last = far * f[..., -3] - middle * f[..., -2] + near * f[..., -1]
+    slopes[..., 0], slopes[..., -1] = first, last
+    return slopes
 
 
 def _uneven_slopes(f: Any, steps: Any, divisors: Sequence[Any], simple_edges: bool) -> Any:
@@ -138,14 +158,10 @@ def _uneven_slopes(f: Any, steps: Any, divisors: Sequence[Any], simple_edges: bo
 
     inner = weighted([-right, right - left, left], slice(None))
     if simple_edges:
-        return _with_simple_edges(f, inner, steps[0], steps[-1])
+        first, last = (f[..., 1] - f[..., 0]) / steps[0], (f[..., -1] - f[..., -2]) / steps[-1]
+        return _assembled(f, first, inner, last)
     first = weighted([-(2 * left[0] + right[0]), left[0] + right[0], -left[0]], 0)
     last = weighted([right[-1], -(left[-1] + right[-1]), 2 * right[-1] + left[-1]], -1)
-    return _assembled(f, first, inner, last)
-
-
-def _with_simple_edges(f: Any, inner: Any, first_step: Any, last_step: Any) -> Any:
-    first, last = (f[..., 1] - f[..., 0]) / first_step, (f[..., -1] - f[..., -2]) / last_step
     return _assembled(f, first, inner, last)
 
 

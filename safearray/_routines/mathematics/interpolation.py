@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from safearray._core.witnesses import Look
+from safearray._core.witnesses import whole
 from safearray._ir.dtypes import Raw, is_inexact
-from safearray._routines.library import Call, as_float
+from safearray._ir.lookups import lower_interpolation
+from safearray._routines.arguments import as_float
+from safearray._routines.library import Call
 from safearray._routines.linalg.matrices import DOUBLE
 from safearray._routines.registry import Group, implements
 
@@ -23,8 +25,8 @@ def interp(
     else:
         result = _interpolate_on_gpu(call, period)
 
-    def inputs(look: Look) -> list[Raw]:
-        found = [x, look(nodes), look(values)]
+    def inputs() -> list[Any]:
+        found = [x, whole(nodes), whole(values)]
         if period is not None:
             return [*found, np.float64(period)]
         # A fill value stands only for the points beyond its own end.
@@ -44,7 +46,22 @@ def _interpolate_on_gpu(call: Call, period: float | None) -> Raw:
         for a in (x, nodes, values, *fills)
     ]
     dtype = call.run(np.interp, *samples, period and 1).dtype
+    if period is None and dtype == DOUBLE and nodes.size:
+        return _look_up(call, x, nodes, values, fills)
     points = call.run(call.xp.ascontiguousarray, call.convert(x, DOUBLE)).reshape(-1)
     nodes = call.convert(nodes, DOUBLE)
     rest = [None if a is None else call.convert(a, dtype) for a in (values, *fills)]
     return call.run(call.xp.interp, points, nodes, *rest, period).reshape(x.shape)
+
+
+def _look_up(call: Call, x: Raw, nodes: Raw, values: Raw, fills: list[Raw]) -> Raw:
+    """In one pass. CuPy takes two, and a third to widen the points without losing subnormals."""
+    if len(nodes) != len(values):
+        raise ValueError("fp and xp are not of the same length.")
+    (nodes, of_nodes), (values, of_values) = call.table(nodes, DOUBLE), call.table(values, DOUBLE)
+    ends = [
+        values[end] if fill is None else call.convert(fill, DOUBLE)
+        for fill, end in zip(fills, (0, -1), strict=True)
+    ]
+    operands = [x, of_nodes, of_values, np.int64(nodes.size), *ends]
+    return call.backend.elementwise(lower_interpolation(x.dtype), operands, order="C")[0][0]

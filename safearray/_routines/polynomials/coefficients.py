@@ -7,9 +7,10 @@ import numpy as np
 from numpy.polynomial import polynomial as series
 
 from safearray._core.creation import as_tracked
+from safearray._core.witnesses import along
 from safearray._ir.dtypes import is_inexact
 from safearray._routines.arguments import device_of, peek, placed, together, weak_or_placed
-from safearray._routines.judging import along, conclude, marks
+from safearray._routines.judging import conclude, marks
 from safearray._routines.registry import composed, judged
 from safearray._routines.results import created, inheriting, scalar_if_0d
 from safearray._status.policy import unrecorded

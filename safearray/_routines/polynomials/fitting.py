@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from safearray._backends.protocol import Backend
+from safearray._core.witnesses import whole
 from safearray._ir.dtypes import Raw
-from safearray._routines.library import Call, as_float
+from safearray._routines.arguments import as_float
+from safearray._routines.library import Call
 from safearray._routines.linalg import cusolver
 from safearray._routines.linalg.matrices import DOUBLE, common_type, in_double
 from safearray._routines.registry import Group, implements
@@ -22,10 +25,10 @@ def polyfit(
     if call.on_cpu:
         fit = call.run(np.polyfit, x, y, *options)
     else:
-        fit = call.run(_fit_on_gpu, call.xp, x, y, *options)
+        fit = call.run(_fit_on_gpu, call.backend, x, y, *options)
     results = fit[:4] if isinstance(fit, tuple) else (fit,)
     for result in results:  # NumPy raises for a NaN in x or w, so those excuse nothing
-        call.check(result, lambda look: [look(y)])
+        call.check(result, lambda: [whole(y)])
     if not isinstance(fit, tuple):
         return call.deliver(fit)
     return *map(call.deliver, results), *fit[4:]
@@ -43,10 +46,10 @@ def _require_points(x: Raw, y: Raw, deg: int, w: Raw | None) -> None:
 
 
 def _fit_on_gpu(
-    xp: Any, x: Raw, y: Raw, deg: int, rcond: Any, full: bool, w: Raw | None, cov: Any
+    backend: Backend, x: Raw, y: Raw, deg: int, rcond: Any, full: bool, w: Raw | None, cov: Any
 ) -> Any:
     _require_points(x, y, deg, w)
-    x, y = x + 0.0, y + 0.0
+    xp, x, y = backend.xp, x + 0.0, y + 0.0
     rcond = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
     powers = xp.ones((len(x), deg + 1), np.result_type(x.dtype, DOUBLE))
     for column in range(deg, 0, -1):
@@ -62,7 +65,7 @@ def _fit_on_gpu(
         return coefficients, cusolver.residuals(xp, powers, targets, scaled, rank), rank, s, rcond
     if not cov:
         return coefficients
-    spread = cusolver.invert(xp, xp.matmul(powers.T, powers)) / (scale[:, None] * scale)
+    spread = cusolver.invert(backend, xp.matmul(powers.T, powers)) / (scale[:, None] * scale)
     spread = spread[..., None] if y.ndim == 2 else spread
     if cov == "unscaled":
         return coefficients, spread
@@ -77,7 +80,7 @@ def roots(p: Any) -> Any:
     call = Call("roots", p)
     (p,) = call.arrays
     found = call.run(np.roots, p) if call.on_cpu else call.run(_roots_on_gpu, call.xp, p)
-    return call.finish(found, lambda look: ())  # NumPy raises for a NaN or an Inf
+    return call.finish(found, tuple)  # NumPy raises for a NaN or an Inf
 
 
 def _roots_on_gpu(xp: Any, p: Raw) -> Raw:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from safearray._core.witnesses import along
 from safearray._ir.dtypes import Shape, is_inexact
 from safearray._ir.rules import Family
 from safearray._routines.arguments import placed, together_if_given
-from safearray._routines.judging import along, conclude, vetted
+from safearray._routines.judging import conclude, vetted
 from safearray._routines.registry import judged
 from safearray._routines.results import created, inheriting, scalar_if_0d
 from safearray._status.policy import unrecorded
@@ -42,7 +43,7 @@ def average(
         if not returned:
             return mean
         count = a.size if axes is None else math.prod(a.shape[axis] for axis in axes)
-        total = np.broadcast_to(placed(count, a._backend), mean.shape).astype(mean.dtype)
+        total: Any = np.broadcast_to(placed(count, a._backend), mean.shape).astype(mean.dtype)
         return mean, scalar_if_0d(inheriting(total, a))
     weights = aligned_weights(weights, a, axes)
     mean, total = _weighted_mean(a, weights, axes, keepdims)
@@ -137,8 +138,8 @@ def _scatter(rows: Any, weights: Any) -> Any:
         )
 
     def witnesses() -> list[Any]:
-        each = along(rows, [1], keepdims=True)
-        return [each, each.T] + ([] if weights is None else [along(weights, [0])])
+        lines = [along(rows, [1], trailing=1), along(rows, [1])]
+        return lines if weights is None else [*lines, along(weights, [0])]
 
     return conclude(result, [rows, weights], witnesses)
 

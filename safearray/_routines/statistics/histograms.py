@@ -12,12 +12,16 @@ from safearray._core.commit import warn
 from safearray._core.creation import adopt
 from safearray._core.devices import is_device_array
 from safearray._core.storage import Tracked
-from safearray._core.witnesses import Look
-from safearray._ir.dtypes import DType, Raw, Shape, is_inexact
+from safearray._core.witnesses import whole
+from safearray._ir.dtypes import BOOL, DType, Raw, Shape, is_inexact
+from safearray._ir.lookups import lower_binning
 from safearray._ir.lowering import lower_update
+from safearray._ir.program import Builder, Program
+from safearray._ir.recipes import ZERO_UNLESS
 from safearray._ir.rules import Family
 from safearray._ir.selection import selection_of
 from safearray._ir.table import OPS
+from safearray._routines.arguments import together
 from safearray._routines.library import Call
 from safearray._routines.registry import Group, implements
 from safearray._routines.statistics.edges import find_edges
@@ -58,7 +62,7 @@ def _check_sums(call: Call, totals: Raw, weights: Raw | None, add_up: Callable[[
     if weights is None:
         return
 
-    def bins(_: Look) -> list[Raw]:
+    def bins() -> list[Any]:
         nan = call.run(add_up, np.where(np.isnan(weights), np.nan, 0))
         return [nan, np.where(call.run(add_up, np.isinf(weights).astype(float)) > 0, np.inf, 0)]
 
@@ -93,21 +97,41 @@ def _count_on_gpu(call: Call, x: Raw, weights: Raw | None, minlength: int) -> Ra
     return _add_up(call, (max(largest + 1, minlength),), [x], amounts)
 
 
+def _bins_of(call: Call, values: Raw, edges: Raw) -> Raw:
+    """Each value's bin, or else the number of bins."""
+    common = np.result_type(values.dtype, edges.dtype)
+    common = np.promote_types(common, np.float32) if is_inexact(common) else common
+    table, address = call.table(edges, common)
+    index = np.dtype(np.int32 if table.size < 2**31 else np.int64)
+    program = lower_binning(values.dtype, common, index)
+    return call.backend.elementwise(program, [values, address, np.int64(table.size)])[0][0]
+
+
 def _bin_on_gpu(
     call: Call, columns: Sequence[Raw], edges: Sequence[Raw], weights: Raw | None, dtype: DType
 ) -> Raw:
-    """A value outside the bins adds zero to the nearest one."""
-    xp, indices, inside = call.xp, [], True
-    for values, line in zip(columns, edges, strict=True):
-        common = np.result_type(values.dtype, line.dtype)
-        values, line = call.convert(values, common), call.convert(line, common)
-        inside = (values >= line[0]) & (values <= line[-1]) & inside
-        indices.append(xp.searchsorted(line[1:-1], values, side="right"))
-    if weights is None:
-        amounts = call.convert(inside, dtype)
-    else:
-        amounts = xp.where(inside, call.convert(weights, dtype), dtype.type(0))
-    return _add_up(call, tuple(line.size - 1 for line in edges), indices, amounts)
+    bins = [max(line.size - 1, 0) for line in edges]
+    if 0 in bins:
+        return call.xp.zeros(bins, dtype)
+    indices = [_bins_of(call, *pair) for pair in zip(columns, edges, strict=True)]
+    if weights is None:  # those outside are counted in one more bin along each axis
+        totals = _add_up(call, tuple(count + 1 for count in bins), indices, dtype.type(1))
+        return call.xp.ascontiguousarray(totals[tuple(map(slice, bins))])
+    amounts = call.convert(weights, dtype)
+    for axis, count in enumerate(bins):
+        program = _lower_inside(dtype, indices[axis].dtype)
+        operands = [amounts, indices[axis], indices[axis].dtype.type(count)]
+        (amounts, indices[axis]), _ = call.backend.elementwise(program, operands)
+    return _add_up(call, tuple(bins), indices, amounts)
+
+
+@functools.cache
+def _lower_inside(weight: DType, index: DType) -> Program:
+    """From a weight, its bin and the number of bins. One outside adds zero to the first."""
+    builder = Builder([weight, index, index])
+    (inside,) = builder.step(OPS[np.less], [1, 2], [BOOL], None, "")
+    kept = (builder.step(ZERO_UNLESS, [x, inside], [builder.dtype(x)], None, "") for x in (0, 1))
+    return builder.finish([value for (value,) in kept])
 
 
 def _density(call: Call, totals: Raw, edges: Sequence[Raw]) -> Raw:
@@ -119,7 +143,7 @@ def _density(call: Call, totals: Raw, edges: Sequence[Raw]) -> Raw:
         return density / totals.sum()
 
     density = call.run(divide)
-    call.check(density, lambda look: [look(totals)])
+    call.check(density, lambda: [whole(totals)])
     return density
 
 
@@ -213,7 +237,7 @@ def _bin_points_on_gpu(
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Any, ...]:
-    sample = Call("histogram2d", x, y).tracked()
+    sample = together(x, y)
     if len(sample[0]) != len(sample[1]):
         raise ValueError("x and y must have the same length.")
     if _has_length(bins) and len(bins) not in (1, 2):

@@ -53,6 +53,9 @@ OPERATIONS = {
     "bounding": lambda: np.maximum.at(ones("i8", 3), [1], 2),
     "swapping bytes": lambda: np.multiply.at(ones("u1", 3), [1], ones("u1", 1)),
     "product": lambda: np.vecdot(ones("c8", 3, 4), ones("c8", 4)),
+    "length": lambda: np.linalg.norm(ones("c8", 3, 4), axis=0),
+    "judgement": lambda: np.fft.fft(ones("c8", 4)),
+    "tables": lambda: (np.histogram(ones("f2", 4)), np.interp(ones("f4", 4), [0, 1], [0, 1])),
     "locking": lambda: np.divide.at(ones("c16", 3), [1], 2),
 }
 

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
-from safearray._backends.cuda.runtime import array_maker
-from tests.backends.cuda.support import require
+import safearray as sa
+from safearray._backends.cuda.cublas import Gemm
+from safearray._backends.cuda.runtime import _DEFAULT_COMPUTE_TYPE, array_maker
+from tests.backends.cuda.support import on_gpu, require
 
 
 def test_launch_kernel_takes_a_handle_six_sizes_and_four_addresses():
@@ -28,3 +30,19 @@ def test_an_array_can_be_made_without_its_constructor(strides):
     ours, theirs = ((type(x), x.dtype, x.shape, x.strides, x.data.ptr, repr(x.flags)) for x in made)
     assert ours == theirs
     assert ours[3:5] == (strides, 524)
+
+
+def test_the_default_precision_of_products_has_the_number_that_we_know():
+    linalg = require("cupy")._core._routines_linalg
+    assert linalg.get_compute_type(np.dtype("f8")) == _DEFAULT_COMPUTE_TYPE
+
+
+@on_gpu
+@pytest.mark.parametrize("dtype", "fdFD")
+def test_gemm_and_the_solver_in_place_take_what_we_pass(device, xp, dtype):
+    backend = sa.zeros(1, device=device)._backend
+    a, b = (xp.asfortranarray(xp.asarray(x, dtype)) for x in ([[2, 1], [0, 4]], [[3, 1], [4, 8]]))
+    product = Gemm(backend.runtime, a.dtype).run(backend.adopt(a), backend.adopt(b))
+    assert product.array().tolist() == [[10, 10], [16, 32]]
+    backend.solve_in_place(a, b)
+    assert (a.tolist(), b.tolist()) == ([[2, 1], [0, 4]], [[1, -0.5], [1, 2]])

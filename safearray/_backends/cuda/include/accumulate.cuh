@@ -130,7 +130,7 @@ template <class Total, class K> struct Accumulation {
         running = item == 0 && items.along == 0 ? value : item == ITEMS - 1 && is_given ? last : K::combine(running, value);
         Result result = items.elements[p][i].out = cast<Result>(running);
         if (K::CHECKED && !is_finite(result) && i < span.count)
-          if (Verdict verdict = SumRule::verdict(result, result, previous, value)) tally.add(verdict, args.results.position(span.start + i));
+          if (Verdict verdict = judge_sum(result, seen_in(previous) | seen_in(value))) tally.add(verdict, args.results.position(span.start + i));
       }
       K::Outputs::store(args.walk, span.start, (1u << span.count) - 1, items.elements[p]);
     }

@@ -8,3 +8,4 @@
 #include "ops_floating.cuh"
 #include "ops_integer.cuh"
 #include "ops_trigonometric.cuh"
+#include "ops_tables.cuh"

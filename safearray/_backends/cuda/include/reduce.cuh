@@ -17,7 +17,7 @@ template <class K> struct ReduceArgs {
 
 template <class Reducer, class K> struct Reduction {
   using State = typename Reducer::State;
-  using T = decltype(K{}.result());
+  using T = If<takes_elements<Reducer>, K, decltype(K{}.result())>;
   static constexpr int OUTPUTS = K::COLUMNS ? K::WIDTH : 1;  // per unit
   static constexpr int DEPTH = K::COLUMNS ? 1 : K::WIDTH;    // of a pack, along the reduced axis
   static constexpr int RUN = 32;  // steps summed in a row, before the sum joins the total
@@ -40,6 +40,11 @@ template <class Reducer, class K> struct Reduction {
     outer = (block - split * blocks) * units + (K::COLUMNS ? thread % units : thread / lanes);
     column = K::COLUMNS ? args.units_across.take(outer) * OUTPUTS : 0;
     clear(totals);
+  }
+
+  static T value_of(const K& element) {
+    if constexpr (takes_elements<Reducer>) return element;
+    else return element.result();
   }
 
   void clear(State (&states)[OUTPUTS]) const {
@@ -79,7 +84,7 @@ template <class Reducer, class K> struct Reduction {
       uint32 in_pack = live_elements(spans[p], elements[p]);
       if (suspect) tally_pack(tallies, args.inputs, spans[p].start, suspect & (1u << spans[p].count) - 1, elements[p]);
 #pragma unroll
-      for (int i = 0; i < K::WIDTH; ++i) values[i % OUTPUTS][p * DEPTH + i % DEPTH] = elements[p][i].result();
+      for (int i = 0; i < K::WIDTH; ++i) values[i % OUTPUTS][p * DEPTH + i % DEPTH] = value_of(elements[p][i]);
 #pragma unroll
       for (int o = 0; o < OUTPUTS; ++o) live[o] |= (K::COLUMNS ? in_pack >> o & 1 : in_pack) << p * DEPTH;
     }

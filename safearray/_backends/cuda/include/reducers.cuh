@@ -8,16 +8,12 @@
 #include "operands.cuh"
 #include "ops_arithmetic.cuh"
 #include "ops_comparison.cuh"
+#include "rules.cuh"
 
 struct ReduceParameters {
   Datum neutral, initial;  // in the accumulator's type
   double ddof;
 };
-
-// What non-finite values the inputs held.
-enum Seen : uint32 { SEEN_NAN = 1, SEEN_INF = 2 };
-
-template <class T> uint32 seen_in(T value) { return is_nan(value) * SEEN_NAN | is_inf(value) * SEEN_INF; }
 
 // A non-finite input always makes a sum or a product non-finite, so a finite one needs no look.
 template <class P, class T, int N> uint32 seen_behind(P partial, const T (&values)[N], uint32 live) {
@@ -26,11 +22,6 @@ template <class P, class T, int N> uint32 seen_behind(P partial, const T (&value
 #pragma unroll
     for (int i = 0; i < N; ++i) seen |= live >> i & 1 ? seen_in(values[i]) : 0;
   return seen;
-}
-
-template <class T> Verdict judge_sum(T result, uint32 seen) {
-  if (!seen) return is_finite(result) ? 0 : fault_leaving(OVERFLOWED, result);
-  return seen == SEEN_INF && is_nan(result) ? fault_leaving(INVALID, result) : 0;
 }
 
 // Combines f(FIRST), ..., f(FIRST + N - 1) pairwise.
@@ -69,6 +60,33 @@ template <class K, class T, bool CHECKED> struct Fold {
     return CHECKED ? judge_sum(result, state.seen | seen_in(initial)) : 0;
   }
 };
+
+// A sum of products, or its root. It is given whole elements, since a product that has overflowed
+// excuses nothing, and only their factors do.
+template <class K, class T, bool TAKES_ROOT> struct Products : Fold<K, T, false> {
+  using State = typename Fold<K, T, false>::State;
+
+  template <int N, class IndexOf>
+  static State of(const ReduceParameters& parameters, const K (&elements)[N], uint32 live, IndexOf index_of) {
+    T products[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) products[i] = elements[i].result();
+    State state = Fold<K, T, false>::of(parameters, products, live, index_of);
+    if (!is_finite(state.value))
+#pragma unroll
+      for (int i = 0; i < N; ++i) state.seen |= live >> i & 1 ? elements[i].seen() : 0;
+    return state;
+  }
+
+  template <class R> static Verdict finish(const ReduceParameters& parameters, State state, R& result) {
+    Fold<K, T, false>::finish(parameters, state, result);
+    if constexpr (TAKES_ROOT) result = sqrt(result);
+    return judge_sum(result, state.seen);
+  }
+};
+
+template <class Reducer> constexpr bool takes_elements = false;
+template <class K, class T, bool TAKES_ROOT> constexpr bool takes_elements<Products<K, T, TAKES_ROOT>> = true;
 
 // nanmin and nanmax, whose `combine` skips NaN.
 template <class K, class T> struct Extreme : Fold<K, T, false> {

@@ -47,14 +47,17 @@ struct FoundRule : NonFiniteIsSuspect {
   }
 };
 
-template <bool IS_SUM> struct WitnessRule : NonFiniteIsSuspect {
-  template <class T, class... Witnesses> static Verdict verdict(T result, T, Witnesses... witnesses) {
-    if ((is_finite(witnesses) && ...) && (IS_SUM ? !is_finite(result) : is_inf(result))) return fault_leaving(OVERFLOWED, result);
-    return is_nan(result) && !(is_nan(witnesses) || ...) ? fault_leaving(INVALID, result) : 0;
-  }
-};
-using SumRule = WitnessRule<true>;
-using LibraryRule = WitnessRule<false>;
+// What non-finite values the inputs behind a sum, or a library's result, held.
+enum Seen : uint32 { SEEN_NAN = 1, SEEN_INF = 2 };
+
+template <class T> uint32 seen_in(T value) { return is_nan(value) * SEEN_NAN | is_inf(value) * SEEN_INF; }
+
+template <bool IS_SUM, class T> Verdict judge_by_inputs(T result, uint32 seen) {
+  if (!seen && (IS_SUM ? !is_finite(result) : is_inf(result))) return fault_leaving(OVERFLOWED, result);
+  return !(seen & SEEN_NAN) && is_nan(result) ? fault_leaving(INVALID, result) : 0;
+}
+
+template <class T> Verdict judge_sum(T result, uint32 seen) { return judge_by_inputs<true>(result, seen); }
 
 // For rules whose verdict is itself cheap.
 template <class Rule> struct Direct {

@@ -1,0 +1,71 @@
+"""Products of matrices. Two go straight to cuBLAS, since CuPy's wrapper costs more than that."""
+
+from typing import Any, Final, final
+
+import numpy as np
+
+from safearray._backends.cuda.runtime import Runtime
+from safearray._backends.cuda.view import DeviceView, allocated
+from safearray._ir.dtypes import DType
+from safearray._native import Size
+
+_LONGEST: Final[Size] = 2**31 - 1
+# The numbers of cudaDataType and cublasComputeType.
+_TYPES = {"f": (0, 68), "d": (1, 70), "F": (4, 68), "D": (5, 70)}
+_ALGORITHM = 99  # CUBLAS_GEMM_DEFAULT_TENSOR_OP, as in CuPy
+
+
+def has_gemm(dtype: DType) -> bool:
+    return dtype.char in _TYPES
+
+
+def leading_dimension(matrix: DeviceView, transposed: bool) -> Size:
+    """Elements from one row to the next, or 0 if cuBLAS cannot read the rows as they lie."""
+    columns: Size = matrix.shape[0 if transposed else 1]
+    across: Size = matrix.strides[0 if transposed else 1]
+    down: Size = matrix.strides[1 if transposed else 0]
+    if across != matrix.itemsize or down % across or not columns <= down // across <= _LONGEST:
+        return 0
+    return down // across
+
+
+@final
+class Gemm:
+    """For one dtype."""
+
+    _runtime: Runtime
+    _dtype: DType
+    _gemm: Any
+    _type: int
+    _compute_type: int
+    _scalars: Any
+    _one: int  # addresses in `_scalars`
+    _zero: int
+
+    def __init__(self, runtime: Runtime, dtype: DType) -> None:
+        self._runtime, self._dtype, self._gemm = runtime, dtype, runtime.load_gemm()
+        self._type, self._compute_type = _TYPES[dtype.char]
+        self._scalars = np.array([1, 0], dtype)
+        self._one = self._scalars.ctypes.data
+        self._zero = self._one + dtype.itemsize
+
+    def run(self, a: DeviceView, b: DeviceView) -> DeviceView | None:
+        """None where it takes CuPy: for a copy, a huge axis, or a precision that the user set."""
+        rows: Size = a.shape[0]
+        terms: Size = a.shape[1]
+        columns: Size = b.shape[1]
+        a_rows, b_rows = leading_dimension(a, False), leading_dimension(b, False)
+        a_step, b_step = a_rows or leading_dimension(a, True), b_rows or leading_dimension(b, True)
+        if not a_step or not b_step or max(rows, terms, columns) > _LONGEST:
+            return None
+        if not self._runtime.has_default_precision(self._dtype):
+            return None
+        product = allocated(self._runtime, self._dtype, a.itemsize, (rows, columns), None)
+        kind = self._type
+        # cuBLAS reads by columns, so it is asked for the transpose of the product.
+        self._gemm(
+            self._runtime.cublas_handle(), not b_rows, not a_rows, columns, rows, terms,
+            self._one, b.address, kind, b_step, a.address, kind, a_step,
+            self._zero, product.address, kind, columns, self._compute_type, _ALGORITHM,
+        )  # fmt: skip
+        return product

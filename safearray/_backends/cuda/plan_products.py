@@ -1,0 +1,129 @@
+"""Sums of products: by one kernel that also judges them, or as matrices where cuBLAS is faster."""
+
+from typing import Final, final
+
+from safearray._backends.cuda.cublas import Gemm, has_gemm
+from safearray._backends.cuda.geometry import broadcast_shape
+from safearray._backends.cuda.runtime import Runtime
+from safearray._backends.cuda.view import DeviceView, adopted, size_of
+from safearray._backends.protocol import Backend, Outcome, ProductsPlan, ReducePlan, outcome
+from safearray._ir.dtypes import DType, Shape, View
+from safearray._ir.products import lower_products
+from safearray._ir.recipes import default_parameters
+from safearray._ir.reduction import Parameters
+from safearray._ir.rules import Family
+from safearray._ir.witness import Witness
+from safearray._native import Size
+from safearray._status.history import CLEAN
+
+# Up to so many multiplications, our kernel is done before a second launch could start.
+_FEW_TERMS: Final[Size] = 1 << 19
+
+
+@final
+class CudaProductsPlan(ProductsPlan):
+    _runtime: Runtime
+    _name: str
+    _conjugates: bool
+    _kernel: ReducePlan
+    _parameters: Parameters
+    _gemm: Gemm | None
+
+    def __init__(
+        self,
+        backend: Backend,
+        runtime: Runtime,
+        name: str,
+        dtype: DType,
+        count: Size,
+        conjugate: bool,
+    ) -> None:
+        self.backend, self._runtime, self._name, self.dtype = backend, runtime, name, dtype
+        self._conjugates, self._gemm = conjugate and dtype.kind == "c", None
+        reduction = lower_products(name, dtype, count, conjugate, False)
+        self._kernel = backend.reduce_plan(reduction)
+        self._parameters = default_parameters(reduction.op, reduction.accumulator)
+
+    def run(self, factors: list[View], depth: Size) -> Outcome:
+        shape = broadcast_shape(factors)
+        outer: Size = len(shape) - depth
+        if len(factors) == 2 and size_of(shape) > _FEW_TERMS:
+            with self.backend.current():
+                result = self._as_matrices(factors[0], factors[1], shape, outer)
+            if result is not None:
+                if not self.backend.may_be_faulty(result):
+                    return outcome(result, CLEAN)
+                witnesses = [Witness(factor, depth) for factor in factors]
+                return outcome(
+                    result, self.backend.judge(result, witnesses, Family.SUM, self._name)
+                )
+        return self._kernel.run(factors, tuple(range(outer, len(shape))), self._parameters)
+
+    def _as_matrices(
+        self, a: DeviceView, b: DeviceView, shape: Shape, outer: Size
+    ) -> DeviceView | None:
+        """None unless each factor has axes of its own, so that the other's elements are reused."""
+        of_a: list[int] = []
+        of_b: list[int] = []
+        for axis in range(outer):
+            if a.shape[axis] != b.shape[axis]:
+                (of_a if a.shape[axis] > 1 else of_b).append(axis)
+        if not of_a or not of_b or a.shape[outer:] != b.shape[outer:] or size_of(shape[outer:]) < 2:
+            return None
+        if self._conjugates:
+            a = adopted(self._runtime, a.array().conj())
+        if of_a[-1] > of_b[-1]:
+            a, b, of_a, of_b = b, a, of_b, of_a
+        # Where the factors' own axes alternate, the earlier ones become those of a stack.
+        columns = _last_run(of_b, of_a[-1])
+        rows = _last_run(of_a, of_b[-len(columns) - 1] if columns != of_b else -1)
+        stack = [axis for axis in range(outer) if axis not in rows and axis not in columns]
+        terms = list(range(outer, len(shape)))
+        if size_of(tuple([shape[axis] for axis in stack])) == 1:
+            left, right = self._grouped(a, [rows, terms]), self._grouped(b, [terms, columns])
+        else:
+            singly = [[axis] for axis in stack]
+            left = self._grouped(a, [*singly, rows, terms])
+            right = self._grouped(b, [*singly, terms, columns])
+        product = self._multiply(left, right)
+        order = stack + rows + columns
+        product = product.reshape(tuple([shape[axis] for axis in order]))
+        if order == sorted(order):
+            return product
+        return product.transpose([order.index(axis) for axis in range(outer)])
+
+    def _grouped(self, view: DeviceView, groups: list[list[int]]) -> DeviceView:
+        """With one axis for each group, and a copy if need be. Any other axes have length 1."""
+        extents, strides = [], []
+        extent: Size
+        stride: Size
+        for group in groups:
+            extent, stride = 1, view.itemsize
+            for axis in group:
+                if view.shape[axis] == 1:
+                    continue
+                if extent > 1 and stride != view.shape[axis] * view.strides[axis]:
+                    return self._grouped(self._reordered(view, groups), groups)
+                extent, stride = extent * view.shape[axis], view.strides[axis]
+            extents.append(extent)
+            strides.append(stride)
+        return view.derived(tuple(extents), tuple(strides), 0)
+
+    def _reordered(self, view: DeviceView, groups: list[list[int]]) -> DeviceView:
+        """A copy whose axes lie in memory as the groups list them."""
+        order = [axis for group in groups for axis in group]
+        order += [axis for axis in range(view.ndim) if axis not in order]
+        copy: DeviceView = self.backend.copy(view.transpose(order), "C")
+        return copy.transpose([order.index(axis) for axis in range(view.ndim)])
+
+    def _multiply(self, a: DeviceView, b: DeviceView) -> DeviceView:
+        if self._gemm is None and has_gemm(self.dtype):
+            self._gemm = Gemm(self._runtime, self.dtype)
+        product = self._gemm.run(a, b) if self._gemm is not None and a.ndim == 2 else None
+        if product is None:
+            return adopted(self._runtime, self._runtime.xp.matmul(a.array(), b.array()))
+        return product
+
+
+def _last_run(axes: list[int], after: Size) -> list[int]:
+    return [axis for axis in axes if axis > after]

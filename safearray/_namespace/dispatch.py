@@ -1,0 +1,67 @@
+"""Takes a call of one of our names to our version of it, or to another library's."""
+
+from collections.abc import Callable
+from typing import Any
+
+from safearray._array.protocols import apply_ufunc
+from safearray._core.bind import is_foreign, is_foreign_type
+from safearray._core.creation import PYTHON_SCALARS
+from safearray._core.nesting import descend
+from safearray._core.storage import tracked
+from safearray._native import Size
+from safearray._routines.registry import apply
+
+Function = Callable[..., Any]
+
+
+def holds_foreign(arguments: Any) -> bool:
+    """Whether another library's array is among the arguments, or in the lists among them."""
+    for x in arguments:
+        if isinstance(x, (list, tuple)):
+            if _list_holds_foreign(x):
+                return True
+        elif x is not None and is_foreign(x):
+            return True
+    return False
+
+
+def _list_holds_foreign(items: Any) -> bool:
+    latest = None
+    for item in items:
+        kind = type(item)
+        if kind is list or kind is tuple:
+            if descend(holds_foreign, (item,)):
+                return True
+        elif kind is not latest and kind not in PYTHON_SCALARS and is_foreign_type(kind):
+            return True
+        latest = kind
+    return False
+
+
+def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Call our version of NumPy's function, unless NumPy must find another library's."""
+    return _dispatch(function, args, kwargs)
+
+
+def dispatcher(function: Function) -> Function:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return _dispatch(function, args, kwargs)
+
+    return call
+
+
+def _dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if holds_foreign(args) or (kwargs and holds_foreign(kwargs.values())):
+        return function(*args, **kwargs)
+    return apply(function, args, kwargs)
+
+
+def call_on_ours(ufunc: Any, inputs: Size, args: tuple[Any, ...]) -> Any:
+    """As NumPy would hand the call to us, if all but numbers are SafeArrays. Otherwise None."""
+    ours: bool = False
+    for x in args:
+        if tracked(x) is not None:
+            ours = True
+        elif type(x) not in PYTHON_SCALARS:
+            return None
+    return apply_ufunc(ufunc, "__call__", args, {}) if ours and len(args) == inputs else None
