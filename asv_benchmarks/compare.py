@@ -12,6 +12,7 @@ import pkgutil
 import platform
 import statistics
 import sys
+import time
 import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,13 +20,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from . import benchmarks
-from .benchmarks._case import Case, Suite
+from .benchmarks._case import Case, Skipped, Suite
 from .benchmarks._libraries import CHECKED, PEERS, cupy, has_gpu, libraries, release_memory
 from .benchmarks._targets import Target
 from .benchmarks._verify import find_mistake
 
 CONTESTANTS = (CHECKED, *PEERS)
 COLUMNS = ("Area", "Case", *CONTESTANTS, "Others", "Ratio", "Target", "Result")
+SECONDS_PER_SAVE = 1
 
 
 @dataclass
@@ -58,17 +60,22 @@ def all_suites() -> list[Suite]:
 
 
 def select(suites: list[Suite], filters: list[str]) -> list[tuple[Suite, Case]]:
-    """A filter that names an area selects that area; any other is looked for in case names."""
+    """The cases of the areas named, or of all areas, whose names have any of the other filters."""
+    areas = {suite.area for suite in suites}.intersection(filters)
+    words = [word for word in filters if word not in areas]
+    suites = [suite for suite in suites if not areas or areas & {suite.area, suite.part_of}]
     cases = [(suite, case) for suite in suites for case in suite.cases]
-    areas = {suite.area for suite in suites}
+    for word in words:
+        if not any(word in case.name for _, case in cases):
+            raise LookupError(f"{word!r} is neither an area nor part of a selected case's name")
+    return [pair for pair in cases if not words or any(word in pair[1].name for word in words)]
 
-    def matches(word: str, suite: Suite, case: Case) -> bool:
-        return word == suite.area if word in areas else word in case.name
 
-    for word in filters:
-        if not any(matches(word, *pair) for pair in cases):
-            raise LookupError(f"{word!r} is neither an area nor part of a case's name")
-    return [pair for pair in cases if not filters or any(matches(w, *pair) for w in filters)]
+def shard(text: str) -> slice:
+    index, count = map(int, text.split("/"))
+    if not 1 <= index <= count:
+        raise ValueError(text)
+    return slice(index - 1, None, count)
 
 
 def cpu_model() -> str:
@@ -111,6 +118,9 @@ def run_case(suite: Suite, case: Case) -> Row:
         row.ratio, row.result = judge(case.targets, row.costs)
         if mistake:
             row.result, row.problem = "WRONG", mistake
+    except Skipped as reason:
+        row.result = "skipped"
+        print(f"{case.name}: skipped, as {reason}", file=sys.stderr, flush=True)
     except Exception:
         row.problem = traceback.format_exc(limit=-3)
     return row
@@ -118,7 +128,8 @@ def run_case(suite: Suite, case: Case) -> Row:
 
 def mean_row(suite: Suite, rows: list[Row]) -> Row:
     """A ratio of geometric means is the geometric mean of the ratios. Only a whole suite counts."""
-    sound = [row.costs for row in rows if not row.problem]
+    sound = [row.costs for row in rows if row.costs and not row.problem]
+    skipped = sum(row.result == "skipped" for row in rows)
     name = f"geometric mean of {len(sound)} of {len(suite.cases)} cases on {suite.device}"
     row = Row(suite.area, name, suite.meter.unit, ", ".join(map(str, suite.mean_targets)))
     row.costs = {
@@ -127,7 +138,7 @@ def mean_row(suite: Suite, rows: list[Row]) -> Row:
         if sound and all(contestant in costs for costs in sound)
     }
     row.ratio, row.result = judge(suite.mean_targets, row.costs)
-    if len(sound) < len(suite.cases):
+    if len(sound) + skipped < len(suite.cases):
         row.result = "incomplete"
     return row
 
@@ -152,15 +163,23 @@ def report(chosen: list[tuple[Suite, Case]], json_file: Path | None) -> list[Row
     print("; ".join(f"{name}: {value}" for name, value in machine.items()), end="\n\n")
     print_row(COLUMNS)
     print_row(["---"] * len(COLUMNS))
-    rows = []
+    rows: list[Row] = []
+
+    def save() -> float:
+        if json_file:
+            record = {"machine": machine, "rows": list(map(asdict, rows))}
+            json_file.write_text(json.dumps(record, indent=2) + "\n")
+        return time.monotonic()
+
+    saved = time.monotonic()
     for row in run(chosen):
         rows.append(row)
         print_row(row.cells())
-        if json_file:  # after every case, so that an interrupted run keeps its figures
-            record = {"machine": machine, "rows": list(map(asdict, rows))}
-            json_file.write_text(json.dumps(record, indent=2) + "\n")
+        if time.monotonic() > saved + SECONDS_PER_SAVE:  # so an interrupted run keeps its figures
+            saved = save()
         if row.problem:
             print(f"{row.case}: {row.problem}", file=sys.stderr, flush=True)
+    save()
     return rows
 
 
@@ -168,19 +187,41 @@ def main() -> int:
     suites = all_suites()
     areas = ", ".join(dict.fromkeys(suite.area for suite in suites))
     parser = argparse.ArgumentParser("python -m asv_benchmarks.compare", description=__doc__)
-    parser.add_argument("filters", nargs="*", help=f"an area ({areas}) or part of a case's name")
+    parser.add_argument(
+        "filters",
+        nargs="*",
+        help=f"areas ({areas}), and words of which a case's name must have one",
+    )
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="WORD",
+        help="a word that every case's name must have; may be repeated",
+    )
+    parser.add_argument(
+        "--shard",
+        type=shard,
+        default=slice(None),
+        metavar="I/N",
+        help="every Nth case, from the Ith",
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures to FILE")
     parser.add_argument("--device", choices=("cpu", "cuda"), help="only this device's cases")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     try:
         selected = select(suites, arguments.filters)
     except LookupError as error:
         parser.error(f"{error}; the areas are {areas}")
     selected = [pair for pair in selected if arguments.device in (None, pair[0].device)]
+    selected = [pair for pair in selected if all(word in pair[1].name for word in arguments.only)]
+    if not selected:
+        parser.error("no case is left to run")
+    selected = selected[arguments.shard]
     runnable = [(suite, case) for suite, case in selected if suite.can_run()]
     rows = report(runnable, arguments.json)
     tally = Counter(row.result for row in rows)
-    tally["skipped for want of a GPU or of Dask"] = len(selected) - len(runnable)
+    tally["skipped for want of a GPU, Dask or NPBench"] = len(selected) - len(runnable)
     print("\n" + ", ".join(f"{count} {result}" for result, count in tally.items() if count))
     return 1 if any(row.problem for row in rows) else 0
 

@@ -3,17 +3,24 @@
 import abc
 import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+import safearray as sa
+
 from ._inputs import Random
 from ._libraries import CHECKED, has_gpu, libraries
-from ._meters import Call, PoolPeak, Timer, event_seconds
+from ._meters import Best, Call, PoolPeak, Timer, event_seconds
 from ._statement import Statement
 from ._targets import Ratio, Target
 
 Operation = Callable[..., Any]
+
+
+class Skipped(NotImplementedError):
+    """The peer cannot run a case, so there is nothing to compare. The base tells asv to skip."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +46,13 @@ class Case:
     in_place
         Whether the result is the first input.
     faulty
-        Whether the result must carry a fault. If not, it must be clean.
+        Whether the result must carry a fault. If not, it must be clean. None allows either.
     rtol
         How far the result may be from a peer's, where that is more than a few roundings.
     initialized
         Whether the result has values to compare, beside its shape and dtype.
+    agree
+        Replaces the comparison of dtypes and values. It takes NumPy or CuPy, and two of its arrays.
     """
 
     name: str
@@ -54,9 +63,10 @@ class Case:
     spellings: Mapping[str, Operation | None] = field(default_factory=dict)
     rivals: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     in_place: bool = False
-    faulty: bool = False
+    faulty: bool | None = False
     rtol: float | None = None
     initialized: bool = True
+    agree: Callable[[Any, Any, Any], bool] | None = None
 
     def make_inputs(self, device: str) -> Sequence[Any]:
         return self.inputs(Random(device))
@@ -64,7 +74,10 @@ class Case:
     def bind(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
         calls = {}
         for name, library in libraries(device).items():
-            if operation := self.spellings.get(name, self.operation):
+            operation = self.spellings.get(name, self.operation)
+            if isinstance(operation, Statement) and not operation.exists_in(library.namespace):
+                continue
+            if operation:
                 arguments = library.namespace, *map(library.wrap, inputs)
                 loop = operation.own_loop(*arguments) if isinstance(operation, Statement) else None
                 calls[name] = Call(
@@ -82,8 +95,9 @@ class Suite(abc.ABC):
     """An asv benchmark with one parameter, the case. Subclasses list the cases."""
 
     device = "cuda"
-    meter: Timer | PoolPeak = Timer(event_seconds)
+    meter: Timer | Best | PoolPeak = Timer(event_seconds)
     mean_targets: Sequence[Ratio] = ()  # for the geometric mean over the cases
+    part_of: str | None = None  # another area, whose name selects this suite too
     param_names = ("case",)
 
     @property
@@ -111,7 +125,7 @@ class Suite(abc.ABC):
 
     def setup(self, name: str) -> None:
         if not self.can_run():
-            raise NotImplementedError("needs a GPU, or Dask")  # which tells asv to skip it
+            raise NotImplementedError("needs a GPU, Dask or NPBench")  # so asv skips it
 
     def track_cost(self, name: str) -> float:
         # Not a `time_` method: asv's timer knows neither CUDA events nor device memory.
@@ -119,3 +133,15 @@ class Suite(abc.ABC):
         calls = case.bind(self.device, case.make_inputs(self.device))
         with self.surroundings():
             return self.meter.measure({CHECKED: calls[CHECKED]})[CHECKED]
+
+
+class OnDefaultDevice:
+    """For suites whose cases create arrays, and may make NumPy warn."""
+
+    device: str
+
+    @contextlib.contextmanager
+    def surroundings(self) -> Iterator[None]:
+        quiet = warnings.catch_warnings(action="ignore", category=RuntimeWarning)
+        with sa.default_device(self.device), quiet:
+            yield

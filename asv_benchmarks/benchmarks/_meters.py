@@ -67,24 +67,45 @@ class Timer:
 
     clock: Callable[[Call, int], float]
     calls: int | None = None
-    seconds: float = SECONDS_PER_CASE  # after which only the first MIN_ROUNDS rounds start
+    seconds: float = SECONDS_PER_CASE  # after which only the first `rounds` rounds start
+    rounds: int = MIN_ROUNDS
+    sample: float = SECONDS_PER_SAMPLE  # to fill with calls, unless their number is given
     unit: ClassVar[str] = "µs"
 
     def calls_per_sample(self, call: Call) -> int:
         self.clock(call, 1)  # compiles kernels and fills the memory pool
-        return self.calls or math.ceil(SECONDS_PER_SAMPLE / self.clock(call, 1))
+        return self.calls or math.ceil(self.sample / self.clock(call, 1))
 
     def measure(self, contestants: dict[str, Call]) -> dict[str, float]:
         turns = [(name, call, self.calls_per_sample(call)) for name, call in contestants.items()]
         samples: dict[str, list[float]] = {name: [] for name in contestants}
         deadline = time.perf_counter() + self.seconds
         for finished in range(MAX_ROUNDS):
-            if finished >= MIN_ROUNDS and time.perf_counter() > deadline:
+            if finished >= self.rounds and time.perf_counter() > deadline:
                 break
             for name, call, calls in turns:
                 samples[name].append(self.clock(call, calls))
             turns.append(turns.pop(0))
         return {name: statistics.median(times) * 1e6 for name, times in samples.items()}
+
+
+@dataclass(frozen=True)
+class Best:
+    """The best of several single runs after a first, for programs too long to repeat often."""
+
+    clock: Callable[[Call, int], float]
+    most_runs: int = 8
+    unit: ClassVar[str] = "ms"
+
+    def best(self, call: Call) -> float:
+        self.clock(call, 1)
+        times: list[float] = []
+        while sum(times) < SECONDS_PER_CASE and len(times) < self.most_runs:
+            times.append(self.clock(call, 1))
+        return min(times)
+
+    def measure(self, contestants: dict[str, Call]) -> dict[str, float]:
+        return {name: self.best(call) * 1e3 for name, call in contestants.items()}
 
 
 class PoolPeak:

@@ -24,17 +24,21 @@ class Ratio:
 
 @dataclass(frozen=True)
 class Overhead:
-    """At most `limit` microseconds more than NumPy."""
+    """At most `limit` microseconds more than `peer`."""
 
     limit: float
-    peers = (NUMPY,)
+    peer: str = NUMPY
+
+    @property
+    def peers(self) -> tuple[str]:
+        return (self.peer,)
 
     def judge(self, costs: Costs) -> tuple[str, bool]:
-        extra = costs[CHECKED] - costs[NUMPY]
-        return f"{NUMPY} {extra:+.2f} µs", extra <= self.limit
+        extra = costs[CHECKED] - costs[self.peer]
+        return f"{self.peer} {extra:+.2f} µs", extra <= self.limit
 
     def __str__(self) -> str:
-        return f"<= {NUMPY} +{self.limit:g} µs"
+        return f"<= {self.peer} +{self.limit:g} µs"
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,7 @@ class NewSizes(Suite):
         resized("m.sum(axis=0)", rtol=1e-5),  # each library adds in its own order
         resized("m.sum(axis=1)", rtol=1e-5),
         resized("a.sum()", rtol=1e-5),
+        resized("np.dot(a, b)", rtol=1e-5),
         resized("a + b"),
         resized("c[:n] = a"),
         resized("a[ints]"),

@@ -1,0 +1,170 @@
+"""The programs of NPBench, with only their import line changed to safearray.
+
+The environment variable NPBENCH names a copy of https://github.com/spcl/npbench, whose code is then
+run. Without it this area is skipped, as is each program that fails or is too slow on the peer.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import re
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safearray as sa
+
+from ._case import Case, OnDefaultDevice, Skipped, Suite
+from ._libraries import CHECKED, CUPY, NUMPY, backend
+from ._meters import Best, Call, synchronized_seconds, wall_seconds
+from ._small import WHERE
+from ._targets import Ratio
+from ._verify import leaves
+
+ROOT = os.environ.get("NPBENCH")
+PATIENCE = 6  # seconds for one run
+RTOL = 1e-4
+
+
+@contextlib.contextmanager
+def time_limit() -> Iterator[None]:
+    def give_up(*_: object) -> None:
+        raise TimeoutError(f"a run took over {PATIENCE} s")
+
+    previous = signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(PATIENCE)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+def load(path: Path, name: str, checked: bool = False) -> Callable[..., Any]:
+    source = path.read_text()
+    if checked:
+        source = re.sub(r"import (numpy|cupy) as", "import safearray as", source)
+        source = source.replace("np.cuda.", "__import__('cupy').cuda.")  # streams stay CuPy's
+    scope: dict[str, Any] = {}
+    exec(compile(source, str(path), "exec"), scope)
+    return scope[name]
+
+
+def close(xp: Any, ours: Any, theirs: Any) -> bool:
+    """NPBench's own test: element by element, or failing that, by the norm of the difference."""
+    if ours.dtype != theirs.dtype:
+        return False
+    if xp.allclose(ours, theirs, equal_nan=True):
+        return True
+    ours, theirs = ours.ravel() * 1.0, theirs.ravel() * 1.0  # unsigned differences would wrap
+    return bool(xp.linalg.norm(ours - theirs) < RTOL * xp.linalg.norm(theirs))
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    preset: str
+
+    @functools.cached_property
+    def info(self) -> dict[str, Any]:
+        return json.loads(Path(ROOT, "bench_info", f"{self.name}.json").read_text())["benchmark"]
+
+    def path(self, suffix: str = "") -> Path:
+        folder = Path(ROOT, "npbench", "benchmarks", self.info["relative_path"])
+        return folder / f"{self.info['module_name']}{suffix}.py"
+
+    def arguments(self) -> list[Any]:
+        """On the host, as the program's own initializer makes them."""
+        data = dict(self.info["parameters"][self.preset])
+        if init := self.info.get("init"):
+            try:
+                made = load(self.path(), init["func_name"])(*map(data.get, init["input_args"]))
+            except ImportError as error:
+                raise Skipped(f"its initializer needs {error.name}") from error
+            names = init["output_args"]
+            data.update(zip(names, made if len(names) > 1 else [made], strict=False))
+        return [data[name] for name in self.info["input_args"]]
+
+    def call(self, device: str, arguments: Sequence[Any], checked: bool) -> Call:
+        xp = backend(device)
+        guard = contextlib.nullcontext if checked else skipping
+        with guard():
+            function = load(self.path(f"_{xp.__name__}"), self.info["func_name"], checked)
+        place = functools.partial(sa.asarray, device=device, copy=True) if checked else xp.array
+
+        def fresh() -> list[Any]:
+            """Programs write to their arguments, so each run has its own."""
+            named = zip(self.info["input_args"], arguments, strict=True)
+            return [place(x) if name in self.info["array_args"] else x for name, x in named]
+
+        def run(copies: list[Any]) -> list[Any]:
+            with guard(), time_limit():
+                return [function(*copies), copies]
+
+        def arrays() -> list[Any]:
+            return [each for each in leaves(run(fresh())) if hasattr(each, "shape")]
+
+        def prepare(calls: int) -> Callable[[], Any]:
+            copies = [fresh() for _ in range(calls)]
+            return lambda: list(map(run, copies))
+
+        return Call(arrays, allocates_result=False, own_loop=prepare)
+
+
+@contextlib.contextmanager
+def skipping() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise Skipped(f"it fails on the peer: {error!r:.100}") from error
+
+
+class ProgramCase(Case):
+    """Its operation is `Program.call`, which binds the arguments itself."""
+
+    def bind(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
+        names = (NUMPY if device == "cpu" else CUPY, CHECKED)
+        return {name: self.operation(device, inputs, name == CHECKED) for name in names}
+
+
+def programs(device: str, preset: str, target: Ratio) -> tuple[Case, ...]:
+    names = sorted(path.stem for path in Path(ROOT).glob("bench_info/*.json")) if ROOT else []
+    return tuple(
+        ProgramCase(
+            f"{program.name}, preset {preset} {WHERE[device]}",
+            lambda _, program=program: program.arguments(),
+            program.call,
+            [target],
+            faulty=None,  # some overflow by design
+            agree=close,
+        )
+        # With no programs, one stands for them all, to be counted as skipped.
+        for program in (Program(name, preset) for name in names or ["NPBench"])
+    )
+
+
+class _NeedsCopy(OnDefaultDevice):
+    def can_run(self) -> bool:
+        return bool(ROOT) and super().can_run()
+
+
+class GpuS(_NeedsCopy, Suite):
+    meter = Best(synchronized_seconds)
+    cases = programs("cuda", "S", Ratio(1.5, CUPY))
+    mean_targets = (Ratio(1, CUPY),)
+
+
+class GpuM(_NeedsCopy, Suite):
+    meter = Best(synchronized_seconds)
+    cases = programs("cuda", "M", Ratio(1.5, CUPY))
+    mean_targets = (Ratio(1, CUPY),)
+
+
+class CpuS(_NeedsCopy, Suite):
+    device = "cpu"
+    meter = Best(wall_seconds)
+    cases = programs("cpu", "S", Ratio(4, NUMPY))
+    mean_targets = (Ratio(1.6, NUMPY),)
