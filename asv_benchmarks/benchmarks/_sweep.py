@@ -95,7 +95,7 @@ class Setting:
     def others(self, named: Collection[str], limit: float) -> tuple[Case, ...]:
         ratio, overhead = Ratio(limit, self.peer), Overhead(CONSTANT_OVERHEAD, self.peer)
         return tuple(
-            self.case(row, overhead if self.large and row.constant else ratio)
+            self.case(row, overhead if self.large and self.device in row.constant_on else ratio)
             for row in ROWS.values()
             if row.source not in named and (row.takes_nan or not self.nan)
         )

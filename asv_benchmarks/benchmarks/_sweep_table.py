@@ -17,8 +17,8 @@ class Row:
         The statement.
     scale
         How large its large inputs are.
-    constant
-        Whether its work is the same at every size.
+    constant_on
+        The devices on which its work is the same at every size.
     creates
         Whether NumPy would not dispatch it, so that a user calls safearray's own function.
     in_cupy
@@ -37,7 +37,7 @@ class Row:
 
     source: str
     scale: Scale = Scale.FULL
-    constant: bool = False
+    constant_on: tuple[str, ...] = ()
     creates: bool = False
     in_cupy: bool = True
     takes_nan: bool = True
@@ -53,6 +53,7 @@ def rows(sources: str, scale: Scale = Scale.FULL, **options: Any) -> list[Row]:
 
 
 PRODUCT, MEDIUM, SPECTRAL, SLOW = Scale.PRODUCT, Scale.MEDIUM, Scale.SPECTRAL, Scale.SLOW
+BOTH = ("cpu", "cuda")
 
 # fmt: off
 TABLE = (
@@ -69,11 +70,11 @@ TABLE = (
         np.can_cast(a, np.float64); np.common_type(a, b); np.result_type(a, ints)
         np.iscomplexobj(a); np.isrealobj(a); np.ndim(m); np.shape(m); np.size(m)
         np.min_scalar_type(a); np.may_share_memory(a, b); np.shares_memory(a, b)
-    """, constant=True),
-    *rows("np.einsum_path('ij,jk,k->i', m, m2, v)", constant=True),
-    *rows("np.asarray(a); np.asanyarray(a)", constant=True, creates=True),
-    *rows("np.empty_like(a)", constant=True, initialized=False),
-    *rows("np.empty(n, dtype)", constant=True, initialized=False, creates=True),
+    """, constant_on=BOTH),
+    *rows("np.einsum_path('ij,jk,k->i', m, m2, v)", constant_on=BOTH),
+    *rows("np.asarray(a); np.asanyarray(a)", constant_on=BOTH, creates=True),
+    *rows("np.empty_like(a)", constant_on=BOTH, initialized=False),
+    *rows("np.empty(n, dtype)", constant_on=BOTH, initialized=False, creates=True),
     # Creation
     *rows("""
         np.zeros_like(a); np.ones_like(a); np.full_like(a, 2.5); np.copy(a); np.meshgrid(v, w)
@@ -89,7 +90,8 @@ TABLE = (
     """, creates=True),
     *rows("np.fromfunction(lambda i, j: i + j, (side, side), dtype=dtype)", MEDIUM, creates=True),
     # Text and files
-    *rows("np.frombuffer(raw, dtype); np.fromfile(path, dtype)", MEDIUM, creates=True),
+    *rows("np.frombuffer(raw, dtype)", MEDIUM, creates=True, constant_on=("cpu",)),
+    *rows("np.fromfile(path, dtype)", MEDIUM, creates=True),
     *rows("""
         np.array(floats); np.fromiter(floats, dtype); np.fromstring(text, dtype, sep=' ')
         np.loadtxt(lines); np.genfromtxt(lines)

@@ -50,18 +50,16 @@ def agree(case: Case, xp: Any, ours: Any, theirs: Any) -> bool:
 def find_mistake(case: Case, device: str, inputs: Sequence[Any]) -> str | None:
     """What is wrong with safearray's faults or, if any peer can run the case, with its values."""
     # The peers go first: what they cannot run is skipped, whatever safearray would make of it.
-    expected = {}
-    for name in case.bind(device, inputs):
-        if name in PEERS:
-            result, *written = run_once(case, device, inputs, name)
-            expected[name] = [*map(libraries(device)[name].unwrap, leaves(result)), *written]
+    peers = [name for name in case.bind(device, inputs) if name in PEERS]
+    expected = {name: run_once(case, device, inputs, name) for name in peers}
     results = list(leaves(run_once(case, device, inputs, CHECKED)))
     errors = sa.errors(results)
     if case.faulty is not None and bool(errors) != case.faulty:
         return "the fault was missed" if case.faulty else f"unexpected fault: {errors}"
     ours = [each.unwrap() if isinstance(each, sa.SafeArray) else each for each in results]
-    for theirs in expected.values():
+    for name, (result, *written) in expected.items():
+        theirs = [*map(libraries(device)[name].unwrap, leaves(result)), *written]
         pairs = zip(ours, theirs, strict=True)
         if len(ours) == len(theirs) and all(agree(case, backend(device), *p) for p in pairs):
             return None
-    return f"the result differs from that of {' and '.join(expected)}" if expected else None
+    return f"the result differs from that of {' and '.join(peers)}" if peers else None
