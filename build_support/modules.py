@@ -6,18 +6,18 @@ _BY_FOLDER = {
     "_backends": "protocol views",
     "_backends/cpu": """
         accumulate backend elements elementwise evaluate flags gather plan_map reduce scatter tally
-        verdicts
+        verdicts witnesses
     """,
     "_backends/cuda": """
-        argument backend cublas geometry launcher overlap pages plan_indexed plan_judge plan_lines
+        argument backend cublas cufft geometry launcher overlap pages plan_indexed plan_judge plan_lines
         plan_map plan_products plan_reduce view
     """,
     "_core": """
         bind calls casts commit creation devices export folds hosted indexing keys plans
         reductions resolve storage views witnesses
     """,
-    "_routines": "arguments library registry results searching",
-    "_routines/linalg": "contraction",
+    "_routines": "arguments fft library registry results searching",
+    "_routines/linalg": "contraction lu",
     "_routines/creation": "alike filled like ranges",
     "_routines/manipulation": "joins",
     "_routines/mathematics": "cumulative rounding totals",

@@ -3,7 +3,7 @@
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.contextvars cimport get_value_no_default
 from cpython.object cimport PyObject_GenericSetAttr
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport getenv
 from libc.string cimport memcpy, memmove
 
@@ -104,6 +104,83 @@ cdef inline bint ndarray_is_finite(object array, Size count, Size size) noexcept
         memcpy(&narrow, data + 4 * index, 4)
         carries |= (narrow & 0x7F800000U) + 0x00800000U
     return not carries >> 31
+
+
+# The magnitude's bits are sought from `lowest` to `lowest + spread`.
+ctypedef struct Search:
+    PyArrayObject* suspect
+    PyArrayObject* lines
+    PyArrayObject* notes
+    Size size, itemsize
+    uint64_t lowest, spread
+
+
+cdef inline bint _run_holds(Search* search, const char* at, Size count, Size step) noexcept:
+    cdef uint64_t wide, lowest = search.lowest, spread = search.spread
+    cdef uint32_t narrow
+    cdef uint16_t half
+    cdef Size index, size = search.size
+    for index in range(count):
+        if size == 8:
+            memcpy(&wide, at + index * step, 8)
+            wide &= 0x7FFFFFFFFFFFFFFFULL
+        elif size == 4:
+            memcpy(&narrow, at + index * step, 4)
+            wide = narrow & 0x7FFFFFFFU
+        else:
+            memcpy(&half, at + index * step, 2)
+            wide = half & 0x7FFFU
+        if wide - lowest <= spread:
+            return True
+    return False
+
+
+cdef inline bint _line_holds(Search* search, const char* at, int axis) noexcept:
+    cdef Size index, count = PyArray_DIM(search.lines, axis)
+    cdef Size step = PyArray_STRIDE(search.lines, axis)
+    if axis == PyArray_NDIM(search.lines) - 1:
+        return _run_holds(search, at, count, step) or (
+            search.itemsize > search.size and _run_holds(search, at + search.size, count, step)
+        )
+    for index in range(count):
+        if _line_holds(search, at + index * step, axis + 1):
+            return True
+    return False
+
+
+# A note is 1 for a line that excuses, 2 for one that does not, and 0 until it has been read.
+cdef inline void _excuse(Search* search, char* flag, char* line, char* note, int axis) noexcept:
+    cdef int ndim = PyArray_NDIM(search.suspect)
+    cdef Size index, count = 1, flag_step = 0, line_step = 0, note_step = 0
+    if ndim:
+        count, flag_step = PyArray_DIM(search.suspect, axis), PyArray_STRIDE(search.suspect, axis)
+    if ndim and PyArray_DIM(search.lines, axis) > 1:
+        line_step, note_step = PyArray_STRIDE(search.lines, axis), PyArray_STRIDE(search.notes, axis)
+    for index in range(count):
+        if axis < ndim - 1:
+            _excuse(search, flag, line, note, axis + 1)
+        elif flag[0]:
+            if not note[0]:
+                note[0] = 2 - _line_holds(search, line, ndim)
+            flag[0] = note[0] - 1
+        flag, line, note = flag + flag_step, line + line_step, note + note_step
+
+
+cdef inline void ndarray_excuse(
+    object suspect, object lines, object notes, Size itemsize, Size size, Size infinity, bint by_nan
+) noexcept:
+    cdef Search search
+    search.suspect, search.lines = <PyArrayObject*>suspect, <PyArrayObject*>lines
+    search.notes, search.size = <PyArrayObject*>notes, size
+    search.itemsize = itemsize
+    search.lowest, search.spread = infinity + by_nan, 0x7FFFFFFFFFFFFFFFULL if by_nan else 0
+    _excuse(
+        &search,
+        <char*>PyArray_DATA(search.suspect),
+        <char*>PyArray_DATA(search.lines),
+        <char*>PyArray_DATA(search.notes),
+        0,
+    )
 
 
 cdef inline void ndarray_move(object target, object source, Size size) noexcept:

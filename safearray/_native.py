@@ -110,6 +110,19 @@ def ndarray_is_finite(array: np.ndarray[Any, Any], count: Size, size: Size) -> b
     return bool(np.isfinite(array).all())
 
 
+def ndarray_excuse(
+    suspect: Any, lines: Any, notes: Any, itemsize: Size, size: Size, infinity: Size, by_nan: bool
+) -> None:
+    """Clear each suspect whose line holds a NaN, or else an Inf.
+
+    The lines' first axes broadcast to the suspects' shape, and are that of `notes`, which are bytes
+    of zero. Their real parts have that size, and those bits for Inf. C reads only the lines that it
+    needs, once each, and no further than the first find.
+    """
+    found = np.isnan(lines) if by_nan else np.isinf(lines)
+    suspect &= ~found.any(tuple(range(suspect.ndim, lines.ndim)))
+
+
 def ndarray_move(target: np.ndarray[Any, Any], source: np.ndarray[Any, Any], size: Size) -> None:
     """Copy between dense arrays of one shape, dtype and size in bytes, which may overlap."""
     target[...] = source

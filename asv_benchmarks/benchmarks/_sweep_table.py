@@ -146,13 +146,14 @@ TABLE = (
     """, MEDIUM),
     # Elementwise
     *rows("""
-        np.clip(a, 0.8, 1.2); np.fix(a); np.round(a, 2); np.around(a); np.nan_to_num(a)
+        np.clip(a, 0.8, 1.2); np.fix(a); np.around(a); np.nan_to_num(a)
         np.isclose(a, b); np.allclose(a, b); np.array_equal(a, b); np.array_equiv(a, b)
         np.isposinf(a); np.isneginf(a); np.iscomplex(z); np.isreal(z); np.angle(z); np.sinc(a)
         np.lib.scimath.sqrt(a); np.lib.scimath.log(a); np.lib.scimath.log2(a)
         np.lib.scimath.log10(a); np.lib.scimath.logn(3, a); np.lib.scimath.power(a, 1.5)
         np.lib.scimath.arccos(signed); np.lib.scimath.arcsin(signed); np.lib.scimath.arctanh(signed)
     """),
+    *rows("np.round(a, 2)", rtol=0.01),  # CuPy does not always round a near tie as NumPy does
     *rows("np.i0(a); np.lib.scimath.sqrt(signed)", MEDIUM),
     # Reductions and scans
     *rows("""
@@ -194,9 +195,10 @@ TABLE = (
         np.polynomial.polynomial.polygrid2d(v, w, tiny)
     """),
     *rows("""
-        np.polyfit(table, a, 2); np.polynomial.polynomial.polyval2d(a, b, tiny)
+        np.polynomial.polynomial.polyval2d(a, b, tiny)
         np.polynomial.polynomial.polyvalnd((a, b), tiny)
     """, MEDIUM),
+    *rows("np.polyfit(table, a, 2)", MEDIUM, rtol=0.01),  # CuPy fits in float32, and NumPy does not
     *rows("np.poly(v / side); np.polydiv(v, divisor)", SLOW),
     *rows("np.roots(v)", SLOW, in_cupy=False, takes_nan=False, essence="np.sort(abs(result))"),
     # Fourier transforms

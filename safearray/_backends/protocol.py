@@ -273,6 +273,12 @@ class Backend:
         """With `indices` it reduces segments. With no `axis`, each element is a line of its own."""
         raise NotImplementedError
 
+    def slide(
+        self, sums: Reduction, values: View, taps: View, overhang: tuple[int, int]
+    ) -> Outcome:
+        """On a GPU: sums of products of the taps with each window, which may overhang each end."""
+        raise NotImplementedError
+
     def summarize(self, data: View) -> Summary:
         raise NotImplementedError
 
@@ -290,6 +296,13 @@ class Backend:
 
     def special_function(self, name: str, on_host: Callable[..., Any]) -> Callable[..., Any]:
         """This device's version of a function of `scipy.special`."""
+        raise NotImplementedError
+
+    def transform_rows(self, rows: View, length: int, dtype: DType, forward: bool) -> View:
+        """On the current GPU: Fourier transforms of that length along the last axis, unscaled.
+
+        A real `dtype` for the result, or real rows, make the other side half a spectrum.
+        """
         raise NotImplementedError
 
     def solve_in_place(self, a: Raw, b: Raw) -> None:

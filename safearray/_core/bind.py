@@ -70,13 +70,17 @@ def _common_backend(operands: list[Any]) -> Backend | None:
     for operand in operands:
         x = tracked(operand)
         if x is None:
-            if type(operand) is not float and type(operand) not in _scalar_types:
+            if not _is_plain_scalar(operand):
                 return None
         elif backend is None:
             backend = x._storage.backend
         elif backend is not x._storage.backend:
             return None
     return CPU if backend is None else backend
+
+
+def _is_plain_scalar(x: Any) -> bool:
+    return type(x) is float or type(x) is int or type(x) in _scalar_types
 
 
 def _place(operands: list[Any]) -> Backend:
@@ -154,7 +158,7 @@ def is_scalar(x: Any) -> bool:
 
 def is_foreign(x: Any) -> bool:
     """Whether `x` is another library's array, which should get its turn at an operation."""
-    if tracked(x) is not None or type(x) is float or type(x) in _scalar_types:
+    if tracked(x) is not None or _is_plain_scalar(x):
         return False
     return is_foreign_type(type(x))
 

@@ -21,6 +21,8 @@ def result_of(view: View, backend: Backend, inherited: History, own: History) ->
         if policy.recording:
             react(own, policy)
             inherited = merge(inherited, own)
+        else:
+            policy.drop()
     return new_array(view, backend, inherited, not ndim_of(view))
 
 
@@ -36,6 +38,8 @@ def commit(targets: tuple[Any, ...], inherited: History, own: History) -> None:
     policy: Policy | None = None if own is CLEAN else current_policy()
     if policy is not None and policy.recording:
         inherited = merge(inherited, own)
+    elif policy is not None:
+        policy.drop()
     any_plain = False
     for target in targets:
         x = tracked(target)

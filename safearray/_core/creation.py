@@ -119,7 +119,12 @@ def from_literal(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:
 def leaf_types(obj: Any) -> set[type]:
     if not isinstance(obj, SEQUENCES):
         return {type(obj)}
-    kinds: set[type] = set(map(type, obj))
+    kinds: set[type] = set()
+    latest = None
+    for item in obj:
+        if type(item) is not latest:
+            latest = type(item)
+            kinds.add(latest)
     if [kind for kind in kinds if issubclass(kind, SEQUENCES)]:
         return set().union(*[descend(leaf_types, part) for part in obj])
     return kinds

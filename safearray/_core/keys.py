@@ -211,6 +211,8 @@ def _check_mask(mask: Shape, shape: Shape, first_axis: int) -> None:
 
 def select(key: Parsed, backend: Backend) -> Selection:
     """The key with integer arrays only. A mask on a GPU makes this wait, for its count."""
+    if len(key.arrays) == 1 and key.cells is None:
+        key = _with_flat_mask(key)
     indices: list[View] = []
     for array in key.arrays:
         if array.dtype.kind == "b":
@@ -223,6 +225,18 @@ def select(key: Parsed, backend: Backend) -> Selection:
             shape = _broadcast([each.shape for each in indices])
             break
     return selection_of(key.view, key.axis, tuple(indices), shape, key.cells)
+
+
+def _with_flat_mask(key: Parsed) -> Parsed:
+    """A mask of several axes as one of a single axis, whose positions are far quicker to find."""
+    mask, view, axis = key.arrays[0], key.view, key.axis
+    ndim: Size = mask.ndim
+    if ndim < 2 or mask.dtype.kind != "b" or not view.size or not view.flags.c_contiguous:
+        return key
+    shape: Shape = view.shape
+    flat = view.reshape((*shape[:axis], mask.size, *shape[axis + ndim :]))
+    cells = Cells(shape, 0, cells_of(flat.shape).strides)
+    return parsed_as(flat, axis, (mask.reshape(-1),), cells, key.history)
 
 
 def _beside(array: View, backend: Backend) -> View:

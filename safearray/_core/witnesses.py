@@ -52,9 +52,8 @@ def along(x: Any, axes: Iterable[int], keepdims: bool = False, trailing: Size = 
     view = _view_of(x)
     ndim: Size = view.ndim
     inner = sorted({axis % ndim for axis in axes})
-    order = [axis for axis in range(ndim) if axis not in inner] + inner
-    if order != sorted(order):
-        view = view.transpose(order)
+    if inner and inner[0] != ndim - len(inner):
+        view = view.transpose([axis for axis in range(ndim) if axis not in inner] + inner)
     key: list[Any] = [None] * trailing
     if keepdims:
         key[:0] = [None if axis in inner else slice(None) for axis in range(ndim)]

@@ -50,6 +50,12 @@ def checked_shape(shape: Any, order: Any = "C") -> Shape:
     return checked
 
 
+@functools.cache
+def numbered_axes(ndim: int) -> Raw:
+    """An array whose strides number its axes, on which NumPy can read a transposition."""
+    return np.ndarray((1,) * ndim, bool, bytes(1), 0, tuple(range(ndim)))
+
+
 def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 

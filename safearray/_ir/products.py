@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from safearray._ir.dtypes import BOOL, DType, is_inexact
+from safearray._ir.dtypes import DType, is_inexact
 from safearray._ir.program import Builder
 from safearray._ir.reduction import Reducer, Reduction
 from safearray._ir.table import CAST, OPS, Op
@@ -13,9 +13,9 @@ _SINGLE = np.dtype(np.float32)
 
 
 @functools.cache
-def lower_products(name: str, dtype: DType, count: int, conjugate: bool, masked: bool) -> Reduction:
-    """Of `count` factors, the first perhaps conjugated, where a further input is true if any."""
-    builder = Builder([dtype] * count + [BOOL] * masked)
+def lower_products(name: str, dtype: DType, count: int, conjugate: bool) -> Reduction:
+    """Of `count` factors, the first perhaps conjugated."""
+    builder = Builder([dtype] * count)
     wide = _SINGLE if is_inexact(dtype) and dtype.itemsize < _SINGLE.itemsize else dtype
     product, *others = [
         factor if wide == dtype else builder.step(CAST, [factor], [wide], None, "")[0]
@@ -25,7 +25,7 @@ def lower_products(name: str, dtype: DType, count: int, conjugate: bool, masked:
         (product,) = builder.step(OPS[np.conjugate], [product], [wide], None, "")
     for factor in others:
         (product,) = builder.step(OPS[np.multiply], [product, factor], [wide], None, "")
-    program = builder.finish([product, *[count] * masked])
+    program = builder.finish([product])
     return Reduction(name, Reducer.PRODUCTS, OPS[np.add], program, dtype)
 
 

@@ -13,7 +13,7 @@ from safearray._routines.linalg import (
     products,
     solvers,
 )
-from safearray._routines.manipulation import copies, joins, padding, shapes, splicing
+from safearray._routines.manipulation import blocks, copies, joins, padding, shapes, splicing
 from safearray._routines.mathematics import (
     convolution,
     cumulative,

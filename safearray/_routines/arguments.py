@@ -46,6 +46,8 @@ def stand_in(obj: Any) -> Any:
 
 def on_host(obj: Any) -> Any:
     """An argument that decides a shape, or is bound for a file or text, as NumPy can read it."""
+    if obj is None or type(obj) is int:
+        return obj
     if is_array(obj):
         return to_host(adopt(obj))
     return _each(on_host, obj) if type(obj) in (list, tuple) else obj
@@ -53,6 +55,8 @@ def on_host(obj: Any) -> Any:
 
 def peek(obj: Any) -> Any:
     """As `on_host` with no warning, for an argument whose history the result inherits."""
+    if obj is None or type(obj) is int:
+        return obj
     if is_array(obj):
         x = adopt(obj)
         return x._backend.to_host(x._data)

@@ -3,156 +3,218 @@
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, final
 
 import numpy as np
 
+from safearray._backends.cpu.flags import quietly
+from safearray._backends.protocol import Backend
+from safearray._core.casts import copy_of, lowered_cast
+from safearray._core.commit import result_of
+from safearray._core.creation import as_tracked
 from safearray._core.indexing import copy_into
+from safearray._core.storage import Tracked, addressable
 from safearray._core.witnesses import along
-from safearray._ir.dtypes import DType, Raw, Shape
-from safearray._routines.library import Call
+from safearray._ir.dtypes import DType, Raw, Shape, View, is_inexact
+from safearray._ir.program import Builder, Program
+from safearray._ir.rules import Family
+from safearray._ir.table import OPS
+from safearray._native import Size
 from safearray._routines.registry import Group, implements
+from safearray._status.history import CLEAN, History
 from safearray._status.policy import recorded_as
 
-_OPPOSITE_NORM = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
+_LIBRARY = Family.LIBRARY
 
 
-class _Extent(NamedTuple):
-    """The axes of a transform, its length along the last of them, and the shape that it reads."""
+@final
+class _Transform:
+    """What a call does to an array of one dtype and shape, once NumPy has accepted it."""
 
+    name: str
     axes: list[int]
-    length: int
-    reads: Shape
+    length: Size  # along the last of them
+    reads: Shape  # the shape to which it crops or pads
+    dtype: DType
+    taken: DType  # by cuFFT
+    given: DType
+    forward: bool
+    gives_real: bool
+    norm: Any
 
-    def crop(self, a: Raw) -> Raw:
-        return a if a.shape == self.reads else a[tuple(map(slice, self.reads))]
+    def __init__(self, name: str, shape: Shape, s: Any, axes: Any, norm: Any, dtype: DType) -> None:
+        self.name, self.dtype, self.gives_real = name, dtype, name.startswith(("irfft", "hfft"))
+        if axes is None:
+            axes = range(-len(shape if s is None else s), 0)
+        self.axes, reads = [axis % len(shape) for axis in axes], list(shape)
+        for axis, n in zip(self.axes, s or (), strict=False):
+            reads[axis] = shape[axis] if n in (None, -1) else n
+        self.length = reads[self.axes[-1]] if self.axes else 1
+        if self.gives_real and self.axes:
+            self.length = 2 * (self.length - 1) if s is None or s[-1] is None else self.length
+            reads[self.axes[-1]] = self.length // 2 + 1
+        self.reads = tuple(reads)
+        self.taken = self.given = np.result_type(dtype, np.complex64)
+        if name.startswith(("rfft", "ihfft")):
+            self.taken = np.finfo(self.given).dtype
+        elif self.gives_real:
+            self.given = np.finfo(self.taken).dtype
+        # The Hermitian transforms are the real ones of the other direction, conjugated.
+        self.forward = name.startswith(("fft", "rfft", "ihfft"))
+        opposite = {None: "forward", "backward": "forward", "forward": "backward"}
+        self.norm = opposite.get(norm, norm) if name.endswith("hfft") else norm
 
-    def fit(self, xp: Any, a: Raw) -> Raw:
-        """Cropped, and padded with zeros."""
-        if a.shape == self.reads:
-            return a
-        padded, kept = xp.zeros(self.reads, a.dtype), self.crop(a)
-        padded[tuple(map(slice, kept.shape))] = kept
+    def crop(self, view: View) -> View:
+        return view if view.shape == self.reads else view[tuple(map(slice, self.reads))]
+
+    def on_gpu(self, backend: Backend, view: View) -> View:
+        if view.shape != self.reads or self.gives_real:  # for which cuFFT overwrites its input
+            view = self._fitted(backend, view)
+        elif view.dtype != self.taken:
+            view = _converted(backend, view, self.taken)
+        if self.name == "hfft":
+            view = _conjugated(backend, view)
+        if self.gives_real:
+            view = self._along_last(backend, self._made_hermitian(backend, view))
+        elif len(self.axes) == 1:
+            view = self._along_last(backend, view)
+        else:
+            view = self._by_cupy(backend, self.name.rstrip("2n") + "n", view, self.axes)
+        if self.name == "ihfft":
+            view = _conjugated(backend, view)
+        return view if view.dtype == self.dtype else _converted(backend, view, self.dtype)
+
+    def _fitted(self, backend: Backend, view: View) -> View:
+        """A copy that is cropped, and padded with zeros."""
+        kept = self.crop(view)
+        if kept.shape == self.reads:
+            return _converted(backend, kept, self.taken)
+        padded = backend.zeros(self.reads, self.taken, "C")
+        part = padded[tuple(map(slice, kept.shape))]
+        lowered_cast(kept.dtype, self.taken).on(backend).run([kept], [part], None, "K")
         return padded
 
+    def _by_cupy(self, backend: Backend, name: str, view: View, axes: list[int]) -> View:
+        function = getattr(backend.xp.fft, name)
+        return backend.adopt(function(backend.expose(view), None, axes, self.norm))
 
-def _gives_real(name: str) -> bool:
-    return name.startswith(("irfft", "hfft"))
+    def _made_hermitian(self, backend: Backend, view: View) -> View:
+        """NumPy ignores the imaginary parts that a real signal cannot have, and cuFFT need not."""
+        if len(self.axes) > 1:
+            view = self._by_cupy(backend, "ifftn", view, self.axes[:-1])
+        ends = slice(1) if self.length % 2 else slice(None, None, self.length // 2)
+        parts = backend.adopt(backend.expose(view).imag)
+        key = (*[slice(None)] * self.axes[-1], ends)
+        backend.copy_plan(self.given).fill(parts, key, self.given.type(0))
+        return view
 
-
-def _measure(name: str, shape: Shape, s: Any, axes: Any) -> _Extent:
-    """For arguments that NumPy has accepted."""
-    if axes is None:
-        axes = range(-len(shape if s is None else s), 0)
-    axes, reads = [int(axis) % len(shape) for axis in axes], list(shape)
-    if not axes:
-        return _Extent(axes, 0, shape)
-    for axis, n in zip(axes, () if s is None else s, strict=False):
-        reads[axis] = shape[axis] if n in (None, -1) else int(n)
-    length = reads[axes[-1]]
-    if _gives_real(name):
-        length = 2 * (length - 1) if s is None or s[-1] is None else length
-        reads[axes[-1]] = length // 2 + 1
-    return _Extent(axes, length, tuple(reads))
-
-
-def _transform_on_gpu(xp: Any, name: str, a: Raw, extent: _Extent, norm: Any) -> Raw:
-    a = extent.fit(xp, a)
-    if not extent.axes:
-        return a
-    if name == "hfft":
-        return _to_real(xp, a.conj(), extent, _OPPOSITE_NORM[norm])
-    if _gives_real(name):
-        return _to_real(xp, a, extent, norm)
-    if len(extent.axes) == 1:
-        return getattr(xp.fft, name.rstrip("2n"))(a, None, extent.axes[0], norm)
-    return getattr(xp.fft, name.rstrip("2n") + "n")(a, None, extent.axes, norm)
+    def _along_last(self, backend: Backend, view: View) -> View:
+        axis: Size = self.axes[-1]
+        order = None
+        if axis != view.ndim - 1:
+            order = list(range(view.ndim))
+            order[axis], order[-1] = order[-1], axis
+            view = view.transpose(order)
+        view = backend.transform_rows(view, self.length, self.given, self.forward)
+        if self.norm == "ortho" or self.forward == (self.norm == "forward"):
+            power = -0.5 if self.norm == "ortho" else -1.0
+            factor = np.finfo(self.given).dtype.type(float(self.length) ** power)
+            parts = backend.adopt(backend.expose(view).view(factor.dtype))
+            backend.map_plan(_lower(np.multiply, factor.dtype)).run(
+                [parts, factor], [parts], None, "K"
+            )
+        return view if order is None else view.transpose(order)
 
 
-def _to_real(xp: Any, a: Raw, extent: _Extent, norm: Any) -> Raw:
-    """NumPy ignores the imaginary parts that a real signal cannot have, and cuFFT need not."""
-    *others, last = extent.axes
-    length = extent.length
-    if others or a.dtype.kind == "c":
-        a = xp.fft.ifftn(a, None, others, norm) if others else a.copy()
-        for position in {0} if length % 2 else {0, length // 2}:
-            a.imag[(slice(None),) * last + (position,)] = 0
-    return xp.fft.irfft(a, length, last, norm)
+@functools.cache
+def _lower(ufunc: Any, dtype: DType) -> Program:
+    """Unchecked, since the transform is judged as a whole."""
+    builder = Builder([dtype] * ufunc.nin)
+    return builder.finish(builder.step(OPS[ufunc], range(ufunc.nin), [dtype], None, ""))
+
+
+def _conjugated(backend: Backend, view: View) -> View:
+    return backend.map_plan(_lower(np.conjugate, view.dtype)).run([view], None, None, "C").result
+
+
+def _converted(backend: Backend, view: View, dtype: DType) -> View:
+    return lowered_cast(view.dtype, dtype).on(backend).run([view], None, None, "C").result
 
 
 def _shortened(n: Any) -> Any:
-    return n if n is None else min(operator.index(n), 2)
+    return n if n is None else min(n, 2)
 
 
-@functools.lru_cache(1024, typed=True)
-def _rehearse(
+@functools.lru_cache(256)
+def _describe(
     function: Callable[..., Raw], dtype: DType, shape: Shape, sizes: Any, over: Any, norm: Any
-) -> tuple[DType, DType]:
-    """NumPy's own errors, from a transform cut down to lengths of 2. Gives two dtypes: that of
-    the result, and that in which cuFFT should take the input.
-    """
-    result = function(np.ones(shape, dtype), sizes, over, norm).dtype
-    complex_type = np.result_type(result, np.complex64)
-    takes_real = function.__name__.startswith(("rfft", "ihfft"))
-    return result, np.finfo(complex_type).dtype if takes_real else complex_type
-
-
-def _on_gpu(call: Call, function: Callable[..., Raw], s: Any, axes: Any, norm: Any) -> Any:
-    (a,) = call.arrays
-    sizes = None if s is None else tuple(map(_shortened, s))
-    over = None if axes is None else tuple(map(operator.index, axes))
-    if over and not call.op.endswith(("2", "n")):
-        sizes, over = sizes and sizes[0], over[0]  # type: ignore[assignment]
-    shape = tuple([min(n, 2) for n in a.shape])
-    dtype, taken = _rehearse(function, a.dtype, shape, sizes, over, norm)
-    extent = _measure(call.op, a.shape, s, axes)
-    data = call.convert(a, taken if extent.axes else dtype)
-    result = call.run(_transform_on_gpu, call.xp, call.op, data, extent, norm)
-    return result if result.dtype == dtype else call.run(result.astype, dtype), extent
-
-
-def _transform(
-    function: Callable[..., Raw], a: Any, sizes: Any, over: Any, norm: Any, out: Any
 ) -> Any:
+    """NumPy's own errors and dtype come from the same transform, cut down to lengths of 2."""
+    name, sample = function.__name__, np.ones(tuple(map(_shortened, shape)), dtype)
+    if name.endswith(("2", "n")):
+        result = function(sample, sizes and tuple(map(_shortened, sizes)), over, norm)
+        return _Transform(name, shape, sizes, over, norm, result.dtype)
+    result = function(sample, _shortened(sizes), over, norm)
+    return _Transform(name, shape, None if sizes is None else (sizes,), (over,), norm, result.dtype)
+
+
+def _as_integers(option: Any) -> Any:
+    """None, an integer, or a tuple of those."""
+    if option is None or type(option) is int:
+        return option
+    if np.iterable(option):
+        return tuple([None if each is None else operator.index(each) for each in option])
+    return operator.index(option)
+
+
+def _transform(function: Callable[..., Raw], a: Any, sizes: Any, over: Any, norm: Any) -> Tracked:
     """`sizes` and `over` are as `function` takes them: one of each, or a sequence."""
-    call = Call(function.__name__, a)
-    (a,) = call.arrays
-    s, axes = sizes, over
-    if not call.op.endswith(("2", "n")):
-        s, axes = None if sizes is None else [sizes], [over]
-    extent = None
-    if call.on_cpu:
-        result = call.run(function, a, sizes, over, norm)
-    elif not a.size:
-        result = call.on_host(function, a, sizes, over, norm)
+    x: Tracked = as_tracked(a)
+    backend, view = x._storage.backend, addressable(x)
+    sizes, over = _as_integers(sizes), _as_integers(over)
+    transform: _Transform | None = None
+    if backend.on_host:
+        result = quietly(function, view, sizes, over, norm)
+    elif not view.size:  # which cuFFT refuses
+        result = function(np.empty(view.shape, view.dtype), sizes, over, norm)
+        result = backend.adopt(backend.from_host(result))
     else:
-        result, extent = _on_gpu(call, function, s, axes, norm)
-    if result is a:  # along no axes
-        result = call.run(a.copy)
+        transform = _describe(function, view.dtype, view.shape, sizes, over, norm)
+        with backend.current():
+            result = transform.on_gpu(backend, view) if transform.axes else view
+    if result is view:  # along no axes
+        return copy_of(x)  # type: ignore[no-any-return]
+    own: History = CLEAN
+    if backend.may_be_faulty(result):
+        transform = transform or _describe(function, view.dtype, view.shape, sizes, over, norm)
+        read = along(transform.crop(view), transform.axes, True)
+        own = backend.judge(
+            result, [read] if is_inexact(view.dtype) else [], _LIBRARY, transform.name
+        )
+    return result_of(result, backend, x._storage.history, own)
 
-    def transforms() -> list[Any]:
-        read = extent or _measure(call.op, a.shape, s, axes)
-        return [along(read.crop(a), read.axes, keepdims=True)]
 
-    transformed = call.finish(result, transforms)
-    if out is None:
-        return transformed
-    with recorded_as(call.op):
-        return copy_into(out, transformed, "same_kind")
+def _into(out: Any, result: Tracked, name: str) -> Any:
+    with recorded_as(name):
+        return copy_into(out, result, "same_kind")
 
 
 def _along_one_axis(function: Callable[..., Raw]) -> None:
-    @implements(Group.LIBRARY, function)
     def transform(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
-        return _transform(function, a, n, axis, norm, out)
+        result = _transform(function, a, n, axis, norm)
+        return result if out is None else _into(out, result, function.__name__)
+
+    implements(Group.LIBRARY, function)(transform)
 
 
 def _along_axes(function: Callable[..., Raw], default: Any) -> None:
-    @implements(Group.LIBRARY, function)
     def transform(
         a: Any, s: Any = None, axes: Any = default, norm: Any = None, out: Any = None
     ) -> Any:
-        return _transform(function, a, s, axes, norm, out)
+        result = _transform(function, a, s, axes, norm)
+        return result if out is None else _into(out, result, function.__name__)
+
+    implements(Group.LIBRARY, function)(transform)
 
 
 for _name in ("fft", "ifft", "rfft", "irfft"):

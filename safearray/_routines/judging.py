@@ -18,7 +18,7 @@ from safearray._ir.dtypes import DType, is_inexact
 from safearray._ir.program import Builder, Program
 from safearray._ir.rules import Family
 from safearray._ir.table import WITNESS
-from safearray._status.history import History, merge
+from safearray._status.history import CLEAN, History, merge
 from safearray._status.policy import unrecorded
 
 Witnesses = Callable[[], Iterable[Any]]
@@ -34,16 +34,20 @@ def conclude(
     *,
     evidence: Any = None,
     poles: Any = None,
+    dropped: list[Any] | None = None,
 ) -> Any:
     """`result` with the history of `sources`, and the faults that its witnesses do not excuse.
 
     The sources are their own witnesses unless others are given. `evidence` is judged in place of
     the result, and `poles` marks the elements in which something was divided by zero. With
-    those, the witnesses must be arrays.
+    those, the witnesses must be arrays. `dropped` is from `unrecorded`, if every step was a
+    checked one: real arithmetic that made no fault on the way has none in its result.
     """
     testify = witnesses or (lambda: sources)
     evidence = result if evidence is None else evidence
     inherited = history_behind(sources)
+    if dropped == [] and result._view.dtype.kind != "c":
+        return result_of(result._view, result._backend, inherited, CLEAN)
     if poles is not None:
         inherited = merge(inherited, _faults_at_poles(evidence, testify, poles))
 

@@ -1,5 +1,6 @@
 """Sorting, and searching what is sorted."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -8,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._core.casts import astype
 from safearray._core.creation import as_tracked
-from safearray._core.storage import wrap
+from safearray._core.storage import new_array
 from safearray._ir.dtypes import BOOL, DType, is_inexact
 from safearray._ir.program import Builder, Program
 from safearray._ir.table import CAST, OPS, WHERE
@@ -19,6 +20,8 @@ from safearray._routines.manipulation.shapes import atleast_1d, ravel
 from safearray._routines.registry import Group, implements
 from safearray._routines.results import created, inheriting, moved, scalar_if_0d
 from safearray._status.policy import recorded_as
+
+_ENTRIES_FOR_A_QUERY = 64  # past which sorting the whole table costs more than the searches
 
 
 def _comparable(x: Any) -> Any:
@@ -51,10 +54,14 @@ def _ordered(name: str, x: Any, axis: int, **options: Any) -> Any:
         data = backend.map_plan(_lower_keys(data.dtype)).run([data], None, None, "C").result
     with backend.current():
         array = backend.expose(data)
-        order = (
-            array.sort(axis) if name == "sort" else backend.xp.argsort(array, axis, kind="stable")
-        )
-    return wrap(array if name == "sort" else order, backend, x._storage.history)
+        if data.size == data.shape[axis]:  # CuPy sorts a vector ten times as fast as a row
+            array, axis = array.reshape(-1), 0
+        if name == "sort":
+            array.sort(axis)
+        else:
+            array = backend.xp.argsort(array, axis, kind="stable")
+    result = backend.adopt(array if array.ndim == data.ndim else array.reshape(data.shape))
+    return new_array(result, backend, x._storage.history, False)
 
 
 @functools.cache
@@ -162,6 +169,14 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     if sorter is not None:
         if (order := together(table, sorter)[1]).shape != table.shape:
             raise ValueError("sorter.size must equal a.size")
+        if table._backend.on_host and values.size * _ENTRIES_FOR_A_QUERY < table.size:
+            with contextlib.suppress(ValueError):  # at a bad entry, which is recorded below
+                return moved(
+                    lambda _, *raws: raws[0].searchsorted(raws[1], side, raws[2]),
+                    table,
+                    values,
+                    order,
+                )
         with recorded_as("searchsorted"):
             table = take(table, order)
     dtype = np.result_type(table.dtype, values.dtype)

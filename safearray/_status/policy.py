@@ -30,6 +30,7 @@ class Policy:
     errstate: object  # NumPy's settings, or None for its defaults
     watchers: tuple[Watcher, ...]
     recording: bool
+    dropped: list[Any] | None  # while not recording: an entry for each history that was dropped
     # Inside a function of several steps: the histories that `strict` will judge at its end.
     held: list[Any] | None
     # Operations wait whatever `strict` says, for a fused function with settings of its own.
@@ -47,8 +48,12 @@ class Policy:
         other.watchers, other.recording, other.held = self.watchers, self.recording, self.held
         other.insistent, other.outer, other.waits = self.insistent, self.outer, self.waits
         other.name, other.message, other.moment = self.name, self.message, self.moment
-        other._under_errstate = None
+        other.dropped, other._under_errstate = self.dropped, None
         return other
+
+    def drop(self) -> None:
+        if self.dropped is not None:
+            self.dropped.append(None)
 
     def but(self, **changes: Any) -> Policy:
         other: Policy = self.copy()
@@ -62,6 +67,7 @@ def _default() -> Policy:
     policy: Policy = Policy.__new__(Policy)
     policy.strict = policy.ignored = NO_KINDS
     policy.errstate = policy.held = policy.name = policy.outer = policy._under_errstate = None
+    policy.dropped = None
     policy.watchers, policy.message, policy.moment = (), "", 0
     policy.recording, policy.insistent, policy.waits = True, False, False
     return policy
@@ -109,16 +115,22 @@ class Scope:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Any:
         self._token = _variable.set(self._policy)
+        return self._policy.dropped
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         _variable.reset(self._token)
 
 
 def unrecorded() -> Scope:
-    """Drop the faults of the block's operations: intermediates, whose result is judged later."""
-    return Scope(_declared().but(recording=False))
+    """Drop the faults of the block's operations: intermediates, whose result is judged later.
+
+    The block gives a list, which stays empty if none of them can have made a fault.
+    """
+    policy: Policy = _declared().copy()
+    policy.recording, policy.dropped = False, [] if policy.dropped is None else policy.dropped
+    return Scope(policy)
 
 
 def recorded_as(name: Any, message: str = "") -> Scope:

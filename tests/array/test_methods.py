@@ -152,3 +152,25 @@ def test_every_conversion_warns_of_the_history_once(convert):
     with pytest.warns(sa.NumericsWarning, match="divide by zero in floor_divide") as caught:
         convert(x)
     assert len(caught) == 1
+
+
+def test_a_shape_is_assigned_with_no_copy(device):
+    x = sa.arange(6.0, device=device) / 0
+    view, earlier = x[:], x.errors
+    x.shape = 2, -1
+    x[1, 0] = 7
+    assert (x.shape, view.shape, float(view[3].unwrap())) == ((2, 3), (6,), 7)
+    assert x.errors == earlier
+    x.shape = 6
+    assert x.shape == (6,)
+
+
+def test_a_shape_that_cannot_be_assigned_changes_nothing(device):
+    x = sa.zeros((2, 3), device=device).T
+    with pytest.raises(AttributeError, match="in-place"):
+        x.shape = 6
+    with pytest.raises(ValueError, match="size"):
+        x.shape = 4
+    with pytest.raises(AttributeError, match="scalar"):
+        x[0, 0].shape = 1
+    assert x.shape == (3, 2)

@@ -98,14 +98,7 @@ def test_a_library_call_costs_one_more_launch_and_no_new_kernel_for_a_new_size(e
         assert (emulator.launches, emulator.waits, len(runtime._functions)) == (1, 0, kernels)
 
 
-def test_a_nan_query_reads_no_table(monkeypatch):
-    from safearray._backends.cpu import witnesses
-
-    searched = []
-    search = witnesses._search
-    monkeypatch.setattr(witnesses, "_search", lambda *args: searched.append(1) or search(*args))
-    table = sa.arange(1000.0)
-    assert not np.interp(NAN, table, table).errors
-    assert not searched
-    assert not np.interp(0.5, table, table * NAN).errors
-    assert searched
+def test_a_witness_is_left_unread_once_an_earlier_one_has_excused_all():
+    endless = np.broadcast_to(np.float32(1), (2**30, 2**30))
+    result = sa.asarray([NAN, 1.0])
+    assert found_faults(result, [result, whole(endless)], Family.LIBRARY) == {}

@@ -189,12 +189,32 @@ def _gemm(handle, flip_a, flip_b, m, n, k, one, a, kind, lda, b, _, ldb, zero, c
         matrix(c, m, n, ldc)[...] = left @ right
 
 
+class Plan1d:
+    """cuFFT's, which overwrites a half spectrum that it is given."""
+
+    def __init__(self, length, kind, rows):
+        self.length, self.rows = length, rows
+        self.codes = {0x2A: "fF", 0x2C: "Ff", 0x29: "FF", 0x6A: "dD", 0x6C: "Dd", 0x69: "DD"}[kind]
+
+    @np.errstate(all="ignore")
+    def fft(self, a, out, direction):
+        assert a.dtype.char + out.dtype.char == self.codes
+        assert a.flags.c_contiguous and a.size // a.shape[-1] == self.rows
+        assert a.data.ptr % max(a.itemsize, out.itemsize) == 0
+        name = ("i" if direction == 1 else "") + ("fft" if self.codes.isupper() else "rfft")
+        norm = "forward" if direction == 1 else "backward"
+        out._host[...] = getattr(np.fft, name)(a._host, self.length, norm=norm)
+        if name == "irfft":
+            a._host[...] = np.nan
+
+
 cupy = _Namespace("cupy", np)
 cupy.digitize = _forward("digitize", _digitize)
 cuda.MemoryPool, cuda.using_allocator = memory.MemoryPool, memory.using_allocator
 cuda.alloc = memory.alloc
 cuda.cublas, cuda.get_cublas_handle = SimpleNamespace(gemmEx=_gemm), int
 cupy._core = SimpleNamespace(get_compute_type=lambda dtype: 1)
+cuda.cufft, cupy.fft.config = SimpleNamespace(Plan1d=Plan1d), SimpleNamespace(get_plan_cache=dict)
 lapack = SimpleNamespace(gesv=_gesv)
 cupy.cuda, cupy.ndarray, cupy.ufunc = cuda, ndarray, ufunc
 cupy.array, cupy.asarray, cupy.asanyarray, cupy.asnumpy = array, asarray, asarray, asnumpy

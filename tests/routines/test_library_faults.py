@@ -6,6 +6,7 @@ from numpy import linalg
 
 import safearray as sa
 from safearray import Kind
+from safearray._core.devices import CPU
 from safearray._routines.linalg import cusolver
 from tests.assertions import assert_clean, assert_values, host, report
 
@@ -70,7 +71,7 @@ def test_a_failure_spoils_only_its_own_matrix(array, function):
 @pytest.mark.parametrize("last_pivot", [-3.0, 0.0, 1.0])
 def test_finite_remains_of_a_failed_factorisation_are_not_trusted(monkeypatch, last_pivot):
     monkeypatch.setattr(linalg, "cholesky", lambda a: np.array([[1, 0], [2, last_pivot]]))
-    assert np.isnan(cusolver.cholesky(np, np.array([[1.0, 2], [2, 1]]))).all()
+    assert np.isnan(cusolver.cholesky(CPU, np.array([[1.0, 2], [2, 1]]))).all()
 
 
 def test_an_ill_conditioned_factorisation_is_clean(array):

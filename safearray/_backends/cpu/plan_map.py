@@ -9,11 +9,11 @@ from typing import Any, Final, final
 import numpy as np
 from numpy import ndarray
 
-from safearray._backends.cpu.blocks import BLOCK
-from safearray._backends.cpu.elementwise import allocate, copy_into, overlaps, run_blocks
+from safearray._backends.cpu.blocks import BLOCK, blocks, memory_order, piece
+from safearray._backends.cpu.elementwise import allocate, copy_into, overlaps, run_blocks, stretched
 from safearray._backends.cpu.evaluate import function_of, trusts_flags
 from safearray._backends.cpu.flags import Flags, quietly, take_flags
-from safearray._backends.cpu.tally import history_of_verdict
+from safearray._backends.cpu.tally import Finding, Tally, first_in_block, history_of_verdict
 from safearray._backends.cpu.verdicts import Verdict, is_clean, judge, mend
 from safearray._backends.protocol import Backend, MapPlan, Outcome, outcome, outcome_of_all
 from safearray._backends.views import assign, count_of, dtype_of, ndim_of
@@ -23,8 +23,10 @@ from safearray._ir.rules import Rule
 from safearray._ir.table import CAST, WHERE
 from safearray._native import Size
 from safearray._status.history import CLEAN, History
+from safearray._status.origin import Name, checks_of
 
 _BLOCK: Final[Size] = BLOCK
+_JUDGED_BLOCK = 4 * BLOCK  # since masks are an eighth of the size of values
 
 
 def _square(x: Any) -> Any:
@@ -54,6 +56,7 @@ SCALAR_OPERATORS: dict[Any, Callable[..., Any]] = {
     np.greater: operator.gt,
     np.greater_equal: operator.ge,
 }
+_BITWISE = np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift
 
 
 class StepwisePlan(MapPlan):
@@ -105,10 +108,14 @@ class CallPlan(StepwisePlan):
             raised if self._by_flags else not quietly(is_clean, self._rule, result, inputs)
         ):
             is_whole = where is None and (out is None or result.shape == out.shape)
-            if not is_whole or self._judges_casts or result.size > _BLOCK:
+            if not is_whole or self._judges_casts:
                 return StepwisePlan.run(self, inputs, outs or [np.asarray(result)], where, order)
-            result, verdict = quietly(_judged, self._rule, result, inputs)
-            history = history_of_verdict(self._program.checks[0], result, verdict)
+            name = self._program.checks[0]
+            if result.size > _BLOCK:
+                history = quietly(_judge_blocks, name, self._rule, result, inputs)
+            else:
+                result, verdict = quietly(_judged, self._rule, result, inputs)
+                history = history_of_verdict(name, result, verdict)
         if aside:
             assign(out, result)
         return outcome(result if out is None else out, history)
@@ -130,11 +137,23 @@ def _judged(rule: Rule, result: Raw, inputs: list[Raw]) -> tuple[Raw, Verdict]:
     return mended, verdict
 
 
+def _judge_blocks(name: Name, rule: Rule, result: Raw, inputs: list[Raw]) -> History:
+    """Mends the result in place."""
+    tally, shape = Tally(), result.shape
+    inputs = [stretched(x, shape) for x in inputs]
+    for block in blocks(shape, memory_order(result), _JUDGED_BLOCK):
+        part, args = result[block], [piece(x, block) for x in inputs]
+        finding = Finding(0, _judged(rule, part, args)[1], part)
+        first = functools.partial(first_in_block, shape, block)
+        tally.add_findings([finding], part.shape, None, first)
+    return tally.history(checks_of((name,), shape, None))
+
+
 @final
 class UfuncPlan(CallPlan):
     _function: Callable[..., Any]
     _operator: Callable[..., Any] | None
-    _compares: bool
+    _is_silent: bool  # on scalars it raises no flag
     _takes_out_third: bool  # which costs less than a keyword, and some ufuncs deprecate
 
     def __init__(self, backend: Backend, program: Program, loop: tuple[DType, ...]) -> None:
@@ -142,7 +161,7 @@ class UfuncPlan(CallPlan):
         step = program.steps[-1]
         ufunc, given = step.op.function, program.dtypes[: program.inputs]
         self._function = functools.partial(ufunc, signature=loop, casting="unsafe")
-        self._operator, self._compares = None, step.op.compares
+        self._operator, self._is_silent = None, step.op.compares or ufunc in _BITWISE
         self._takes_out_third = step.rule is not None and function_of(step) is ufunc
         with contextlib.suppress(TypeError):
             if ufunc.resolve_dtypes((*given, None)) == loop:
@@ -161,7 +180,7 @@ class UfuncPlan(CallPlan):
             return flags.run(self._function, *inputs, order=order)
         if self._operator is None or type(inputs[0]) is ndarray or type(inputs[-1]) is ndarray:
             return flags.call(self._function, inputs)
-        if self._compares:  # which raises no flag
+        if self._is_silent:
             return self._operator(inputs[0], inputs[1])
         return flags.call(self._operator, inputs)
 

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 from numpy import isfinite, isinf, isnan, ndarray
@@ -101,9 +101,18 @@ def mend(rule: Rule, result: Raw, args: Sequence[Raw], verdict: Verdict) -> Raw:
         return np.where(verdict[Kind.DIVIDE_BY_ZERO], 0, result)
     if rule.family is Family.EXPONENT:
         return np.where(verdict[Kind.INVALID], 0, result)
-    lowest, highest = map(result.dtype.type, limits(result.dtype))
-    saturated = np.where(args[0] > 0, highest, np.where(args[0] < 0, lowest, 0))
-    return np.where(verdict[Kind.INVALID], saturated, result)
+    mended = np.array(result, copy=None)
+    _saturate(mended, np.broadcast_to(args[0], mended.shape), verdict[Kind.INVALID])
+    return mended
+
+
+def _saturate(result: Raw, values: Raw, bad: Raw) -> None:
+    """Mend a cast to integers in place. The three have one shape."""
+    places = np.flatnonzero(bad)
+    signs = values.take(places)
+    lowest, highest = limits(result.dtype)
+    ends = np.array([0, highest, lowest], result.dtype)
+    result.put(places, ends.take((signs > 0).view(np.int8) - (signs < 0).view(np.int8)))
 
 
 def _judge_real(pole: Pole | None, result: Raw, args: Sequence[Raw]) -> Verdict:
@@ -147,7 +156,15 @@ def _every(masks: Iterable[Raw]) -> Raw:
 
 
 def _unrepresentable(values: Raw, dtype: DType) -> Raw:
-    # Both bounds are zero or a power of two, which float64 holds exactly.
-    lowest, highest = limits(dtype)
-    whole = np.trunc(values.astype(np.float64))
-    return ~((whole >= float(lowest)) & (whole < float(highest + 1)))
+    if values.itemsize < 4:
+        values = values.astype(np.float32)
+    lowest, beyond = _representable(values.dtype.type, dtype)
+    return ~((values >= lowest) & (values < beyond))
+
+
+@functools.cache
+def _representable(kind: Any, dtype: DType) -> tuple[Any, Any]:
+    """The lowest float whose whole part an integer dtype holds, and the lowest that is too high."""
+    lowest, highest = limits(dtype)  # the one and the other's successor are exact as floats
+    below = kind(lowest - 1)
+    return below if below == kind(lowest) else np.nextafter(below, kind(0)), kind(highest + 1)

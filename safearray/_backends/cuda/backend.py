@@ -7,12 +7,14 @@ from typing import Any, final
 
 import numpy as np
 
+from safearray._backends.cuda.cufft import transform_rows
 from safearray._backends.cuda.foreign import call_foreign
 from safearray._backends.cuda.kernels import (
     accumulate_kernel,
     chain_kernel,
     reduce_kernel,
     segments_kernel,
+    slide_kernel,
 )
 from safearray._backends.cuda.launcher import Functions, Launcher
 from safearray._backends.cuda.overlap import overlaps
@@ -22,6 +24,7 @@ from safearray._backends.cuda.plan_lines import accumulate, reduce_segments, run
 from safearray._backends.cuda.plan_map import CudaMapPlan
 from safearray._backends.cuda.plan_products import CudaProductsPlan
 from safearray._backends.cuda.plan_reduce import CudaReducePlan
+from safearray._backends.cuda.plan_slide import slide
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.special import special_function
 from safearray._backends.cuda.summary import plan_summary, summarize
@@ -48,6 +51,7 @@ from safearray._status.history import CLEAN, History
 from safearray._status.origin import Name
 
 _LONG = 2**62
+_FEW_ELEMENTS, _SECTOR_BYTES = 2**20, 32
 _MOST_COPIES = 8  # past which CuPy joins arrays in one kernel
 
 
@@ -120,7 +124,7 @@ class CudaBackend(Backend):
 
     def join(self, views: list[View], axis: Any) -> View:
         shape = _joined_shape(views, axis) if len(views) <= _MOST_COPIES else None
-        if shape is not None:
+        if shape is not None and not _interleaves(views[0], axis % len(shape)):
             return self._join_by_copies(views, axis % len(shape), shape)
         with self.current():
             return self.adopt(self.xp.concatenate([self.expose(view) for view in views], axis))
@@ -224,6 +228,13 @@ class CudaBackend(Backend):
         with self.current():
             return run_chain(self._launcher, functions, chain, operands, axis, indices)
 
+    def slide(
+        self, sums: Reduction, values: View, taps: View, overhang: tuple[int, int]
+    ) -> Outcome:
+        functions = self._functions(slide_kernel, sums)
+        with self.current():
+            return slide(self._launcher, functions, str(sums.name), values, taps, overhang)
+
     def summarize(self, data: View) -> Summary:
         plan = self._plans.get((Summary, data.dtype)) or self.remember(
             (Summary, data.dtype), plan_summary(self, self._launcher, data.dtype)
@@ -243,6 +254,12 @@ class CudaBackend(Backend):
         )
         return plan.run(result, witnesses, op)
 
+    def transform_rows(self, rows: View, length: int, dtype: DType, forward: bool) -> View:
+        view: DeviceView = rows
+        if not view.is_dense(False) or view.address % max(view.itemsize, dtype.itemsize):
+            view = self.copy(view, "C")
+        return transform_rows(self.runtime, view, length, dtype, forward)
+
     def solve_in_place(self, a: Raw, b: Raw) -> None:
         self.runtime.solve_in_place(a, b)
 
@@ -253,6 +270,11 @@ class CudaBackend(Backend):
         self, ufunc: Any, args: list[Raw], loop: list[DType], outs: Any, where: Any, order: str
     ) -> list[Raw]:
         return call_foreign(self, ufunc, args, loop, outs, where, order)
+
+
+def _interleaves(view: DeviceView, axis: Size) -> bool:
+    """Whether a large array's copy would fill only parts of the memory's sectors."""
+    return view.size > _FEW_ELEMENTS and size_of(view.shape[axis:]) * view.itemsize < _SECTOR_BYTES
 
 
 def _joined_shape(views: list[View], axis: Any) -> Shape | None:

@@ -114,6 +114,17 @@ def reduce_kernel(reduction: Reduction, pattern: list[int]) -> Kernel:
     )
 
 
+def slide_kernel(sums: Reduction, pattern: list[int]) -> Kernel:
+    return Kernel(
+        loop="slide",
+        args="SlideArgs",
+        program=sums.program,
+        constants=walk_constants(1, 0, LINE_THREADS, 1, 1),
+        inputs=(),
+        members=_fold_members(sums),
+    )
+
+
 def accumulate_kernel(reduction: Reduction, pattern: list[int]) -> Kernel:
     packs, width, ndim, *accesses, result_ndim = pattern
     assert reduction.op is not None

@@ -18,6 +18,8 @@ from safearray._status.history import CLEAN
 
 # Up to so many multiplications, our kernel is done before a second launch could start.
 _FEW_TERMS: Final[Size] = 1 << 19
+_FEW_ELEMENTS: Final[Size] = 1 << 22  # the same, for a matrix and a vector
+_LONG_ROW: Final[Size] = 256
 
 
 @final
@@ -40,7 +42,7 @@ class CudaProductsPlan(ProductsPlan):
     ) -> None:
         self.backend, self._runtime, self._name, self.dtype = backend, runtime, name, dtype
         self._conjugates, self._gemm = conjugate and dtype.kind == "c", None
-        reduction = lower_products(name, dtype, count, conjugate, False)
+        reduction = lower_products(name, dtype, count, conjugate)
         self._kernel = backend.reduce_plan(reduction)
         self._parameters = default_parameters(reduction.op, reduction.accumulator)
 
@@ -62,14 +64,20 @@ class CudaProductsPlan(ProductsPlan):
     def _as_matrices(
         self, a: DeviceView, b: DeviceView, shape: Shape, outer: Size
     ) -> DeviceView | None:
-        """None unless each factor has axes of its own, so that the other's elements are reused."""
+        """None where our kernel serves better."""
         of_a: list[int] = []
         of_b: list[int] = []
         for axis in range(outer):
             if a.shape[axis] != b.shape[axis]:
                 (of_a if a.shape[axis] > 1 else of_b).append(axis)
-        if not of_a or not of_b or a.shape[outer:] != b.shape[outer:] or size_of(shape[outer:]) < 2:
+        if a.shape[outer:] != b.shape[outer:] or size_of(shape[outer:]) < 2:
             return None
+        if not of_a or not of_b:
+            return (
+                self._with_vector(a, b, shape, outer)
+                if of_a
+                else self._with_vector(b, a, shape, outer)
+            )
         if self._conjugates:
             a = adopted(self._runtime, a.array().conj())
         if of_a[-1] > of_b[-1]:
@@ -91,6 +99,20 @@ class CudaProductsPlan(ProductsPlan):
         if order == sorted(order):
             return product
         return product.transpose([order.index(axis) for axis in range(outer)])
+
+    def _with_vector(
+        self, matrix: DeviceView, vector: DeviceView, shape: Shape, outer: Size
+    ) -> DeviceView | None:
+        """Our kernel reads long rows as fast as cuBLAS does, but not short ones or columns."""
+        if len(shape) != 2 or outer != 1 or vector.shape[0] != 1 or matrix.size < _FEW_ELEMENTS:
+            return None
+        if matrix.strides[1] == matrix.itemsize and shape[1] >= _LONG_ROW:
+            return None
+        if self._conjugates or not has_gemm(self.dtype):
+            return None
+        step: Size = vector.strides[1]
+        product = self._by_gemm(matrix, vector.derived((shape[1], 1), (step, vector.itemsize), 0))
+        return None if product is None else product.reshape(shape[:1])
 
     def _grouped(self, view: DeviceView, groups: list[list[int]]) -> DeviceView:
         """With one axis for each group, and a copy if need be. Any other axes have length 1."""
@@ -116,10 +138,14 @@ class CudaProductsPlan(ProductsPlan):
         copy: DeviceView = self.backend.copy(view.transpose(order), "C")
         return copy.transpose([order.index(axis) for axis in range(view.ndim)])
 
+    def _by_gemm(self, a: DeviceView, b: DeviceView) -> DeviceView | None:
+        gemm: Gemm | None = self._gemm
+        if gemm is None:
+            gemm = self._gemm = Gemm(self._runtime, self.dtype)
+        return gemm.run(a, b)
+
     def _multiply(self, a: DeviceView, b: DeviceView) -> DeviceView:
-        if self._gemm is None and has_gemm(self.dtype):
-            self._gemm = Gemm(self._runtime, self.dtype)
-        product = self._gemm.run(a, b) if self._gemm is not None and a.ndim == 2 else None
+        product = self._by_gemm(a, b) if a.ndim == 2 and has_gemm(self.dtype) else None
         if product is None:
             return adopted(self._runtime, self._runtime.xp.matmul(a.array(), b.array()))
         return product

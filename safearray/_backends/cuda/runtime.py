@@ -69,6 +69,14 @@ class Runtime:
         """Whether products are as CuPy makes them unless told otherwise, as by CUPY_TF32."""
         return bool(self.xp._core.get_compute_type(dtype) == _DEFAULT_COMPUTE_TYPE)
 
+    def fft_plan(self, length: int, kind: int, rows: int) -> Any:
+        """cuFFT's, in CuPy's cache, where the user can limit and clear them."""
+        cache, key = self.xp.fft.config.get_plan_cache(), ("safearray", length, kind, rows)
+        plan = cache.get(key)
+        if plan is None:
+            plan = cache[key] = self.xp.cuda.cufft.Plan1d(length, kind, rows)
+        return plan
+
     def solve_in_place(self, a: Raw, b: Raw) -> None:
         """Leave the LU factors in `a` and the solution in `b`, which are in Fortran order."""
         self._cupyx.lapack.gesv(a, b)

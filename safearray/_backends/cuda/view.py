@@ -5,10 +5,8 @@ from __future__ import annotations
 from operator import index
 from typing import Any, Final, final
 
-import numpy as np
-
 from safearray._backends.cuda.runtime import Runtime
-from safearray._ir.dtypes import DType, Raw, Shape
+from safearray._ir.dtypes import DType, Raw, Shape, numbered_axes
 from safearray._native import Size, acyclic, inline, pooled, unchecked
 
 _LARGEST: Final[Size] = 2**63 - 1
@@ -90,9 +88,7 @@ class DeviceView:
     def transpose(self, axes: Any = None) -> DeviceView:
         if axes is None:
             return self.derived(self.shape[::-1], self.strides[::-1], 0)
-        # NumPy reads the axes, and objects to them, on an array whose strides number its axes.
-        numbered = np.ndarray((1,) * self.ndim, bool, bytes(1), 0, tuple(range(self.ndim)))
-        order = numbered.transpose(axes).strides
+        order = numbered_axes(self.ndim).transpose(axes).strides
         shape = tuple([self.shape[axis] for axis in order])
         return self.derived(shape, tuple([self.strides[axis] for axis in order]), 0)
 

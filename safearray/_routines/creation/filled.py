@@ -15,6 +15,7 @@ from safearray._core.indexing import setitem
 from safearray._core.storage import wrap
 from safearray._ir.dtypes import checked_shape, native
 from safearray._routines.creation.like import creates
+from safearray._routines.results import inheriting
 from safearray._status.policy import recorded_as
 
 
@@ -118,4 +119,4 @@ def fromfunction(
 ) -> Any:
     """As `numpy.fromfunction`. The function is given SafeArrays, so its work is checked."""
     grids = _make(destination(None, like), "indices", checked_shape(shape), dtype=dtype)
-    return function(*(asarray(grid, copy=True) for grid in grids), **kwargs)
+    return function(*(inheriting(grid) for grid in grids), **kwargs)

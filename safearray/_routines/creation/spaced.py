@@ -51,9 +51,9 @@ def linspace(
     ends = [x if is_scalar(x) else asarray(x, device=backend.name) for x in (start, stop)]
     exact = _sample_dtype(*ends)
     ends = [asarray(x, exact, "cpu" if is_scalar(x) else None) for x in ends]
-    with unrecorded():
+    with unrecorded() as dropped:
         samples, step = _spaced(backend, ends[0], ends[1], num, endpoint)
-    samples = _moved(samples, ends, axis, Family.SUM)
+    samples = _moved(samples, ends, axis, Family.SUM, dropped)
     if dtype is not None:
         samples = np.floor(samples) if np.dtype(dtype).kind in "iu" else samples
         samples = samples.astype(dtype, copy=False)
@@ -66,25 +66,29 @@ def linspace(
 def _spaced(backend: Backend, start: Any, stop: Any, num: int, endpoint: bool) -> tuple[Any, Any]:
     """The samples, along a new first axis, and the step."""
     span, intervals = stop - start, num - 1 if endpoint else num
-    with backend.current():
-        counts = wrap(backend.xp.arange(num), backend).astype(span.dtype)
+    with backend.current():  # doubles count exactly
+        counts = wrap(backend.xp.arange(num, dtype=float), backend).astype(span.dtype, copy=False)
     counts = counts.reshape((num,) + (1,) * span.ndim)
     if intervals < 1:
         return counts * span + start, placed(np.nan, CPU)
     step = span / intervals
     underflows = np.any(step == 0)
-    samples = either(underflows, lambda: counts / intervals * span, lambda: counts * step) + start
+    room = None if span.ndim else counts
+    samples = either(
+        underflows, lambda: counts / intervals * span, lambda: np.multiply(counts, step, room)
+    )
+    samples += start
     if endpoint:
         samples[-1] = stop
     return samples, step
 
 
-def _moved(samples: Any, ends: list[Any], axis: int, family: Family) -> Any:
+def _moved(samples: Any, ends: list[Any], axis: int, family: Family, dropped: Any = None) -> Any:
     """The judged samples, with their first axis at `axis`."""
     spread = [
         np.moveaxis(np.broadcast_to(x, samples.shape), 0, axis) if x.ndim else x for x in ends
     ]
-    return conclude(np.moveaxis(samples, 0, axis), spread, family=family)
+    return conclude(np.moveaxis(samples, 0, axis), spread, family=family, dropped=dropped)
 
 
 @composed(np.logspace)

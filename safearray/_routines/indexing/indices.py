@@ -1,25 +1,27 @@
 """Functions that make index arrays."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from safearray._core.casts import astype
-from safearray._core.creation import as_tracked
+from safearray._core.creation import as_tracked, asarray
 from safearray._core.indexing import getitem
 from safearray._core.storage import wrap
 from safearray._routines.arguments import on_host, stand_in, together
 from safearray._routines.indexing.taking import as_positions, bounded
 from safearray._routines.manipulation.shapes import broadcast_arrays, open_grid
 from safearray._routines.registry import Group, implements, run
+from safearray._routines.results import moved, positions
 from safearray._routines.searching import flatnonzero
 from safearray._status.policy import recorded_as
 
 
 def _indices_from(x: Any, indices: Callable[..., Any], *options: Any) -> Any:
     found = indices(stand_in(x), *options)
-    return tuple(wrap(x._backend.from_host(each.copy()), x._backend) for each in found)
+    return tuple(wrap(x._backend.from_host(each), x._backend) for each in found)
 
 
 @implements(Group.METADATA, np.diag_indices_from)
@@ -27,17 +29,30 @@ def diag_indices_from(arr: Any) -> Any:
     x = as_tracked(arr)
     if x.ndim < 2 or len(set(x.shape)) > 1:
         raise ValueError(f"the array must have two or more axes of equal length, got {x.shape}")
-    return _indices_from(x, lambda _: np.diag_indices(len(x), x.ndim))
+    return _indices_from(x, lambda _: map(np.copy, np.diag_indices(len(x), x.ndim)))
+
+
+def _triangle(arr: Any, k: Any, upper: bool) -> Any:
+    x, k = as_tracked(arr), int(on_host(k))
+    if x._backend.on_host or x.ndim != 2:
+        return _indices_from(x, np.triu_indices_from if upper else np.tril_indices_from, k)
+    # Only each row's length is known on the host. CuPy's own function would wait.
+    edges = np.clip(np.arange(x.shape[0]) + k + (not upper), 0, x.shape[1])
+    ends = np.cumsum(x.shape[1] - edges if upper else edges)
+    shifts = (x.shape[1] if upper else edges) - ends
+    places = positions(x, int(ends[-1]) if len(ends) else 0)
+    rows = run(np.searchsorted, asarray(ends, device=x.device), places, "right")
+    return rows, places + asarray(shifts, device=x.device)[rows]
 
 
 @implements(Group.METADATA, np.tril_indices_from)
 def tril_indices_from(arr: Any, k: Any = 0) -> Any:
-    return _indices_from(as_tracked(arr), np.tril_indices_from, on_host(k))
+    return _triangle(arr, k, upper=False)
 
 
 @implements(Group.METADATA, np.triu_indices_from)
 def triu_indices_from(arr: Any, k: Any = 0) -> Any:
-    return _indices_from(as_tracked(arr), np.triu_indices_from, on_host(k))
+    return _triangle(arr, k, upper=True)
 
 
 @implements(Group.VIEW, np.ix_)
@@ -71,12 +86,16 @@ def _axes_from_fastest(ndim: int, order: str) -> range:
 
 
 @implements(Group.COMPOSED, np.unravel_index)
-def unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
+def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
     extents = np.broadcast_shapes(on_host(shape))
     if isinstance(indices, int | np.integer):
         np.unravel_index(indices, extents)  # as ever, an integer out of range raises at once
+    flat = _as_coordinates(as_tracked(indices))
+    if flat._backend.on_host and flat.ndim:
+        with contextlib.suppress(ValueError, TypeError):  # at a bad entry, which is recorded below
+            return moved(lambda _, data: np.unravel_index(data, extents, order), flat)
     with recorded_as("unravel_index"):
-        rest = within(_as_coordinates(as_tracked(indices)), 0, int(np.prod(extents)))
+        rest = within(flat, 0, int(np.prod(extents)))
     coordinates = {}
     for axis in _axes_from_fastest(len(extents), order):
         rest, coordinates[axis] = divmod(rest, extents[axis] or 1)
@@ -84,12 +103,17 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
 
 
 @implements(Group.COMPOSED, np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
     extents = np.broadcast_shapes(on_host(dims))
     coordinates = [_as_coordinates(x) for x in broadcast_arrays(*multi_index)]
     modes = [mode] * len(extents) if isinstance(mode, str) else mode
     if not len(coordinates) == len(modes) == len(extents) > 0:
         raise ValueError(f"multi_index and mode must be sequences of length {len(extents)}")
+    if coordinates[0]._backend.on_host:
+        with contextlib.suppress(ValueError, TypeError):  # at a bad entry, which is recorded below
+            return moved(
+                lambda _, *raws: np.ravel_multi_index(raws, extents, mode, order), *coordinates
+            )
     flat: Any = 0
     with recorded_as("ravel_multi_index"):
         for axis in _axes_from_fastest(len(extents), order)[::-1]:

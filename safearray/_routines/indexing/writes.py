@@ -11,6 +11,7 @@ from safearray._core.calls import as_mask
 from safearray._core.casts import cast_scalar, warn_of_lost_parts
 from safearray._core.commit import commit
 from safearray._core.creation import PYTHON_SCALARS, SEQUENCES, from_literal
+from safearray._core.hosted import history_behind
 from safearray._core.indexing import setitem
 from safearray._core.storage import view_of
 from safearray._core.views import reshape
@@ -89,6 +90,10 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 def place(arr: Any, mask: Any, vals: Any) -> None:
     with _writing(arr, "place") as x:
         mask, values = _masked_write(x, mask, vals)
+        if values.size and x._backend.on_host:
+            np.place(x._view, mask._view, values._view)
+            commit((x,), history_behind((mask, values)), CLEAN)
+            return
         if values.size > 1:
             turns = run(np.cumsum, mask, dtype=np.intp) - 1
             values = reshape(take(values, turns, mode="wrap"), x.shape)

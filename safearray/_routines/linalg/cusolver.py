@@ -3,86 +3,32 @@
 CuPy drops the solvers' status codes unless it may wait, so failures are found from values.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from safearray._backends.protocol import Backend
-from safearray._ir.dtypes import BOOL, DType, Raw
-from safearray._ir.lowering import lower_cast
-from safearray._ir.program import Builder, Program
-from safearray._ir.recipes import ZERO_UNLESS
-from safearray._ir.reduction import Parameters, Reducer, Reduction
-from safearray._ir.table import OPS, WHERE
+from safearray._core.storage import wrap
+from safearray._ir.dtypes import Raw
 from safearray._routines.linalg.matrices import MATRIX, for_each, spoil
-
-_FROM_TRUE = Parameters(np.True_, np.True_)
-
-
-def solve(backend: Backend, a: Raw, b: Raw) -> tuple[Raw, Raw]:
-    """The solutions, and `b` with zeros for a singular matrix, which a NaN in it must not excuse.
-
-    The stacks have one dtype and broadcast.
-    """
-    if a.ndim == b.ndim == 2 and b.size:
-        factors, x = (backend.expose(backend.copy(backend.adopt(each), "F")) for each in (a, b))
-        backend.solve_in_place(factors, x)
-        pivots = backend.strided(backend.adopt(factors), a.shape[:1], (sum(factors.strides),))
-        regular = backend.reduce(_lower_regular(a.dtype), [pivots], (0,), _FROM_TRUE)[0]
-    else:
-        x, regular = _solve_stacks(backend.xp, a, b)
-    (x, b), _ = backend.elementwise(
-        _lower_spoiling(a.dtype), [regular, x, b, a.dtype.type("nan")], order="C"
-    )
-    return x, b
+from safearray._status.policy import unrecorded
 
 
-def _solve_stacks(xp: Any, a: Raw, b: Raw) -> tuple[Raw, Raw]:
-    """CuPy keeps these factors to itself, so an extra column of zeros tells a singular matrix.
-
-    Its solution is exactly zero, unless a pivot is too, which gives 0/0.
-    """
-    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    extended = xp.zeros((*stack, b.shape[-2], b.shape[-1] + 1), b.dtype)
-    extended[..., :-1] = b
-    if not extended.size:
-        return extended[..., :-1], np.True_
-    x = xp.linalg.solve(xp.broadcast_to(a, stack + a.shape[-2:]), extended)
-    singular = xp.isnan(x[..., -1]).any(axis=-1) & xp.isfinite(a).all(axis=MATRIX)
-    return x[..., :-1], for_each(~singular, x)
-
-
-@functools.cache
-def _lower_regular(dtype: DType) -> Reduction:
-    """Whether no pivot is zero."""
-    return Reduction("", Reducer.FOLD, OPS[np.minimum], lower_cast(dtype, BOOL), BOOL)
-
-
-@functools.cache
-def _lower_spoiling(dtype: DType) -> Program:
-    """From whether the matrix is regular, the solution, the right-hand side and NaN."""
-    builder = Builder([BOOL, dtype, dtype, dtype])
-    x = builder.step(WHERE, [0, 1, 3], [dtype], None, "")
-    return builder.finish([*x, *builder.step(ZERO_UNLESS, [2, 0], [dtype], None, "")])
-
-
-def invert(backend: Backend, a: Raw) -> Raw:
-    return solve(backend, a, backend.xp.eye(a.shape[-1], dtype=a.dtype))[0]
-
-
-def cholesky(xp: Any, a: Raw) -> Raw:
+def cholesky(backend: Backend, a: Raw) -> Raw:
     """The lower factor. A factorisation that stopped early can leave finite numbers behind, but
     then it has a pivot that is not positive, or a row that does not square to the diagonal.
     """
-    factor = xp.linalg.cholesky(a)
-    pivots, diagonal = (xp.diagonal(x, 0, -2, -1).real for x in (factor, a))
-    lengths = xp.square(abs(factor) / xp.sqrt(diagonal)[..., None]).sum(axis=-1)
+    factor, matrices = wrap(backend.xp.linalg.cholesky(a), backend), wrap(a, backend)
     eps = float(np.finfo(a.dtype).eps)
-    sound = (pivots > 0) & (abs(lengths - 1) <= eps**0.5 + 4 * a.shape[-1] * eps)
-    infinite = xp.isposinf(pivots)  # which only an infinite diagonal passes through
-    return spoil(xp, ~(sound | infinite).all(axis=-1), factor)
+    with unrecorded():  # in our own kernels, since CuPy's take subnormals for zero
+        pivots, diagonal = (np.diagonal(x, 0, -2, -1).real for x in (factor, matrices))
+        lengths = np.linalg.norm(factor / np.sqrt(diagonal)[..., None], axis=-1)
+        sound = (pivots > 0) & (abs(lengths - 1) <= eps**0.5 / 2 + 2 * a.shape[-1] * eps)
+        infinite = pivots == np.inf  # which only an infinite diagonal passes through
+        kept = (sound | infinite).all(axis=-1)[..., None, None]
+        result: Any = np.where(kept, factor, a.dtype.type("nan"))
+    return result._data
 
 
 def iterate(xp: Any, solver: Callable[..., Any], a: Raw, /, *args: Any) -> Any:

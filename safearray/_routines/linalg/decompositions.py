@@ -48,7 +48,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     call = Call("cholesky", a)
 
     def on_gpu(a: Raw) -> Raw:
-        factor = cusolver.cholesky(call.xp, a.swapaxes(-1, -2) if upper else a)
+        factor = cusolver.cholesky(call.backend, a.swapaxes(-1, -2) if upper else a)
         return factor.swapaxes(-1, -2) if upper else factor
 
     factor = _compute(call, np.linalg.cholesky, on_gpu, upper=upper)

@@ -1,5 +1,6 @@
 """What the functions of linalg share: NumPy's demands on a stack of matrices, and its witnesses."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,14 @@ def require_square(a: Raw) -> None:
 
 def common_type(*arrays: Raw) -> DType:
     """The dtype of linalg's results."""
-    if any(x.dtype == np.float16 for x in arrays):
+    return _common_type(*[x.dtype for x in arrays])
+
+
+@functools.cache
+def _common_type(*dtypes: DType) -> DType:
+    if np.dtype(np.float16) in dtypes:
         raise TypeError("array type float16 is unsupported in linalg")
-    dtype: DType = np.result_type(*(x.dtype if x.dtype.kind in "fc" else DOUBLE for x in arrays))
+    dtype: DType = np.result_type(*(each if each.kind in "fc" else DOUBLE for each in dtypes))
     return dtype
 
 

@@ -16,6 +16,7 @@ from safearray._ir.reduction import Parameters
 from safearray._routines.library import Call
 from safearray._routines.linalg import cusolver
 from safearray._routines.linalg.decompositions import singular_values
+from safearray._routines.linalg.lu import invert
 from safearray._routines.linalg.matrices import (
     DOUBLE,
     MATRIX,
@@ -133,9 +134,7 @@ def _cond_on_gpu(backend: Backend, x: Raw, p: Any) -> Raw:
     else:
         require_square(x)
         axes = x.ndim - 2, x.ndim - 1
-        ratio = _norm_on_gpu(xp, wide, p, axes) * _norm_on_gpu(
-            xp, cusolver.invert(backend, wide), p, axes
-        )
+        ratio = _norm_on_gpu(xp, wide, p, axes) * _norm_on_gpu(xp, invert(backend, wide), p, axes)
     singular = xp.isnan(ratio) & ~xp.isnan(wide).any(axis=MATRIX)
     return xp.where(singular, np.inf, ratio).astype(real_type(common_type(x)))
 

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from safearray._core.creation import as_tracked
+from safearray._core.folds import reduce_by
+from safearray._ir.recipes import RECIPES
 from safearray._routines.arguments import together
 from safearray._routines.judging import conclude, marks
+from safearray._routines.manipulation.shapes import diagonal
 from safearray._routines.registry import composed, judged
 from safearray._status.policy import unrecorded
 
@@ -34,9 +36,11 @@ def kron(a: Any, b: Any) -> Any:
     a = a.reshape([extent for n in blocks for extent in (n, 1)])
     b = b.reshape([extent for n in cells for extent in (1, n)])
     shape = [n * m for n, m in zip(blocks, cells, strict=True)]
-    with unrecorded():
+    with unrecorded() as dropped:
         product = (a * b).reshape(shape)
-    return conclude(product, [a, b], lambda: [(marks(a) + marks(b)).reshape(shape)])
+    return conclude(
+        product, [a, b], lambda: [(marks(a) + marks(b)).reshape(shape)], dropped=dropped
+    )
 
 
 @judged(np.cross)
@@ -59,9 +63,11 @@ def cross(
         components = [_component(u, v, k, term, join) for k in range(3)]
         return np.stack(components, normalize_axis_index(axisc, components[0].ndim + 1, "axisc"))
 
-    with unrecorded():
+    with unrecorded() as dropped:
         result = combine(a, b, np.multiply, np.subtract)
-    return conclude(result, [a, b], lambda: [combine(marks(a), marks(b), np.add, np.add)])
+    return conclude(
+        result, [a, b], lambda: [combine(marks(a), marks(b), np.add, np.add)], dropped=dropped
+    )
 
 
 def _component(u: Any, v: Any, k: int, term: Any, join: Any) -> Any:
@@ -86,7 +92,7 @@ def spatial_cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Any:
-    return np.sum(np.diagonal(as_tracked(a), offset, axis1, axis2), -1, dtype, out)
+    return reduce_by(RECIPES["sum"], diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
 
 @composed(np.linalg.trace)

@@ -15,6 +15,7 @@ from safearray._ir.rules import Family
 from safearray._routines.arguments import ABSENT, as_float, together
 from safearray._routines.library import Call
 from safearray._routines.linalg import cusolver
+from safearray._routines.linalg.lu import invert, solve_systems
 from safearray._routines.linalg.matrices import (
     MATRIX,
     by_matrix,
@@ -41,15 +42,14 @@ def solve(a: Any, b: Any) -> Any:
     return call.finish(x, lambda: [along(excuses, [-2], True), along(a, MATRIX, True)])
 
 
-def _solve_on_gpu(call: Call) -> tuple[Raw, Raw]:
+def _solve_on_gpu(call: Call) -> list[Raw]:
     a, b = call.arrays
     require_square(a)
     dtype = common_type(a, b)
     if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
         raise ValueError(f"solve: b has shape {b.shape}, which does not fit a's, {a.shape}")
-    columns = call.convert(b if b.ndim > 1 else b[:, None], dtype)
-    x, excuses = call.run(cusolver.solve, call.backend, call.convert(a, dtype), columns)
-    return (x, excuses) if b.ndim > 1 else (x[..., 0], excuses[..., 0])
+    views = call.backend.adopt_all([call.convert(a, dtype), call.convert(b, dtype)])
+    return solve_systems(call.backend, *views)
 
 
 @implements(Group.LIBRARY, np.linalg.inv)
@@ -59,7 +59,7 @@ def inv(a: Any) -> Any:
     if call.on_cpu:
         return finish_each(call, call.run(np.linalg.inv, a), lambda: a)
     require_square(a)
-    inverse = call.run(cusolver.invert, call.backend, call.convert(a, common_type(a)))
+    inverse = call.run(invert, call.backend, call.convert(a, common_type(a)))
     return finish_each(call, inverse, lambda: a)
 
 

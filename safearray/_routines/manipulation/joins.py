@@ -112,31 +112,3 @@ def column_stack(tup: Any) -> Any:
 @implements(Group.MOVEMENT, np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return concatenate(together(arr, values), axis)
-
-
-@implements(Group.MOVEMENT, np.block)
-def block(arrays: Any) -> Any:
-    depths, leaves = zip(*_leaves(arrays), strict=True)
-    if len(set(depths)) > 1:
-        raise ValueError("List depths are mismatched: every block must be nested equally deep")
-    blocks = together(*leaves)
-    ndim = max(depths[0], *(x.ndim for x in blocks))
-    remaining = (reshape(x, (1,) * (ndim - x.ndim) + x.shape) for x in blocks)
-
-    def assemble(nested: Any, depth: int) -> Any:
-        if not depth:
-            return next(remaining)
-        return concatenate([assemble(part, depth - 1) for part in nested], -depth)
-
-    result = assemble(arrays, depths[0])
-    return result if depths[0] else result.copy()
-
-
-def _leaves(nested: Any, depth: int = 0) -> list[tuple[int, Any]]:
-    if isinstance(nested, tuple):
-        raise TypeError("only lists can arrange blocks, and a tuple was given")
-    if not isinstance(nested, list):
-        return [(depth, nested)]
-    if not nested:
-        raise ValueError("a list of blocks cannot be empty")
-    return [leaf for part in nested for leaf in _leaves(part, depth + 1)]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from safearray._core.bind import is_scalar
+from safearray._core.casts import as_order
 from safearray._core.creation import as_tracked
 from safearray._core.indexing import setitem
 from safearray._routines.arguments import peek, staged
@@ -66,16 +67,19 @@ def _ramp(x: Any, width: int, end: Any) -> Any:
     return run(np.linspace, start, x[-1], width, endpoint=False, dtype=x.dtype)[::-1]
 
 
+_STATISTICS = {
+    "maximum": _statistic(np.max),
+    "mean": _statistic(np.mean),
+    "median": _statistic(np.median),
+    "minimum": _statistic(np.min),
+}
 # The border, and the one keyword that the mode takes, with its default.
 _MODES: dict[str, tuple[Border | None, str | None, Any]] = {
     "constant": (_constant, "constant_values", 0),
     "edge": (_edge, None, None),
     "empty": (None, None, None),
     "linear_ramp": (_ramp, "end_values", 0),
-    "maximum": (_statistic(np.max), "stat_length", None),
-    "mean": (_statistic(np.mean), "stat_length", None),
-    "median": (_statistic(np.median), "stat_length", None),
-    "minimum": (_statistic(np.min), "stat_length", None),
+    **{name: (border, "stat_length", None) for name, border in _STATISTICS.items()},
     "reflect": (_mirrored(1), "reflect_type", "even"),
     "symmetric": (_mirrored(0), "reflect_type", "even"),
     "wrap": (_wrapped, None, None),
@@ -99,7 +103,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> An
             raise ValueError("only the modes 'constant' and 'empty' can extend an empty axis")
         border = None
     shape = [before + n + after for n, (before, after) in zip(x.shape, widths, strict=True)]
-    result = allocated(x, shape, "F" if x._data.flags.fnc else "C")
+    result = allocated(x, shape, as_order("A", (x._view,)))
     inner = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths, strict=True)]
     setitem(result, tuple(inner), x)
     if border is None:
@@ -113,6 +117,10 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> An
 
 def _fill_ends(lines: Any, inner: slice, border: Border, options: Any) -> None:
     known = lines[inner]
+    if border in _STATISTICS.values() and options[0] is options[1] is None:  # of the whole line
+        if len(known) == len(lines):
+            return
+        border, options = _constant, [border(known, 0, None)] * 2
     ends = [(known[::-1], lines[: inner.start][::-1]), (known, lines[inner.stop :])]
     for (source, end), option in zip(ends, options, strict=True):
         if len(end):
@@ -120,6 +128,8 @@ def _fill_ends(lines: Any, inner: slice, border: Border, options: Any) -> None:
 
 
 def _widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
+    if type(pad_width) is int and pad_width >= 0:
+        return [(pad_width, pad_width)] * ndim
     if isinstance(pad_width, dict):
         listed: list[Any] = [(0, 0)] * ndim
         for axis, width in pad_width.items():

@@ -1,5 +1,6 @@
 """Views with other shapes or strides. NumPy works out each on a stand-in, for every device."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ from safearray._core.casts import copy_of
 from safearray._core.creation import as_tracked
 from safearray._core.indexing import getitem
 from safearray._core.views import rearranged
-from safearray._ir.dtypes import Raw
+from safearray._ir.dtypes import Raw, numbered_axes
 from safearray._routines.arguments import on_host, stand_in, together
 from safearray._routines.registry import Group, implements
 
@@ -63,15 +64,22 @@ def atleast_3d(*arys: Any) -> Any:
     return _each_reshaped_by(np.atleast_3d, arys)
 
 
+def _order(function: Callable[..., Any], ndim: int, *options: Any) -> Any:
+    return function(numbered_axes(ndim), *options).strides
+
+
+_known_order = functools.lru_cache(1024)(_order)
+
+
 def _permuted_by(function: Callable[..., Any], a: Any, *options: Any) -> Any:
     x = as_tracked(a)
-    numbered = np.ndarray((1,) * x.ndim, bool, bytes(1), strides=tuple(range(x.ndim)))
-    return views.transpose(x, function(numbered, *options).strides)
+    is_plain = set(map(type, options)) <= {int}
+    return views.transpose(x, (_known_order if is_plain else _order)(function, x.ndim, *options))
 
 
 @implements(Group.VIEW, np.transpose)
 def transpose(a: Any, axes: Any = None) -> Any:
-    return _permuted_by(np.transpose, a, on_host(axes))
+    return views.transpose(as_tracked(a), on_host(axes))
 
 
 @implements(Group.VIEW, np.moveaxis)
@@ -122,7 +130,8 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
 @implements(Group.VIEW, np.diagonal)
 def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     x = as_tracked(a)
-    np.diagonal(stand_in(x), offset, axis1, axis2)
+    if not x._backend.on_host:
+        stand_in(x).diagonal(offset, axis1, axis2)  # for NumPy's own errors
     return rearranged(x, lambda data: data.diagonal(offset, axis1, axis2))
 
 

@@ -16,9 +16,9 @@ from safearray._routines.arguments import staged, truth
 from safearray._routines.indexing.indices import within
 from safearray._routines.indexing.taking import take
 from safearray._routines.manipulation.joins import concatenate
-from safearray._routines.manipulation.shapes import along, moveaxis, ravel
+from safearray._routines.manipulation.shapes import along, moveaxis, part, ravel
 from safearray._routines.registry import Group, implements, run
-from safearray._routines.results import allocated, positions
+from safearray._routines.results import allocated, moved, positions
 from safearray._routines.searching import flatnonzero
 from safearray._routines.sorting import argsort
 from safearray._status.policy import recorded_as
@@ -50,6 +50,29 @@ def _without(x: Any, axis: int, start: int, stop: int, *inserted: Any) -> Any:
     return concatenate([before, *inserted, after], axis)
 
 
+def _without_range(x: Any, axis: int, dropped: range) -> Any:
+    dropped = dropped if dropped.step > 0 else dropped[::-1]
+    if len(dropped) < 2 or dropped.step == 1:
+        return (
+            _without(x, axis, dropped.start, dropped[-1] + 1)
+            if dropped
+            else _without(x, axis, 0, 0)
+        )
+    # Between the first and the last, the rest are rows that each lack their first element.
+    first, last = dropped[0], dropped[-1]
+    result = allocated(x, (*x.shape[:axis], x.shape[axis] - len(dropped), *x.shape[axis + 1 :]))
+    end = last + 1 - len(dropped)
+
+    def rows(y: Any, stop: int) -> Any:
+        shape = (*x.shape[:axis], len(dropped) - 1, (stop - first) // (len(dropped) - 1))
+        return reshape(part(y, axis, first, stop), shape + x.shape[axis + 1 :])
+
+    setitem(result, along(axis, slice(first)), part(x, axis, None, first))
+    setitem(rows(result, end), ..., part(rows(x, last), axis + 1, 1, None))
+    setitem(result, along(axis, slice(end, None)), part(x, axis, last + 1, None))
+    return result
+
+
 def _position(index: Any, length: int, limit: int, axis: int) -> int:
     if not -length <= index < limit:
         raise IndexError(f"index {index} is out of bounds for axis {axis} with size {length}")
@@ -63,6 +86,8 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     if _is_integer(obj):
         start = _position(obj, length, length, axis)
         return _without(x, axis, start, start + 1)
+    if isinstance(obj, slice):
+        return _without_range(x, axis, range(length)[obj])
     index = _as_index_array(obj, length)
     backend = index._backend
     if index.dtype.kind == "b" and index.shape != (length,):
@@ -71,6 +96,8 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         kept = wrap(backend.xp.ones(length, bool), backend)
     with recorded_as("delete"):
         setitem(kept, index, False)
+    if x._backend.on_host:  # where NumPy copies whole runs
+        return moved(lambda _, data, mask: data[along(axis, mask)], x, kept)
     return getitem(x, along(axis, kept))
 
 
@@ -84,11 +111,15 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
             return _without(x, axis, start, start, _slab(x, axis, values, ()))
         index = _places(obj, length)
         slab = _slab(x, axis, values, index.shape)
-        index = move(index, x._backend)
-        index = within(index, -length, length + 1)
+        index = within(move(index, x._backend), -length, length + 1)
         index = run(np.where, index < 0, index + length, index)
+        index = run(np.broadcast_to, index, slab.shape[axis])
+        if x._backend.on_host:
+            return moved(
+                lambda _, *raws: np.insert(raws[0], raws[1], raws[2], axis), x, index, slab
+            )
         # A stable sort puts each new item before the old one that it names.
-        keys = concatenate([run(np.broadcast_to, index, slab.shape[axis]), positions(x, length)])
+        keys = concatenate([index, positions(x, length)])
         return take(concatenate([slab, x], axis), argsort(keys, stable=True), axis)
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from safearray._core.commit import result_of
 from safearray._core.witnesses import along, whole
 from safearray._ir.dtypes import Raw
 from safearray._ir.products import lower_products
-from safearray._ir.recipes import default_parameters
 from safearray._ir.rules import Family
 from safearray._routines.library import Call
 from safearray._routines.registry import Group, implements
@@ -59,21 +59,12 @@ def _slide_on_gpu(call: Call, function: Callable[..., Raw], mode: Any) -> Any:
     if function is np.correlate:
         v = (call.run(v.conj) if dtype.kind == "c" else v)[::-1]
     long, short = (v, a) if a.size < v.size else (a, v)
-    before, after = _padding(function, a, v, mode)
-    windows, *mask = call.run(_windows, call.xp, long, short.size, before, after)
-    sums = lower_products(call.op, dtype, 2, False, bool(mask))
-    parameters = default_parameters(sums.op, sums.accumulator)
-    result, found = call.backend.reduce(sums, [windows, short[::-1], *mask], (1,), parameters)
-    call.own = merge(call.own, found)
-    return call.deliver(result)
-
-
-def _windows(xp: Any, x: Raw, width: int, before: int, after: int) -> list[Raw]:
-    """A row for each output, and if `x` had to be padded, a mask of its own elements."""
-    lines = [x]
-    if before or after:
-        lines = [xp.zeros(before + x.size + after, dtype) for dtype in (x.dtype, bool)]
-        lines[0][before : before + x.size] = x
-        lines[1][before : before + x.size] = True
-    shape = lines[0].size - width + 1, width
-    return [xp.lib.stride_tricks.as_strided(line, shape, line.strides * 2) for line in lines]
+    backend, overhang = call.backend, _padding(function, a, v, mode)
+    values, taps = backend.adopt(long), backend.adopt(short)[::-1]
+    count = long.size + sum(overhang) - short.size + 1
+    if count < short.size:  # so none overhangs, and each is worth many threads
+        windows = backend.strided(values, (count, short.size), values.strides * 2)
+        made = backend.products_plan(call.op, dtype, 2, False).run([windows, taps[None]], 1)
+    else:
+        made = backend.slide(lower_products(call.op, dtype, 2, False), values, taps, overhang)
+    return result_of(made.result, backend, call.inherited, merge(call.own, made.history))

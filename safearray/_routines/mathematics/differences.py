@@ -10,6 +10,7 @@ from safearray._core.creation import as_tracked
 from safearray._core.witnesses import along
 from safearray._ir.dtypes import is_inexact
 from safearray._ir.rules import Family
+from safearray._ir.witness import Witness
 from safearray._routines.arguments import (
     device_of,
     placed,
@@ -50,9 +51,14 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
         a = np.concatenate([x if x.ndim else np.broadcast_to(x, layer) for x in pieces], axis)
     if n == 1 or not is_inexact(a.dtype):
         return _repeatedly(np.not_equal if a.dtype == bool else np.subtract, a, axis, n)
-    with unrecorded():
+    with unrecorded() as dropped:
         result = _repeatedly(np.subtract, a, axis, n)
-    return conclude(result, [a], lambda: [_repeatedly(np.add, marks(a), axis, n)])
+
+    def windows() -> list[Any]:
+        strides = (*a.strides, a.strides[axis])
+        return [Witness(a._backend.strided(a._view, (*result.shape, n + 1), strides), 1)]
+
+    return conclude(result, [a], windows, dropped=dropped)
 
 
 @composed(np.ediff1d)
@@ -79,7 +85,7 @@ def _end(values: Any, ary: Any, name: str) -> Any:
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     backend = device_of(y, x, dx)
     y = placed(y, backend)
-    with unrecorded():
+    with unrecorded() as dropped:
         heights = _neighbours(y, axis)
         if x is None:
             widths = weak_or_placed(dx, backend)
@@ -98,7 +104,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
             for each in (*heights, *bounds)
         ]
 
-    return conclude(total, [y, *bounds], witnesses)
+    return conclude(total, [y, *bounds], witnesses, dropped=dropped)
 
 
 @judged(np.unwrap)

@@ -43,8 +43,11 @@ for _outside, _ufuncs in (
 
 @composed(scimath.logn)
 def logn(n: Any, x: Any) -> Any:
-    # Broadcast first, so that a fault in either logarithm is counted in the result's shape.
-    n, x = np.broadcast_arrays(*(_extended(each, _negative) for each in together(n, x)))
+    n, x = (_extended(each, _negative) for each in together(n, x))
+    if n.ndim or not peek(
+        n
+    ):  # so that a fault in either logarithm is counted in the result's shape
+        n, x = np.broadcast_arrays(n, x)
     return np.log(x) / np.log(n)
 
 

@@ -51,9 +51,11 @@ def _derivative(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
     is_harmless = type(spacing) in (int, float) and 1e-7 < abs(spacing) < 1e4  # even in float16
     values = np.moveaxis(f, axis, -1)
     if is_harmless:
-        with unrecorded():
+        with unrecorded() as dropped:
             slopes = np.moveaxis(_even_slopes(values, spacing, simple_edges), -1, axis)
-        return conclude(slopes, [f], lambda: _stencils(f, axis, 2 if simple_edges else 3))
+        return conclude(
+            slopes, [f], lambda: _stencils(f, axis, 2 if simple_edges else 3), dropped=dropped
+        )
     by = _by_coordinates if np.ndim(spacing) else _by_step
     with unrecorded():
         slopes, witnesses, evidence, poles = by(values, spacing, simple_edges)

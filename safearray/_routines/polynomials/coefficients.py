@@ -9,8 +9,10 @@ from numpy.polynomial import polynomial as series
 from safearray._core.creation import as_tracked
 from safearray._core.witnesses import along
 from safearray._ir.dtypes import is_inexact
+from safearray._ir.rules import Family
 from safearray._routines.arguments import device_of, peek, placed, together, weak_or_placed
 from safearray._routines.judging import conclude, marks
+from safearray._routines.library import Call
 from safearray._routines.registry import composed, judged
 from safearray._routines.results import created, inheriting, scalar_if_0d
 from safearray._status.policy import unrecorded
@@ -34,19 +36,22 @@ def _order(m: Any) -> int:
 
 def _without_leading(p: Any, negligible: Any) -> Any:
     """`p` from its first term that matters, or else its last. The shape makes a GPU wait."""
-    matters = [not each for each in peek(negligible)[:-1]] + [True]
-    return p[matters.index(True) :]
+    first = int(peek(negligible.argmin())) if len(p) > 1 else 0
+    return p[-1:] if not first and len(p) > 1 and peek(negligible[0]) else p[first:]
 
 
 @judged(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
-    roots = np.atleast_1d(as_tracked(seq_of_zeros))
+    roots: Any = np.atleast_1d(as_tracked(seq_of_zeros))
     if roots.ndim == 2 and roots.shape[0] == roots.shape[1] > 0:
         roots = np.linalg.eigvals(roots)
     if roots.ndim != 1:
         raise ValueError(f"poly takes a vector or a square matrix, got shape {roots.shape}")
     if not roots.size:
         return scalar_if_0d(inheriting(created(roots, "ones", ()), roots))  # type: ignore[arg-type, unused-ignore]
+    if roots._backend.on_host:
+        call = Call("poly", roots)
+        return call.finish(call.run(np.poly, *call.arrays), lambda: [along(roots, [0])], Family.SUM)
     roots = roots.astype(np.mintypecode(roots.dtype.char), copy=False)
     with unrecorded():
         p = created(roots, "ones", len(roots) + 1, roots.dtype)  # type: ignore[arg-type, unused-ignore]
@@ -154,11 +159,11 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Any:
 def polyval(p: Any, x: Any) -> Any:
     _refuse_poly1d(x)
     p, x = together(p.coeffs.tolist() if isinstance(p, np.poly1d) else p, x)
-    with unrecorded():
+    with unrecorded() as dropped:
         result = np.zeros_like(x)
         for coefficient in p:
             result = result * x + coefficient
-    return conclude(result, [p, x], lambda: [along(p, [0]), x])
+    return conclude(result, [p, x], lambda: [along(p, [0]), x], dropped=dropped)
 
 
 def _evaluate_series(points: Sequence[Any], c: Any, on_grid: bool) -> Any:

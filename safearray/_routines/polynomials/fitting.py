@@ -11,6 +11,7 @@ from safearray._ir.dtypes import Raw
 from safearray._routines.arguments import as_float
 from safearray._routines.library import Call
 from safearray._routines.linalg import cusolver
+from safearray._routines.linalg.lu import invert
 from safearray._routines.linalg.matrices import DOUBLE, common_type, in_double
 from safearray._routines.registry import Group, implements
 
@@ -65,7 +66,7 @@ def _fit_on_gpu(
         return coefficients, cusolver.residuals(xp, powers, targets, scaled, rank), rank, s, rcond
     if not cov:
         return coefficients
-    spread = cusolver.invert(backend, xp.matmul(powers.T, powers)) / (scale[:, None] * scale)
+    spread = invert(backend, xp.matmul(powers.T, powers)) / (scale[:, None] * scale)
     spread = spread[..., None] if y.ndim == 2 else spread
     if cov == "unscaled":
         return coefficients, spread

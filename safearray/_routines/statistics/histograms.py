@@ -63,8 +63,11 @@ def _check_sums(call: Call, totals: Raw, weights: Raw | None, add_up: Callable[[
         return
 
     def bins() -> list[Any]:
+        infinite = np.isinf(weights)
+        if not infinite.any():
+            return [call.run(lambda: add_up(weights * 0))]
         nan = call.run(add_up, np.where(np.isnan(weights), np.nan, 0))
-        return [nan, np.where(call.run(add_up, np.isinf(weights).astype(float)) > 0, np.inf, 0)]
+        return [nan, np.where(call.run(add_up, infinite.astype(float)) > 0, np.inf, 0)]
 
     call.check(totals, bins, Family.SUM)
 

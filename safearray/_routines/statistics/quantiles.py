@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from safearray._core.creation import as_tracked
+from safearray._core.creation import as_tracked, move
 from safearray._core.indexing import copy_into
+from safearray._core.storage import Tracked
 from safearray._ir.dtypes import DType, is_inexact
 from safearray._routines.arguments import device_of, is_literal, placed, staged
 from safearray._routines.judging import conclude, invalid_where, vetted
@@ -37,7 +38,7 @@ class _Lanes:
             return x.reshape(self._numbers.size, self.length)
 
         if weights is None:
-            self.values = np.sort(flattened(a))
+            self.values: Any = np.sort(flattened(a))
         else:
             weights = aligned_weights(weights, a, None if axis is None else axes)
             order = np.argsort(values := flattened(a))
@@ -47,13 +48,17 @@ class _Lanes:
         if self.skips_nan:
             self.count = self.length - np.isnan(self.values).sum(1).reshape(self.shape)
 
+    def beside(self, x: Any) -> Any:
+        return move(x, self.values._backend) if isinstance(x, Tracked) else x
+
     def pick(self, table: Any, index: Any) -> Any:
         """From a table of the shape of `values`, each lane's entry at `index`."""
         return table[self._numbers, index]
 
     def at(self, rank: Any) -> Any:
         """The values of a rank, or of the nearest one. A NaN that counts spoils its whole lane."""
-        values = self.pick(self.values, np.maximum(np.minimum(rank, self.count - 1), 0))
+        rank = np.maximum(np.minimum(rank, self.count - 1), 0)
+        values = self.pick(self.values, self.beside(rank))
         if self.skips_nan or not is_inexact(values.dtype):
             return values
         last = self.values[:, -1].reshape(self.shape)
@@ -112,7 +117,8 @@ def _quantile_of(function: Function, whole: int, skip_nan: bool) -> Function:
         q = staged(q) if whole == 1 else staged(q) / whole
         q = q.reshape(q.shape + (1,) * len(lanes.shape))
         outside = ~((q >= 0) & (q <= 1))
-        q = q.to_device(backend.name)
+        if weights is not None or lanes.skips_nan:  # otherwise the ranks are found where `q` is
+            q = q.to_device(backend.name)
         result = _unweighted(lanes, q, method, dtype) if weights is None else _weighted(lanes, q)
         result = vetted(result, outside, ValueError(f"q must be in the range [0, {whole}]"))
         return lanes.finish(result, out, "unsafe" if skip_nan else "same_kind")
@@ -145,9 +151,11 @@ def _unweighted(lanes: _Lanes, q: Any, method: str, dtype: DType) -> Any:
         above = lanes.at(rank + 1)
         # From the nearer end, which makes the result exact at both.
         upper = fraction >= 0.5
-        offset = (above - below) * np.where(upper, fraction - 1, fraction).astype(dtype)
-        result = (np.where(upper, above, below) + offset).astype(dtype, copy=False)
-    return conclude(result, [lanes.values, q], lambda: [below, above, q])
+        offset = (above - below) * lanes.beside(
+            np.where(upper, fraction - 1, fraction).astype(dtype)
+        )
+        result = (np.where(lanes.beside(upper), above, below) + offset).astype(dtype, copy=False)
+    return conclude(result, [lanes.values, q], lambda: [below, above, lanes.beside(q)])
 
 
 def _weighted(lanes: _Lanes, q: Any) -> Any:

@@ -1,0 +1,26 @@
+"""Runs the loop of `slide.cuh`."""
+
+from safearray._backends.cuda.geometry import ceil_divide
+from safearray._backends.cuda.launcher import Functions, Launcher
+from safearray._backends.cuda.view import DeviceView, allocated
+from safearray._backends.protocol import Outcome, outcome
+from safearray._status.origin import checks_of
+
+
+def slide(
+    launcher: Launcher,
+    functions: Functions,
+    name: str,
+    values: DeviceView,
+    taps: DeviceView,
+    overhang: tuple[int, int],
+) -> Outcome:
+    count = values.size + sum(overhang) - taps.size + 1
+    result = allocated(launcher.runtime, values.dtype, values.itemsize, (count,), None)
+    desk = launcher.begin(checks_of((name,), result.shape, None))
+    for view in values, taps:
+        desk.argument.words(view.address, view.strides[0], view.size)
+    desk.argument.words(result.address, count, overhang[0])
+    function = functions.get(desk.argument)
+    desk.launch(function, ceil_divide(count, function.threads))
+    return outcome(result, desk.finish())
