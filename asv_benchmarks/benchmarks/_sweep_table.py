@@ -198,7 +198,8 @@ TABLE = (
         np.polynomial.polynomial.polyval2d(a, b, tiny)
         np.polynomial.polynomial.polyvalnd((a, b), tiny)
     """, MEDIUM),
-    *rows("np.polyfit(table, a, 2)", MEDIUM, rtol=0.01),  # CuPy fits in float32, and NumPy does not
+    # For so many float32 points the default cutoff drops a singular value, or nearly does.
+    *rows("np.polyfit(table, a, 2, rcond=1e-6)", MEDIUM, rtol=0.01),
     *rows("np.poly(v / side); np.polydiv(v, divisor)", SLOW),
     *rows("np.roots(v)", SLOW, in_cupy=False, takes_nan=False, essence="np.sort(abs(result))"),
     # Fourier transforms

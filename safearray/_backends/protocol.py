@@ -194,7 +194,7 @@ class Backend:
         raise NotImplementedError
 
     def products_plan(self, name: str, dtype: DType, count: int, conjugate: bool) -> ProductsPlan:
-        """Not on the host, where NumPy's own functions compute. The caller keeps the plan."""
+        """Not on the host, where NumPy's own functions compute."""
         raise NotImplementedError
 
     def remember(self, key: Any, plan: Any) -> Any:

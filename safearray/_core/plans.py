@@ -68,6 +68,10 @@ class Conversion:
             return latest[1]
         if kind is bool or (kind is int and self._largest is None):
             converted = self._type(value)  # NumPy raises if it does not fit
+        elif kind is complex and self.dtype.kind == "c":
+            if not (abs(value.real) <= self._largest and abs(value.imag) <= self._largest):
+                return None
+            converted = self._type(value)
         elif self._largest is None or (kind is not float and kind is not int):
             return None
         elif abs(value) <= self._largest:

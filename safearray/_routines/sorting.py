@@ -21,8 +21,6 @@ from safearray._routines.registry import Group, implements
 from safearray._routines.results import created, inheriting, moved, scalar_if_0d
 from safearray._status.policy import recorded_as
 
-_ENTRIES_FOR_A_QUERY = 64  # past which sorting the whole table costs more than the searches
-
 
 def _comparable(x: Any) -> Any:
     """`x` in a dtype that both libraries can order."""
@@ -71,7 +69,7 @@ def _lower_keys(dtype: DType) -> Program:
     if dtype.kind != "f":
         return builder.finish([0])
     is_nan = builder.step(OPS[np.isnan], [0], [BOOL], None, "")
-    positive = builder.step(CAST, is_nan, [dtype], None, "")
+    positive = builder.step(CAST, is_nan, [dtype], None, "")  # 0 or 1, for its sign
     unsigned = builder.step(OPS[np.copysign], [0, *positive], [dtype], None, "")
     return builder.finish(builder.step(WHERE, [*is_nan, *unsigned, 0], [dtype], None, ""))
 
@@ -169,7 +167,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     if sorter is not None:
         if (order := together(table, sorter)[1]).shape != table.shape:
             raise ValueError("sorter.size must equal a.size")
-        if table._backend.on_host and values.size * _ENTRIES_FOR_A_QUERY < table.size:
+        if table._backend.on_host:  # where NumPy reads only the entries that its searches meet
             with contextlib.suppress(ValueError):  # at a bad entry, which is recorded below
                 return moved(
                     lambda _, *raws: raws[0].searchsorted(raws[1], side, raws[2]),

@@ -170,3 +170,11 @@ def test_assigning_a_scalar_is_a_checked_cast(device, key, dtype, value, stored,
     x[key] = value
     assert_values(x, [stored, 7])
     assert [fault[:3] for fault in report(x)] == ([(kind, "cast", 1)] if kind else [])
+
+
+@pytest.mark.parametrize("rows", [2, 20_000])
+def test_a_value_that_broadcasts_saturates_every_cell(device, rows):
+    x = sa.zeros((rows, 3), "i4", device=device)
+    x[...] = sa.asarray([1.5, np.nan, 1e30], device=device)
+    np.testing.assert_array_equal(x.to_device("cpu").unwrap(), [[1, 0, 2**31 - 1]] * rows)
+    assert [(fault.count, fault.index) for fault in x.errors] == [(2 * rows, (0, 1))]

@@ -77,3 +77,22 @@ def test_a_small_product_of_transposes_is_in_c_order(device, shapes):
     a, b = (sa.asarray(whole_numbers(x[::-1], "f4"), device=device).T for x in shapes.split())
     assert (a @ b).flags.c_contiguous
     np.testing.assert_array_equal(host(a @ b), host(a) @ host(b))
+
+
+def test_bfloat16_stays_so(device):
+    dtype = pytest.importorskip("ml_dtypes").bfloat16
+    a, b = whole_numbers("ij", dtype), whole_numbers("jk", dtype)
+    result = np.dot(sa.asarray(a, device=device), sa.asarray(b, device=device))
+    assert result.dtype == dtype
+    np.testing.assert_allclose(host(result).astype("f4"), a.astype("f4") @ b.astype("f4"), atol=1)
+
+
+@pytest.mark.parametrize("shape", [(2048, 2048), (1 << 18, 16)])
+@pytest.mark.parametrize("device", ["cpu", "gpu"], indirect=True)
+def test_a_large_matrix_and_a_vector(device, shape):
+    m = np.random.default_rng(0).integers(-3, 4, shape).astype("f4")
+    m[5, 7] = np.nan
+    x = sa.asarray(m, device=device)
+    for ours, theirs in (x @ x[0], m @ m[0]), (x[:, 1] @ x, m[:, 1] @ m):
+        np.testing.assert_array_equal(host(ours), theirs)
+        assert not ours.errors

@@ -131,3 +131,19 @@ def test_the_ends_of_a_convolution_multiply_no_padding(device):
     result = np.convolve(sa.asarray([1.0, 2, 3], device=device), [INF, 1.0])
     assert report(result) == []
     assert host(result)[-1] == 3
+
+
+def test_a_tap_that_hangs_over_the_end_excuses_nothing(device):
+    a, v = sa.asarray([2.2, -3.1, 3.9], device=device), [NAN, 1.6e308, -0.2]
+    assert report(np.correlate(a, v, "same")) == [(Kind.OVERFLOW, "correlate", 1, (0,))]
+
+
+@pytest.mark.parametrize("optimize", [True, ["einsum_path", (1, 2), (0, 1)]])
+def test_einsum_sums_in_the_order_that_it_is_asked_to(device, optimize):
+    m, v = sa.full((3, 3), 1e200, device=device), sa.full(3, 1e-200, device=device)
+    assert_clean(np.einsum("ij,jk,k", m, m, v, optimize=optimize), [9e200] * 3, ulps=4)
+
+
+def test_a_norms_fault_is_placed_in_the_result(device):
+    x = sa.asarray([[1, 1], [1e308, 1e308]], device=device)
+    assert report(np.linalg.norm(x, axis=1, keepdims=True)) == [(Kind.OVERFLOW, "norm", 1, (1, 0))]

@@ -102,8 +102,12 @@ def mend(rule: Rule, result: Raw, args: Sequence[Raw], verdict: Verdict) -> Raw:
     if rule.family is Family.EXPONENT:
         return np.where(verdict[Kind.INVALID], 0, result)
     mended = np.array(result, copy=None)
-    _saturate(mended, np.broadcast_to(args[0], mended.shape), verdict[Kind.INVALID])
+    _saturate(mended, _filling(args[0], mended), _filling(verdict[Kind.INVALID], mended))
     return mended
+
+
+def _filling(x: Raw, result: Raw) -> Raw:
+    return x if x.shape == result.shape else np.broadcast_to(x, result.shape)
 
 
 def _saturate(result: Raw, values: Raw, bad: Raw) -> None:

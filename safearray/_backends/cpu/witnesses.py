@@ -42,10 +42,10 @@ def _excuse(suspect: Raw, witnesses: list[Witness], by_nan: bool) -> None:
 
 def _excuse_by_lines(suspect: Raw, lines: Raw, by_nan: bool) -> None:
     outer = suspect.ndim
-    np.broadcast_shapes(suspect.shape, lines.shape[:outer])  # which C takes on trust
     inner = sorted(range(outer, lines.ndim), key=[-abs(step) for step in lines.strides].__getitem__)
     lines = np.asarray(lines, native(lines.dtype)).transpose([*range(outer), *inner])
     notes = np.zeros(lines.shape[:outer], np.uint8)
+    np.broadcast_to(notes, suspect.shape)  # which C takes on trust
     size, infinity = _format_of(lines.dtype)
     ndarray_excuse(suspect, lines, notes, lines.itemsize, size, infinity, by_nan)
 

@@ -51,7 +51,7 @@ from safearray._status.history import CLEAN, History
 from safearray._status.origin import Name
 
 _LONG = 2**62
-_FEW_ELEMENTS, _SECTOR_BYTES = 2**20, 32
+_BOUND_BY_MEMORY, _SECTOR_BYTES = 2**20, 32  # the former in elements
 _MOST_COPIES = 8  # past which CuPy joins arrays in one kernel
 
 
@@ -153,7 +153,11 @@ class CudaBackend(Backend):
         return CudaReducePlan(self, self._launcher, reduction, partial(reduce_kernel, reduction))
 
     def products_plan(self, name: str, dtype: DType, count: int, conjugate: bool) -> ProductsPlan:
-        return CudaProductsPlan(self, self.runtime, name, dtype, count, conjugate)
+        key = name, dtype, count, conjugate
+        plan: ProductsPlan = self._plans.get(key) or self.remember(
+            key, CudaProductsPlan(self, self.runtime, name, dtype, count, conjugate)
+        )
+        return plan
 
     def gather(self, selection: Selection, op: Name) -> Outcome:
         if not self._launcher.is_current():
@@ -274,7 +278,9 @@ class CudaBackend(Backend):
 
 def _interleaves(view: DeviceView, axis: Size) -> bool:
     """Whether a large array's copy would fill only parts of the memory's sectors."""
-    return view.size > _FEW_ELEMENTS and size_of(view.shape[axis:]) * view.itemsize < _SECTOR_BYTES
+    return (
+        view.size > _BOUND_BY_MEMORY and size_of(view.shape[axis:]) * view.itemsize < _SECTOR_BYTES
+    )
 
 
 def _joined_shape(views: list[View], axis: Any) -> Shape | None:

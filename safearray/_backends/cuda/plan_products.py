@@ -146,9 +146,10 @@ class CudaProductsPlan(ProductsPlan):
 
     def _multiply(self, a: DeviceView, b: DeviceView) -> DeviceView:
         product = self._by_gemm(a, b) if a.ndim == 2 and has_gemm(self.dtype) else None
-        if product is None:
-            return adopted(self._runtime, self._runtime.xp.matmul(a.array(), b.array()))
-        return product
+        if product is not None:
+            return product
+        array = self._runtime.xp.matmul(a.array(), b.array())
+        return adopted(self._runtime, array.astype(self.dtype, copy=False))
 
 
 def _last_run(axes: list[int], after: Size) -> list[int]:

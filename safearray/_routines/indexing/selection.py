@@ -1,5 +1,6 @@
 """Functions that pick elements by an index or a condition."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from safearray._routines.indexing.taking import as_positions, bounded, take
 from safearray._routines.manipulation.joins import stack
 from safearray._routines.manipulation.shapes import broadcast_arrays, open_grid, ravel
 from safearray._routines.registry import Group, implements, run
-from safearray._routines.results import positions
+from safearray._routines.results import moved, positions
 from safearray._routines.searching import flatnonzero
 from safearray._status.policy import recorded_as
 
@@ -52,13 +53,17 @@ def extract(condition: Any, arr: Any) -> Any:
 
 
 @implements(Group.COMPOSED, np.choose)
-def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
+def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     if not (operands := list(choices)):
         raise ValueError("choose needs at least one choice")
     index, *options = together(a, *operands)
     dtype, count = common_dtype(operands, options), len(options)
     np.broadcast_shapes(index.shape, *(x.shape for x in options))
     with recorded_as("choose"):
+        if index._backend.on_host and out is None and mode in ("raise", "wrap", "clip"):
+            options = [astype(x, dtype, copy=False) for x in options]
+            with contextlib.suppress(ValueError, TypeError):  # at a bad entry, recorded below
+                return moved(lambda _, at, *raws: np.choose(at, raws, mode=mode), index, *options)
         index = bounded(as_positions(index), count, mode)
         if mode == "raise" and index.dtype.kind == "i":  # it does not count from the end
             index = run(np.where, index < 0, np.intp(count), index)

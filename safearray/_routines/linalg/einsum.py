@@ -22,7 +22,7 @@ from safearray._routines.linalg.contraction import Form, contract
 from safearray._routines.registry import Group, implements, judged
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
-_FEW_TERMS = 1 << 22  # which one kernel sums in less time than CuPy takes to plan
+_WORTH_PLANNING = 1 << 22  # terms, which one kernel sums in the time that CuPy takes to plan
 
 # A letter's code, or for an axis under the ellipsis, its negative position there.
 Labels = list[int]
@@ -75,14 +75,19 @@ def _rearranged(form: Form, subscripts: str, x: Any) -> Any:
     return view_of(x, view)
 
 
-def _is_worth_pairing(form: Form, arrays: list[Any]) -> bool:
-    """Whether one loop over all the labels would go over the factors many times."""
+def _goes_by_pairs(form: Form, arrays: list[Any], optimize: Any) -> bool:
+    """Whether a GPU should sum in steps: because it is asked to, or to spare a great many terms."""
+    has_steps = len(arrays) > 2 or any(
+        place >= form.ndim for place in set(form.places[0]) ^ set(form.places[-1])
+    )
+    if arrays[0]._backend.on_host or not has_steps:
+        return False
     views = [x._view for x in arrays]
     form.require_fit(views)
     factors = [form.aligned(arrays[0]._backend, view, i) for i, view in enumerate(views)]
     shape = np.broadcast_shapes(*(factor.shape for factor in factors))
     elements = math.prod(shape[: form.ndim]) + sum(factor.size for factor in factors)
-    return math.prod(shape) > max(_FEW_TERMS, 2 * elements)
+    return math.prod(shape) > (0 if optimize else max(_WORTH_PLANNING, 2 * elements))
 
 
 def _by_pairs(form: Form, subscripts: str, arrays: list[Any], optimize: Any) -> Any:
@@ -113,13 +118,14 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any
     if dtype is None and out is not None:  # which takes part in NumPy's promotion
         dtype = np.result_type(*(x.dtype for x in arrays), as_target(out)._view.dtype)
     if dtype is not None:
+        form.require_fit([x._view for x in arrays])
         arrays = [_converted(x, as_dtype(dtype), casting) for x in arrays]
 
     def on_host(*views: Raw) -> Raw:
         data = np.einsum(subscripts, *views, optimize=optimize, casting=casting)
         return data.copy() if data.base is not None and len(views) == 1 else data
 
-    if len(arrays) > 2 and not arrays[0]._backend.on_host and _is_worth_pairing(form, arrays):
+    if _goes_by_pairs(form, arrays, optimize):
         result = _by_pairs(form, subscripts, arrays, optimize)
     else:
         result = contract(form, arrays, on_host)

@@ -8,7 +8,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from safearray._backends.protocol import Backend
 from safearray._core.commit import result_of
 from safearray._core.creation import as_tracked
-from safearray._core.folds import keep_dims
 from safearray._core.witnesses import along
 from safearray._ir.dtypes import Raw, Shape
 from safearray._ir.products import lower_length
@@ -59,12 +58,11 @@ def _is_euclidean(x: Any, ord: Any, axis: Any) -> bool:
 
 def _length(x: Any, axes: Shape, keepdims: bool) -> Any:
     """On a GPU, in one kernel. CuPy's squares would take memory, and flush subnormals."""
-    backend, axes = x._backend, tuple(sorted(axes))
+    backend, lines = x._backend, along(x, axes, keepdims).view
     reduction = lower_length("norm", x.dtype)
-    zero = reduction.dtype.type(0)
-    made = backend.reduce_plan(reduction).run([x._view], axes, Parameters(zero, zero))
-    result = keep_dims(made.result, x.shape, axes, keepdims)
-    return result_of(result, backend, x._storage.history, made.history)
+    zero, last = reduction.dtype.type(0), tuple(range(lines.ndim - len(axes), lines.ndim))
+    made = backend.reduce_plan(reduction).run([lines], last, Parameters(zero, zero))
+    return result_of(made.result, backend, x._storage.history, made.history)
 
 
 @implements(Group.LIBRARY, np.linalg.norm)

@@ -73,6 +73,16 @@ def tile(A: Any, reps: Any) -> Any:
     return inheriting(moved(lambda xp, data: xp.tile(data, counts), A), reps)
 
 
+def _each_repeated(x: Any, count: int, axis: int) -> Any:
+    backend, shape, strides = x._backend, x.shape, x.strides
+    before, after = slice(axis + 1), slice(axis + 1, None)
+    spread = backend.strided(
+        x._view, (*shape[before], count, *shape[after]), (*strides[before], 0, *strides[after])
+    )
+    joined = backend.copy(spread, "C").reshape((*shape[:axis], shape[axis] * count, *shape[after]))
+    return new_array(joined, backend, x._storage.history, False)
+
+
 @implements(Group.MOVEMENT, np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     x = as_tracked(a)
@@ -82,7 +92,9 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if is_array(repeats) and not as_tracked(repeats)._backend.on_host:
         return moved(lambda xp, data, counts: xp.repeat(data, counts, axis), x, repeats)
     counts = peek(repeats)
-    if x._backend.on_host or type(counts) is int:
+    if not x._backend.on_host and type(counts) is int and counts >= 0:
+        return inheriting(_each_repeated(x, counts, axis), repeats)
+    if x._backend.on_host:
         return inheriting(moved(lambda xp, data: xp.repeat(data, counts, axis), x), repeats)
     # CuPy would upload the counts, and then wait for their sum.
     return inheriting(take(x, np.repeat(np.arange(x.shape[axis]), counts), axis), repeats)

@@ -199,7 +199,7 @@ def sliding_window_view(
     return rearranged(array, slide)
 
 
-def along(axis: int, index: Any) -> tuple[Any, ...]:
+def key_on_axis(axis: int, index: Any) -> tuple[Any, ...]:
     """The key that applies `index` to one non-negative axis."""
     return (*[slice(None)] * axis, index)
 
@@ -212,7 +212,7 @@ def _split_by(function: Callable[..., Any], ary: Any, sections: Any, axis: int) 
         bounds = [0, *sections, None]
     else:
         bounds = [0, *itertools.accumulate(piece.shape[axis] for piece in pieces)]
-    return [getitem(x, along(axis, slice(*pair))) for pair in itertools.pairwise(bounds)]
+    return [getitem(x, key_on_axis(axis, slice(*pair))) for pair in itertools.pairwise(bounds)]
 
 
 @implements(Group.VIEW, np.array_split)

@@ -16,7 +16,7 @@ from safearray._routines.arguments import staged, truth
 from safearray._routines.indexing.indices import within
 from safearray._routines.indexing.taking import take
 from safearray._routines.manipulation.joins import concatenate
-from safearray._routines.manipulation.shapes import along, moveaxis, part, ravel
+from safearray._routines.manipulation.shapes import key_on_axis, moveaxis, part, ravel
 from safearray._routines.registry import Group, implements, run
 from safearray._routines.results import allocated, moved, positions
 from safearray._routines.searching import flatnonzero
@@ -46,7 +46,9 @@ def _as_index_array(obj: Any, length: int) -> Any:
 
 def _without(x: Any, axis: int, start: int, stop: int, *inserted: Any) -> Any:
     """`x` with some arrays in place of a stretch of it."""
-    before, after = (getitem(x, along(axis, part)) for part in (slice(start), slice(stop, None)))
+    before, after = (
+        getitem(x, key_on_axis(axis, part)) for part in (slice(start), slice(stop, None))
+    )
     return concatenate([before, *inserted, after], axis)
 
 
@@ -67,9 +69,9 @@ def _without_range(x: Any, axis: int, dropped: range) -> Any:
         shape = (*x.shape[:axis], len(dropped) - 1, (stop - first) // (len(dropped) - 1))
         return reshape(part(y, axis, first, stop), shape + x.shape[axis + 1 :])
 
-    setitem(result, along(axis, slice(first)), part(x, axis, None, first))
+    setitem(result, key_on_axis(axis, slice(first)), part(x, axis, None, first))
     setitem(rows(result, end), ..., part(rows(x, last), axis + 1, 1, None))
-    setitem(result, along(axis, slice(end, None)), part(x, axis, last + 1, None))
+    setitem(result, key_on_axis(axis, slice(end, None)), part(x, axis, last + 1, None))
     return result
 
 
@@ -97,8 +99,8 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     with recorded_as("delete"):
         setitem(kept, index, False)
     if x._backend.on_host:  # where NumPy copies whole runs
-        return moved(lambda _, data, mask: data[along(axis, mask)], x, kept)
-    return getitem(x, along(axis, kept))
+        return moved(lambda _, data, mask: data[key_on_axis(axis, mask)], x, kept)
+    return getitem(x, key_on_axis(axis, kept))
 
 
 @implements(Group.COMPOSED, np.insert)

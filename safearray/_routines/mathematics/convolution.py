@@ -7,10 +7,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from safearray._core.commit import result_of
-from safearray._core.witnesses import along, whole
+from safearray._core.witnesses import along
 from safearray._ir.dtypes import Raw
 from safearray._ir.products import lower_products
 from safearray._ir.rules import Family
+from safearray._ir.table import nonfinite_part
 from safearray._routines.library import Call
 from safearray._routines.registry import Group, implements
 from safearray._status.history import merge
@@ -46,7 +47,11 @@ def _slide_on_cpu(call: Call, function: Callable[..., Raw], mode: Any) -> Any:
         long, short = (v, a) if a.size < v.size else (a, v)
         long = long[::-1] if function is np.correlate and long is v else long
         lines = sliding_window_view(np.pad(long, _padding(function, a, v, mode)), short.size)
-        return [whole(short), along(lines, [1])]
+        if np.isfinite(short).all():
+            return [along(lines, [1])]
+        ones, marks = np.ones(long.size), nonfinite_part(short)  # not every tap meets a value
+        taps = call.run(function, *((marks, ones) if short is a else (ones, marks)), mode)
+        return [taps, along(lines, [1])]
 
     return call.finish(call.run(function, a, v, mode), windows, Family.SUM)
 
