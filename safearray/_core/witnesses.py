@@ -4,15 +4,16 @@ A result that is not finite is a fault unless the inputs behind it excuse it. Wi
 inputs those are, and the backend reads them only for such a result.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from safearray._backends.protocol import Backend
-from safearray._backends.views import dtype_of
+from safearray._backends.views import dtype_of, ndim_of
 from safearray._core.storage import tracked
-from safearray._ir.dtypes import View, is_inexact
+from safearray._ir.dtypes import Shape, View, is_inexact
 from safearray._ir.rules import Family
 from safearray._ir.witness import Witness
 from safearray._native import Size
@@ -50,16 +51,25 @@ def along(x: Any, axes: Iterable[int], keepdims: bool = False, trailing: Size = 
     With `keepdims` it has those along which the lines run too, of any length.
     """
     view = _view_of(x)
-    ndim: Size = view.ndim
+    order, key, depth = _arrangement(ndim_of(view), tuple(axes), keepdims, trailing)
+    if order is not None:
+        view = view.transpose(order)
+    return Witness(view[key] if key else view, depth)
+
+
+@functools.lru_cache(1024)
+def _arrangement(ndim: int, axes: Shape, keepdims: bool, trailing: int) -> tuple[Any, Any, int]:
+    """The order of the axes if it must change, the key that adds any, and the lines' depth."""
     inner = sorted({axis % ndim for axis in axes})
-    if inner and inner[0] != ndim - len(inner):
-        view = view.transpose([axis for axis in range(ndim) if axis not in inner] + inner)
-    key: list[Any] = [None] * trailing
-    if keepdims:
-        key[:0] = [None if axis in inner else slice(None) for axis in range(ndim)]
-    elif trailing:
-        key[:0] = [slice(None)] * (ndim - len(inner))
-    return Witness(view[tuple(key)] if key else view, len(inner))
+    order = [axis for axis in range(ndim) if axis not in inner] + inner
+    key = [
+        None if axis in inner else slice(None)
+        for axis in range(ndim)
+        if keepdims or axis not in inner
+    ] + [None] * trailing
+    while key and key[-1] is not None:
+        key.pop()
+    return None if order == sorted(order) else tuple(order), tuple(key), len(inner)
 
 
 def stretch(x: Any, depth: Size, axis: Size, start: Size) -> Witness:

@@ -40,6 +40,7 @@ class _Transform:
     given: DType
     forward: bool
     gives_real: bool
+    reads_floats: bool
     norm: Any
 
     def __init__(self, name: str, shape: Shape, s: Any, axes: Any, norm: Any, dtype: DType) -> None:
@@ -153,9 +154,12 @@ def _describe(
     name, sample = function.__name__, np.ones(tuple(map(_shortened, shape)), dtype)
     if name.endswith(("2", "n")):
         result = function(sample, sizes and tuple(map(_shortened, sizes)), over, norm)
-        return _Transform(name, shape, sizes, over, norm, result.dtype)
-    result = function(sample, _shortened(sizes), over, norm)
-    return _Transform(name, shape, None if sizes is None else (sizes,), (over,), norm, result.dtype)
+    else:
+        result = function(sample, _shortened(sizes), over, norm)
+        sizes, over = None if sizes is None else (sizes,), (over,)
+    transform = _Transform(name, shape, sizes, over, norm, result.dtype)
+    transform.reads_floats = is_inexact(dtype)
+    return transform
 
 
 def _as_integers(option: Any) -> Any:
@@ -189,7 +193,7 @@ def _transform(function: Callable[..., Raw], a: Any, sizes: Any, over: Any, norm
         transform = transform or _describe(function, view.dtype, view.shape, sizes, over, norm)
         read = along(transform.crop(view), transform.axes, True)
         own = backend.judge(
-            result, [read] if is_inexact(view.dtype) else [], _LIBRARY, transform.name
+            result, [read] if transform.reads_floats else [], _LIBRARY, transform.name
         )
     return result_of(result, backend, x._storage.history, own)
 

@@ -1,6 +1,7 @@
 """What a comparison with NumPy's own call cannot show about moving and overwriting values."""
 
 import io
+import itertools
 from math import inf, nan
 
 import numpy as np
@@ -149,3 +150,23 @@ def test_lists_follow_the_arrays_beside_them_or_else_the_default_device(emulator
     assert np.roll(x.to_device("cuda:1"), 1).device == "cuda:1"
     with pytest.raises(ValueError, match="different devices"):
         np.stack([x, x.to_device("cuda")])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_delete_takes_any_slice(device, axis):
+    data = np.arange(42, dtype="f4").reshape(7, 6)
+    x = sa.asarray(data, device=device)
+    for start, stop, step in itertools.product(
+        [None, 1, -2, 9], [None, 4, -1], [1, 2, 3, -1, -2, 9]
+    ):
+        cut = slice(start, stop, step)
+        result = np.delete(x, cut, axis).to_device("cpu").unwrap()
+        np.testing.assert_array_equal(result, np.delete(data, cut, axis))
+
+
+@pytest.mark.parametrize("function", [np.tril_indices_from, np.triu_indices_from])
+@pytest.mark.parametrize("shape", [(3, 5), (5, 3), (0, 2)])
+def test_the_indices_of_any_triangle(device, function, shape):
+    for k in range(-6, 7):
+        found = function(sa.zeros(shape, device=device), k)
+        assert [x.tolist() for x in found] == [x.tolist() for x in function(np.zeros(shape), k)]

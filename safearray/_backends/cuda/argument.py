@@ -51,6 +51,12 @@ class Argument:
         self._words[self.length + 2] = third
         self.length += 3
 
+    def pad(self, length: Size) -> None:
+        """Leave words that the kernel will not read as they are."""
+        if length > _CAPACITY:
+            _refuse()
+        self.length = length
+
     def rewrite(self, place: Size, value: Size) -> None:
         """Replace a word that has been written."""
         self._words[place] = value

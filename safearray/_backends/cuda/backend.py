@@ -38,7 +38,7 @@ from safearray._backends.protocol import (
     ReducePlan,
 )
 from safearray._ir.chain import Chain
-from safearray._ir.dtypes import BOOL, DType, Raw, Shape, View, checked_shape, is_inexact, native
+from safearray._ir.dtypes import BOOL, DType, Raw, Shape, View, checked_shape, native
 from safearray._ir.lowering import Update, lower_cast
 from safearray._ir.program import Program
 from safearray._ir.reduction import Parameters, Reduction
@@ -51,6 +51,7 @@ from safearray._status.history import CLEAN, History
 from safearray._status.origin import Name
 
 _LONG = 2**62
+_SUM = Family.SUM
 _BOUND_BY_MEMORY, _SECTOR_BYTES = 2**20, 32  # the former in elements
 _MOST_COPIES = 8  # past which CuPy joins arrays in one kernel
 
@@ -60,11 +61,12 @@ class CudaBackend(Backend):
     runtime: Runtime
     _launcher: Launcher
     _array_type: type
+    _judges: tuple[dict[DType, JudgePlan], ...]  # by the library's rule, and by that of sums
 
     def __init__(self, runtime: Runtime) -> None:
         Backend.__init__(self, f"cuda:{runtime.index}", runtime.xp, False)
         self.runtime, self._launcher = runtime, Launcher(runtime)
-        self._array_type = runtime.array_type
+        self._array_type, self._judges = runtime.array_type, ({}, {})
 
     def current(self) -> AbstractContextManager[object]:
         if self._launcher.is_current():
@@ -246,17 +248,19 @@ class CudaBackend(Backend):
         return summarize(plan, data)
 
     def may_be_faulty(self, result: View) -> bool:
-        return bool(result.size and is_inexact(result.dtype))
+        view: DeviceView = result
+        return view.size > 0 and view.dtype.kind not in "biu"
 
     def judge(self, result: View, witnesses: list[Witness], family: Family, op: str) -> History:
         if not self._launcher.is_current():
             with self.current():
                 return self.judge(result, witnesses, family, op)
-        key = JudgePlan, result.dtype, family is Family.SUM
-        plan: JudgePlan = self._plans.get(key) or self.remember(
-            key, JudgePlan(self._launcher, result.dtype, family)
-        )
-        return plan.run(result, witnesses, op)
+        view: DeviceView = result
+        plans = self._judges[family is _SUM]
+        plan: JudgePlan | None = plans.get(view.dtype)
+        if plan is None:
+            plan = plans[view.dtype] = JudgePlan(self._launcher, view.dtype, family)
+        return plan.run(view, witnesses, op)
 
     def transform_rows(self, rows: View, length: int, dtype: DType, forward: bool) -> View:
         view: DeviceView = rows

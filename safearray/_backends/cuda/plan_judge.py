@@ -78,8 +78,7 @@ class JudgePlan:
             scratch = allocated(self._launcher.runtime, _WORD, 8, (notes,), None)
             argument.rewrite(place_of_notes, scratch.address)
         steps = max(1, ceil_divide(argument.length - table_start, _TABLE_STEP))
-        while argument.length < table_start + steps * _TABLE_STEP:
-            argument.word(0)
+        argument.pad(table_start + steps * _TABLE_STEP)
         argument.note(steps)
         argument.note(vector_width(operands))
         function = self._functions.get(argument)

@@ -54,6 +54,7 @@ OPERATIONS = {
     "swapping bytes": lambda: np.multiply.at(ones("u1", 3), [1], ones("u1", 1)),
     "product": lambda: np.vecdot(ones("c8", 3, 4), ones("c8", 4)),
     "length": lambda: np.linalg.norm(ones("c8", 3, 4), axis=0),
+    "windows": lambda: np.convolve(ones("c8", 9), ones("c8", 2)),
     "judgement": lambda: np.fft.fft(ones("c8", 4)),
     "tables": lambda: (np.histogram(ones("f2", 4)), np.interp(ones("f4", 4), [0, 1], [0, 1])),
     "locking": lambda: np.divide.at(ones("c16", 3), [1], 2),

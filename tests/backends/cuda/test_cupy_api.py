@@ -46,3 +46,12 @@ def test_gemm_and_the_solver_in_place_take_what_we_pass(device, xp, dtype):
     assert product.array().tolist() == [[10, 10], [16, 32]]
     backend.solve_in_place(a, b)
     assert (a.tolist(), b.tolist()) == ([[2, 1], [0, 4]], [[1, -0.5], [1, 2]])
+
+
+@on_gpu
+def test_a_plan_transforms_rows_with_no_scaling(device, xp):
+    backend = sa.zeros(1, device=device)._backend
+    rows = backend.adopt(xp.asarray([[1, 0, 0, 0], [0, 1, 0, 0]], "c8"))
+    for forward, turn in (True, -1j), (False, 1j):
+        result = backend.transform_rows(rows, 4, rows.dtype, forward)
+        np.testing.assert_allclose(result.array().get(), [[1] * 4, turn ** np.arange(4)], atol=1e-6)
