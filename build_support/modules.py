@@ -9,8 +9,8 @@ _BY_FOLDER = {
         verdicts witnesses
     """,
     "_backends/cuda": """
-        argument backend cublas cufft geometry launcher overlap pages plan_indexed plan_judge plan_lines
-        plan_map plan_products plan_reduce view
+        argument backend cublas cufft geometry launcher overlap pages plan_indexed plan_judge
+        plan_lines plan_map plan_products plan_reduce view
     """,
     "_core": """
         bind calls casts commit creation devices export folds hosted indexing keys plans

@@ -57,7 +57,7 @@ Each runs on the CPU and on CUDA, and its result inherits its operands' history.
 - An entry of an index array or list that is out of range is an `OUT_OF_BOUNDS` fault, where NumPy
   raises. `take`, `take_along_axis`, `choose`, `compress` and `extract` then read NaN or 0; `put`,
   `put_along_axis` and `delete` skip it; `insert`, `unravel_index` and `ravel_multi_index` use 0.
-- On the CPU, `searchsorted` checks only the entries of `sorter` that its searches meet, as NumPy does.
+- On the CPU, `searchsorted` checks only the entries of `sorter` that its searches meet.
 - An array that gives a shape, such as split points or pad widths, is read on the host, which waits.
   A view does not inherit that array's history.
 - `save`, `array2string` and their kin copy the values to the host and drop the history.
