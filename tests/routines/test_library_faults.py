@@ -190,3 +190,23 @@ def test_a_nan_fill_value_hides_no_fault_between_the_points(array):
     result = np.interp(array([-1, NAN, 0.5]), [0, 1], [INF, -INF], left=NAN)
     assert np.isnan(host(result)).all()
     assert report(result) == [(Kind.INVALID, "interp", 1, (2,))]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+def test_a_factorisation_of_a_wide_range_is_clean(device, dtype):
+    result = linalg.cholesky(sa.asarray(np.diag([1e30, 1e-39]), dtype, device=device))
+    assert report(result) == []
+    np.testing.assert_allclose(np.diag(host(result)), [1e15, 1e-39**0.5], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "nodes", [np.linspace(0, 1, 33), np.linspace(0, 1, 33) ** 4, np.repeat([0.0, 0.5, 1], 3)]
+)
+def test_a_table_is_searched_however_it_is_spaced(array, nodes):
+    points, values = np.concatenate([nodes, np.linspace(-0.1, 1.1, 300)]), np.cos(range(len(nodes)))
+    assert_clean(
+        np.interp(array(points), array(nodes), array(values)),
+        np.interp(points, nodes, values),
+        ulps=4,
+    )
+    assert_clean(np.histogram(array(points), array(nodes))[0], np.histogram(points, nodes)[0])

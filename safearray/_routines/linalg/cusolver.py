@@ -3,32 +3,61 @@
 CuPy drops the solvers' status codes unless it may wait, so failures are found from values.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from safearray._backends.protocol import Backend
-from safearray._core.storage import wrap
-from safearray._ir.dtypes import Raw
-from safearray._routines.linalg.matrices import MATRIX, for_each, spoil
-from safearray._status.policy import unrecorded
+from safearray._ir.dtypes import BOOL, DType, Raw
+from safearray._ir.lowering import lower_call
+from safearray._ir.program import Builder, Program
+from safearray._ir.reduction import Parameters, Reducer, Reduction
+from safearray._ir.table import OPS, WHERE
+from safearray._routines.linalg.matrices import MATRIX, for_each, real_type, spoil
 
 
 def cholesky(backend: Backend, a: Raw) -> Raw:
     """The lower factor. A factorisation that stopped early can leave finite numbers behind, but
     then it has a pivot that is not positive, or a row that does not square to the diagonal.
     """
-    factor, matrices = wrap(backend.xp.linalg.cholesky(a), backend), wrap(a, backend)
-    eps = float(np.finfo(a.dtype).eps)
-    with unrecorded():  # in our own kernels, since CuPy's take subnormals for zero
-        pivots, diagonal = (np.diagonal(x, 0, -2, -1).real for x in (factor, matrices))
-        lengths = np.linalg.norm(factor / np.sqrt(diagonal)[..., None], axis=-1)
-        sound = (pivots > 0) & (abs(lengths - 1) <= eps**0.5 / 2 + 2 * a.shape[-1] * eps)
-        infinite = pivots == np.inf  # which only an infinite diagonal passes through
-        kept = (sound | infinite).all(axis=-1)[..., None, None]
-        result: Any = np.where(kept, factor, a.dtype.type("nan"))
-    return result._data
+    factor = backend.xp.linalg.cholesky(a)
+    pivots, diagonal = (x.diagonal(0, -2, -1) for x in (factor, a))
+    squares, soundness, choice = _lower_inspection(factor.dtype)
+    real, eps = squares.dtype.type, float(np.finfo(a.dtype).eps)
+    from_zero, from_true = Parameters(real(0), real(0)), Parameters(np.True_, np.True_)
+    lengths, _ = backend.reduce(squares, [factor, diagonal[..., None]], (a.ndim - 1,), from_zero)
+    limits = map(real, (0, 1, eps**0.5 + 4 * a.shape[-1] * eps, np.inf))
+    sound, _ = backend.reduce(soundness, [lengths, pivots, *limits], (a.ndim - 2,), from_true)
+    operands = [sound[..., None, None], factor, factor.dtype.type("nan")]
+    return backend.elementwise(choice, operands)[0][0]
+
+
+@functools.cache
+def _lower_inspection(dtype: DType) -> tuple[Reduction, Reduction, Program]:
+    """Our own kernels, since CuPy's take subnormals for zero."""
+    real = real_type(dtype)
+
+    def step(ufunc: np.ufunc, *args: int, gives: DType = real) -> int:
+        return builder.step(OPS[ufunc], args, [gives], None, "")[0]
+
+    builder = Builder([dtype, dtype])
+    ratio = step(np.divide, step(np.absolute, 0), step(np.sqrt, builder.cast(1, real)))
+    squares = builder.finish([step(np.square, ratio)])
+
+    builder = Builder([real, dtype, real, real, real, real])
+    length, pivot, (zero, one, tolerance, inf) = 0, builder.cast(1, real), range(2, 6)
+    error = step(np.absolute, step(np.subtract, length, one))
+    fits = step(np.less_equal, error, tolerance, gives=BOOL)
+    sound = step(np.logical_and, fits, step(np.greater, pivot, zero, gives=BOOL), gives=BOOL)
+    infinite = step(np.equal, pivot, inf, gives=BOOL)  # only from an infinite diagonal
+    soundness = builder.finish([step(np.logical_or, sound, infinite, gives=BOOL)])
+    return (
+        Reduction("", Reducer.FOLD, OPS[np.add], squares, real),
+        Reduction("", Reducer.FOLD, OPS[np.minimum], soundness, BOOL),
+        lower_call(WHERE, (BOOL, dtype, dtype)).program,
+    )
 
 
 def iterate(xp: Any, solver: Callable[..., Any], a: Raw, /, *args: Any) -> Any:

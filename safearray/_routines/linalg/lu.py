@@ -1,4 +1,4 @@
-"""Solves linear systems on a GPU with no wait. A singular matrix's solution is all NaN."""
+"""Linear systems. A GPU does not wait to raise, so a singular matrix's solution is all NaN."""
 
 import functools
 from typing import Any
@@ -6,18 +6,41 @@ from typing import Any
 import numpy as np
 
 from safearray._backends.protocol import Backend
+from safearray._core.witnesses import along
 from safearray._ir.dtypes import BOOL, DType, Raw, View
 from safearray._ir.lowering import lower_cast
 from safearray._ir.program import Builder, Program
 from safearray._ir.recipes import ZERO_UNLESS
 from safearray._ir.reduction import Parameters, Reducer, Reduction
 from safearray._ir.table import OPS, WHERE
-from safearray._routines.linalg.matrices import MATRIX, for_each
+from safearray._routines.library import Call
+from safearray._routines.linalg.matrices import MATRIX, common_type, for_each, require_square
+from safearray._routines.registry import Group, implements
 
 _FROM_TRUE = Parameters(np.True_, np.True_)
 
 
-def solve_systems(backend: Backend, a: View, b: View) -> list[View]:
+@implements(Group.LIBRARY, np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    call: Call = Call("solve", a, b)
+    a, b = call.arrays
+    x, excuses = (call.run(np.linalg.solve, a, b), b) if call.on_cpu else _solve_on_gpu(call)
+    if b.ndim == 1:
+        return call.finish(x, lambda: [along(excuses, [-1], True), along(a, MATRIX, False, 1)])
+    return call.finish(x, lambda: [along(excuses, [-2], True), along(a, MATRIX, True)])
+
+
+def _solve_on_gpu(call: Call) -> list[View]:
+    a, b = call.arrays
+    require_square(a)
+    dtype = common_type(a, b)
+    if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
+        raise ValueError(f"solve: b has shape {b.shape}, which does not fit a's, {a.shape}")
+    a, b = call.backend.adopt_all([call.convert(a, dtype), call.convert(b, dtype)])
+    return _solve_systems(call.backend, a, b)
+
+
+def _solve_systems(backend: Backend, a: View, b: View) -> list[View]:
     """The solutions, and `b` with zeros for a singular matrix, which a NaN in it must not excuse.
 
     They have one dtype, and their stacks broadcast. `b` may be one vector.
@@ -64,4 +87,4 @@ def _lowered(dtype: DType) -> tuple[Reduction, Program, Any]:
 def invert(backend: Backend, a: Raw) -> Raw:
     with backend.current():
         identity = backend.xp.eye(a.shape[-1], dtype=a.dtype)
-    return backend.expose(solve_systems(backend, backend.adopt(a), backend.adopt(identity))[0])
+    return backend.expose(_solve_systems(backend, backend.adopt(a), backend.adopt(identity))[0])

@@ -1,4 +1,4 @@
-"""Linear systems and inverses, judged matrix by matrix."""
+"""Inverses, powers and least squares, judged matrix by matrix."""
 
 import math
 import operator
@@ -9,15 +9,14 @@ from numpy.linalg import LinAlgError
 
 from safearray._core import views
 from safearray._core.creation import as_tracked
-from safearray._core.witnesses import along, whole
+from safearray._core.witnesses import whole
 from safearray._ir.dtypes import Raw, native
 from safearray._ir.rules import Family
 from safearray._routines.arguments import ABSENT, as_float, together
 from safearray._routines.library import Call
 from safearray._routines.linalg import cusolver
-from safearray._routines.linalg.lu import invert, solve_systems
+from safearray._routines.linalg.lu import invert, solve
 from safearray._routines.linalg.matrices import (
-    MATRIX,
     by_matrix,
     common_type,
     finish_each,
@@ -30,26 +29,6 @@ from safearray._routines.linalg.matrices import (
 )
 from safearray._routines.registry import Group, implements
 from safearray._status.policy import recorded_as
-
-
-@implements(Group.LIBRARY, np.linalg.solve)
-def solve(a: Any, b: Any) -> Any:
-    call = Call("solve", a, b)
-    a, b = call.arrays
-    x, excuses = (call.run(np.linalg.solve, a, b), b) if call.on_cpu else _solve_on_gpu(call)
-    if b.ndim == 1:
-        return call.finish(x, lambda: [along(excuses, [-1], True), along(a, MATRIX, trailing=1)])
-    return call.finish(x, lambda: [along(excuses, [-2], True), along(a, MATRIX, True)])
-
-
-def _solve_on_gpu(call: Call) -> list[Raw]:
-    a, b = call.arrays
-    require_square(a)
-    dtype = common_type(a, b)
-    if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
-        raise ValueError(f"solve: b has shape {b.shape}, which does not fit a's, {a.shape}")
-    views = call.backend.adopt_all([call.convert(a, dtype), call.convert(b, dtype)])
-    return solve_systems(call.backend, *views)
 
 
 @implements(Group.LIBRARY, np.linalg.inv)

@@ -6,6 +6,11 @@ namespace ops {
 
 // The last entry that is not above the value, which must not be below the first.
 template <class T> int64 entry_before(T value, const T* table, int64 length) {
+  if constexpr (is_float<T>) {  // most tables are evenly spaced, and scattered reads are slow
+    float share = __fdividef(float(value - table[0]), float(table[length - 1] - table[0]));
+    int64 guess = cast<int64>(share * float(length - 1));
+    if (guess >= 0 && guess < length - 1 && table[guess] <= value && value < table[guess + 1]) return guess;
+  }
   int64 low = 0;
   for (; length > 1; length -= length / 2)
     if (less_equal(table[low + length / 2], value)) low += length / 2;
