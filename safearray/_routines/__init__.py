@@ -8,6 +8,7 @@ from safearray._routines.linalg import (
     decompositions,
     einsum,
     gufuncs,
+    lu,
     norms,
     outer,
     products,
