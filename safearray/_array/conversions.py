@@ -8,6 +8,7 @@ import numpy as np
 
 from safearray._array.attributes import Attributes
 from safearray._array.flat import Flat
+from safearray._backends.views import dtype_of, ndim_of
 from safearray._core.export import to_host, to_numpy, to_scalar
 from safearray._core.indexing import getitem
 from safearray._native import acyclic, python_methods
@@ -67,7 +68,7 @@ class Conversions(Attributes):
         return complex(to_scalar(self))
 
     def __index__(self) -> int:
-        if self._view.ndim or self._view.dtype.kind not in "iu":
+        if ndim_of(self._view) or dtype_of(self._view).kind not in "iu":
             raise TypeError("only 0-d integer arrays can be used as an index")
         return operator.index(to_scalar(self))
 

@@ -100,6 +100,8 @@ def from_literal(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:
         _refuse_masked(kind)
     if dtype is not None and dtype.kind in "iub" and kinds <= {int, bool}:
         data = np.array(obj, dtype)  # exact, or NumPy's OverflowError
+    elif kinds == {float} and type(obj) is list and type(obj[0]) is float:
+        data = np.fromiter(obj, float, len(obj))  # which need not look at each type again
     else:
         data = np.array(obj)
         if dtype is not None and data.dtype.kind == "O" and kinds <= PYTHON_SCALARS:

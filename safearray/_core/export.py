@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from safearray._backends.views import dtype_of, ndim_of
 from safearray._core.storage import Tracked
 from safearray._ir.dtypes import Raw
 from safearray._status.history import CLEAN
@@ -30,10 +31,10 @@ def to_host(x: Tracked) -> Raw:
 def to_scalar(x: Tracked) -> Raw:
     """As `to_host`, for a conversion that NumPy refuses unless there is one element."""
     view, backend = x._view, x._storage.backend
-    if view.size != 1:
+    if ndim_of(view) and view.size != 1:
         return np.broadcast_to(np.zeros((), view.dtype), view.shape)
     _warn_of_history(x)
-    return view if backend.on_host and view.dtype.kind != "c" else backend.to_host(view)
+    return view if backend.on_host and dtype_of(view).kind != "c" else backend.to_host(view)
 
 
 def require_host(x: Tracked) -> None:

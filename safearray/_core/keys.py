@@ -8,6 +8,7 @@ import numpy as np
 from numpy import integer
 
 from safearray._backends.protocol import Backend
+from safearray._backends.views import dtype_of
 from safearray._core.bind import device_mismatch
 from safearray._core.creation import SEQUENCES, adopt, from_literal
 from safearray._core.devices import CPU, is_device_array
@@ -145,7 +146,12 @@ def _width(entry: Any) -> Size:
     """How many of the array's axes an entry uses."""
     if entry is None or entry is ...:
         return 0
-    return entry.ndim if hasattr(entry, "dtype") and entry.dtype.kind == "b" else 1
+    is_basic: bool = type(entry) is int or type(entry) is slice
+    return 1 if is_basic or dtype_of(entry).kind != "b" else entry.ndim
+
+
+def _is_slicing(entry: Any) -> bool:
+    return entry is None or entry is ... or type(entry) is slice
 
 
 def _split(data: View, entries: list[Any], history: History) -> Parsed:
@@ -194,7 +200,7 @@ def _expand(entries: list[Any], ndim: int) -> tuple[list[Any], bool]:
         raise IndexError(
             f"too many indices for array: array is {ndim}-dimensional, but {used} were indexed"
         )
-    picks = [i for i, entry in enumerate(entries) if type(entry) is int or hasattr(entry, "dtype")]
+    picks = [i for i, entry in enumerate(entries) if not _is_slicing(entry)]
     place = ellipses[0] if ellipses else len(entries)
     expanded = entries[:place] + [slice(None)] * (ndim - used) + entries[place + 1 :]
     return expanded, picks[-1] - picks[0] < len(picks)

@@ -73,7 +73,11 @@ class _Grid:
         ends = _ends(_parts(key))
         key = tuple(map(_on_host, key)) if isinstance(key, tuple) else _on_host(key)
         backend = hosted.destination(None, None, ends)
-        return hosted.upload(self._grid[key], backend, hosted.history_behind(ends))
+        history = hosted.history_behind(ends)
+        if self._grid is np.mgrid and isinstance(key, tuple) and key and not backend.on_host:
+            axes = hosted.upload(tuple(np.ogrid[key]), backend, history)  # far less to upload
+            return run(np.stack, run(np.broadcast_arrays, *axes))
+        return hosted.upload(self._grid[key], backend, history)
 
 
 class _Joiner:

@@ -218,3 +218,12 @@ def test_another_librarys_array_gets_the_call():
 @pytest.mark.parametrize("function", [sa.sum, sa.pow, sa.zeros, sa.hanning, sa.linalg.trace])
 def test_functions_pickle_by_name(function):
     assert pickle.loads(pickle.dumps(function)) is function
+
+
+@pytest.mark.parametrize(
+    "key", [np.s_[0:2, 1:8:3], np.s_[0:1:3j, :2, -1:0.5:0.5], np.s_[2:2, 0:3], (slice(3),)], ids=str
+)
+def test_a_dense_grid_is_numpys(device, key):
+    with sa.default_device(device):
+        grid = sa.mgrid[key]
+    np.testing.assert_array_equal(sa.asnumpy(grid), np.mgrid[key], strict=True)

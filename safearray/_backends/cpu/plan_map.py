@@ -105,7 +105,7 @@ class CallPlan(StepwisePlan):
             raised = flags.release()
         history: History = CLEAN
         if self._rule is not None and (
-            raised if self._by_flags else not quietly(is_clean, self._rule, result, inputs)
+            raised if self._by_flags else not is_clean(self._rule, result, inputs)
         ):
             is_whole = where is None and (out is None or result.shape == out.shape)
             if not is_whole or self._judges_casts:

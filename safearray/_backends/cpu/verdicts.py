@@ -1,5 +1,6 @@
 """The fault rules in NumPy. Call these with its warnings off."""
 
+import cmath
 import functools
 import math
 import operator
@@ -40,6 +41,8 @@ def all_finite(array: Raw) -> bool:
     """NumPy's warnings may be on."""
     if isinstance(array, float):
         return math.isfinite(array)
+    if isinstance(array, complex):
+        return cmath.isfinite(array)
     dtype = dtype_of(array)
     if type(array) is ndarray and ndarray_is_contiguous(array):
         parts: Size = _PARTS.get(dtype, 0)
@@ -63,9 +66,16 @@ def _all_blocks_finite(array: Raw) -> bool:
 
 
 def is_clean(rule: Rule, result: Raw, args: Sequence[Raw]) -> bool:
-    """A quick test that never passes a fault, though it may fail values that have none."""
+    """A quick test that never passes a fault, though it may fail values that have none.
+
+    NumPy's warnings may be on.
+    """
     if rule.family in _SHOWN_BY_RESULT:
         return all_finite(result)
+    return bool(quietly(_are_operands_sound, rule, result, args))
+
+
+def _are_operands_sound(rule: Rule, result: Raw, args: Sequence[Raw]) -> bool:
     if rule.family is Family.TO_INTEGER:
         extremes = [args[0].min(), args[0].max()] if result.size else []
         return not _unrepresentable(np.array(extremes), result.dtype).any()
