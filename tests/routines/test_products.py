@@ -147,3 +147,10 @@ def test_einsum_sums_in_the_order_that_it_is_asked_to(device, optimize):
 def test_a_norms_fault_is_placed_in_the_result(device):
     x = sa.asarray([[1, 1], [1e308, 1e308]], device=device)
     assert report(np.linalg.norm(x, axis=1, keepdims=True)) == [(Kind.OVERFLOW, "norm", 1, (1, 0))]
+
+
+@pytest.mark.parametrize("place", [0, 1, 4])
+def test_an_autocorrelation_passes_a_nan_through(device, place):
+    x = sa.ones(5, device=device)
+    x[place] = NAN
+    assert report(np.correlate(x, x, "full")) == []

@@ -44,13 +44,14 @@ def _slide_on_cpu(call: Call, function: Callable[..., Raw], mode: Any) -> Any:
     a, v = call.arrays
 
     def windows() -> list[Any]:
-        long, short = (v, a) if a.size < v.size else (a, v)
-        long = long[::-1] if function is np.correlate and long is v else long
+        swaps = a.size < v.size
+        long, short = (v, a) if swaps else (a, v)
+        long = long[::-1] if function is np.correlate and swaps else long
         lines = sliding_window_view(np.pad(long, _padding(function, a, v, mode)), short.size)
         if np.isfinite(short).all():
             return [along(lines, [1])]
         ones, marks = np.ones(long.size), nonfinite_part(short)  # not every tap meets a value
-        taps = call.run(function, *((marks, ones) if short is a else (ones, marks)), mode)
+        taps = call.run(function, *((marks, ones) if swaps else (ones, marks)), mode)
         return [taps, along(lines, [1])]
 
     return call.finish(call.run(function, a, v, mode), windows, Family.SUM)
