@@ -1,6 +1,5 @@
 """Takes a call of one of our names to our version of it, or to another library's."""
 
-from collections.abc import Callable
 from typing import Any
 
 from safearray._array.protocols import apply_ufunc
@@ -9,9 +8,7 @@ from safearray._core.creation import PYTHON_SCALARS
 from safearray._core.nesting import descend
 from safearray._core.storage import tracked
 from safearray._native import Size
-from safearray._routines.registry import apply
-
-Function = Callable[..., Any]
+from safearray._routines.registry import Function, apply
 
 
 def holds_foreign(arguments: Any) -> bool:

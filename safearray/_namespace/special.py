@@ -15,7 +15,8 @@ from safearray._core.devices import CPU
 from safearray._core.storage import Tracked
 from safearray._core.witnesses import judge, whole
 from safearray._ir.rules import Family
-from safearray._namespace.wrappers import Function, Ufunc
+from safearray._namespace.wrappers import Ufunc
+from safearray._routines.registry import Function
 from safearray._status.history import CLEAN, History
 
 # Not ufuncs, though each result depends on one element of each operand.

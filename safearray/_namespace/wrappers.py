@@ -1,7 +1,6 @@
 """NumPy's functions and ufuncs, made to give SafeArrays even when they are passed none."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,7 @@ from safearray._core.storage import Tracked
 from safearray._fuse.scalars import are_scalars, call_checked
 from safearray._ir.table import OPS
 from safearray._namespace.dispatch import call_on_ours, dispatcher, holds_foreign
-
-Function = Callable[..., Any]
+from safearray._routines.registry import Function
 
 
 def named_after(function: Function, wrapper: Function) -> Function:

@@ -32,7 +32,7 @@ def _into_exact(out: Any, result: Any) -> Any:
 
 @implements(Group.LIBRARY, np.dot)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
-    return dot_product(a, b) if out is None else _into_exact(out, dot_product(a, b))
+    return _into_exact(out, dot_product(a, b))
 
 
 @implements(Group.LIBRARY, np.inner)
