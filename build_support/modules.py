@@ -2,7 +2,7 @@
 
 _BY_FOLDER = {
     "_status": "callsite history merging origin policy reactions schedulers",
-    "_ir": "powers selection witness",
+    "_ir": "powers selection shapes witness",
     "_backends": "protocol views",
     "_backends/cpu": """
         accumulate backend elements elementwise evaluate flags gather plan_map reduce scatter tally
@@ -16,12 +16,14 @@ _BY_FOLDER = {
         bind calls casts commit creation devices export folds hosted indexing keys plans
         reductions resolve storage views witnesses
     """,
+    "_core/defer": "chains launches operations pending recorder sites terms",
     "_routines": "arguments fft library registry results searching",
     "_routines/linalg": "contraction lu",
     "_routines/creation": "alike filled like ranges",
     "_routines/manipulation": "joins",
     "_routines/mathematics": "cumulative rounding totals",
     "_routines/statistics": "moments",
+    "_fuse": "call",
     "_array": "array attributes conversions methods operators protocols",
     "_namespace": "dispatch",
 }

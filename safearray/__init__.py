@@ -14,6 +14,7 @@ from safearray import _loader  # noqa: F401  (first, since it decides how the re
 from safearray import fft, linalg, special
 from safearray._array import SafeArray
 from safearray._core.devices import default_device
+from safearray._fuse.kernel_log import log_kernels
 from safearray._interop.containers import errors
 from safearray._interop.cupy_kernels import call_kernel
 from safearray._ir.summary import Summary
@@ -71,7 +72,8 @@ __all__ = [
     # Our own.
     "Errors", "Fault", "Kind", "NumericsError", "NumericsWarning", "SafeArray", "Summary",
     "all_finite", "call_kernel", "check_numerics", "contains_inf", "contains_nan", "default_device",
-    "errors", "fuse", "ignore", "show_config", "special", "strict", "summarize", "watch",
+    "errors", "fuse", "ignore", "log_kernels", "show_config", "special", "strict", "summarize",
+    "watch",
     # NumPy's and the standard's.
     "False_", "True_", "__array_api_version__", "__array_namespace_info__", "abs", "absolute",
     "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append",

@@ -145,3 +145,16 @@ def frame_code(frame: Any) -> Any:
 
 def frame_offset(frame: Any) -> Size:
     return int(frame.f_lasti)
+
+
+def frame_variable(frame: Any, name: str, index: Size, is_cell: bool, default: Any) -> Any:
+    """A local variable's value, or `default` if it has none or that cannot be told.
+
+    Before Python 3.13 `f_locals` would keep every variable's value alive, so only C can tell.
+    """
+    return frame.f_locals.get(name, default) if sys.version_info >= (3, 13) else default
+
+
+def references_to(value: Any) -> Size:
+    """It includes some that the call itself holds."""
+    return sys.getrefcount(value)

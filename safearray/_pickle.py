@@ -9,7 +9,7 @@ from typing import Any
 
 from safearray._core.devices import backend_named
 from safearray._core.export import values_of
-from safearray._core.storage import Tracked, wrap
+from safearray._core.storage import Tracked, exported, wrap
 from safearray._status.errors import Errors
 from safearray._status.fault import Fault, Kind
 from safearray._status.history import CLEAN, known_as
@@ -36,7 +36,7 @@ def load(version: int, *contents: Any) -> Any:
 
 def reduce_array(x: Tracked) -> tuple[Any, ...]:
     state = {
-        "data": values_of(x),
+        "data": exported(x) if x._backend.on_host else values_of(x),  # a buffer may go uncopied
         "device": "cpu" if x._backend.on_host else "cuda",  # another process numbers GPUs its way
         "scalar": x._scalar,
         "errors": _errors_state(x._storage.read()),
@@ -47,7 +47,9 @@ def reduce_array(x: Tracked) -> tuple[Any, ...]:
 def _load_array(state: State) -> Any:
     backend, errors = backend_named(state["device"]), _load_errors(state["errors"])
     history = known_as(errors) if errors else CLEAN
-    return wrap(backend.from_host(state["data"]), backend, history, state["scalar"])
+    x = wrap(backend.from_host(state["data"]), backend, history, state["scalar"])
+    x._home.exported = backend.on_host
+    return x
 
 
 def _errors_state(errors: Errors) -> State:

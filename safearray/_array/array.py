@@ -13,7 +13,7 @@ import numpy as np
 from safearray._array.protocols import Protocols
 from safearray._core import casts, creation, dlpack, export
 from safearray._core.devices import backend_named
-from safearray._core.storage import addressable, give_results_as
+from safearray._core.storage import addressable, exported, give_results_as
 from safearray._interop.cupy_hooks import CupyHooks
 from safearray._interop.cupy_kernels import call_kernel
 from safearray._interop.dask.protocols import DaskProtocols
@@ -46,7 +46,7 @@ class SafeArray(Protocols, CupyHooks, DaskProtocols):
 
     def __init__(self, data: Any) -> None:
         x = creation.asarray(data)
-        self._view, self._storage, self._scalar = addressable(x), x._storage, False
+        self._form, self._home, self._scalar = addressable(x), x._storage, False
 
     @property
     def errors(self) -> Errors:
@@ -60,7 +60,7 @@ class SafeArray(Protocols, CupyHooks, DaskProtocols):
 
     def unwrap(self) -> Any:
         """The backing NumPy or CuPy array, with no copy, wait or warning."""
-        return self._data
+        return exported(self)
 
     @property
     def device(self) -> str:
@@ -111,7 +111,7 @@ class SafeArray(Protocols, CupyHooks, DaskProtocols):
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         with self._backend.current():  # it names the current stream
-            interface: dict[str, Any] = self._data.__cuda_array_interface__
+            interface: dict[str, Any] = exported(self).__cuda_array_interface__
         return interface
 
     def _run_cupy_kernel(self, kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from safearray._array.flat import Flat
 from safearray._core.devices import is_device_array
 from safearray._core.indexing import setitem
-from safearray._core.storage import Tracked, view_of
+from safearray._core.storage import Tracked, exported, view_of
 from safearray._core.views import transpose
 from safearray._ir.dtypes import is_supported
 from safearray._native import acyclic, python_methods
@@ -25,12 +25,12 @@ class Attributes(Tracked):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self._view.dtype
+        dtype: np.dtype[Any] = self._form.dtype
         return dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
-        shape: tuple[int, ...] = self._view.shape
+        shape: tuple[int, ...] = self._form.shape
         return shape
 
     @shape.setter
@@ -43,7 +43,7 @@ class Attributes(Tracked):
                 "Incompatible shape for in-place modification. Use `.reshape()` to make a copy "
                 "with the desired shape."
             )
-        self._view = reshaped._view
+        self._form = reshaped._view
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -52,26 +52,26 @@ class Attributes(Tracked):
 
     @property
     def ndim(self) -> int:
-        ndim: int = self._view.ndim
+        ndim: int = self._form.ndim
         return ndim
 
     @property
     def size(self) -> int:
-        size: int = self._view.size
+        size: int = self._form.size
         return size
 
     @property
     def itemsize(self) -> int:
-        itemsize: int = self._view.itemsize
+        itemsize: int = self._form.dtype.itemsize
         return itemsize
 
     @property
     def nbytes(self) -> int:
-        nbytes: int = self._view.size * self._view.itemsize
+        nbytes: int = self._form.size * self._form.dtype.itemsize
         return nbytes
 
     def __len__(self) -> int:
-        shape: tuple[int, ...] = self._view.shape
+        shape: tuple[int, ...] = self._form.shape
         if not shape:
             raise TypeError("len() of unsized object")
         return shape[0]
@@ -88,7 +88,11 @@ class Attributes(Tracked):
         base = whole.base
         if own is not whole and not _is_array(base):
             base = whole
-        return view_of(self, base) if _is_array(base) and is_supported(base.dtype) else base
+        if _is_array(base) and is_supported(base.dtype):
+            return view_of(self, base)
+        if base is not None:
+            exported(self)
+        return base
 
     @property
     def T(self) -> Any:

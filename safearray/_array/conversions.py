@@ -68,7 +68,7 @@ class Conversions(Attributes):
         return complex(to_scalar(self))
 
     def __index__(self) -> int:
-        if ndim_of(self._view) or dtype_of(self._view).kind not in "iu":
+        if ndim_of(self._form) or dtype_of(self._form).kind not in "iu":
             raise TypeError("only 0-d integer arrays can be used as an index")
         return operator.index(to_scalar(self))
 

@@ -12,7 +12,7 @@ from safearray._core.bind import any_foreign
 from safearray._core.casts import as_dtype, astype, copy_of
 from safearray._core.export import to_numpy
 from safearray._core.indexing import setitem
-from safearray._core.storage import Tracked
+from safearray._core.storage import Tracked, exported
 from safearray._core.views import ravel, rearranged, reshape, transpose
 from safearray._interop.dask.protocols import Shard
 from safearray._interop.dask.stack import is_cutting_shards
@@ -89,7 +89,7 @@ class Methods(Conversions):
 
     def conjugate(self) -> Any:
         conjugate: Any = np.conjugate
-        return conjugate(self) if self._view.dtype.kind == "c" else self
+        return conjugate(self) if self._form.dtype.kind == "c" else self
 
     def conj(self) -> Any:
         return self.conjugate()
@@ -124,7 +124,7 @@ class Methods(Conversions):
     def setflags(self, write: bool | None = None) -> None:
         if not isinstance(self._data, np.ndarray):
             raise NotImplementedError("CuPy has no read-only arrays, so setflags needs the CPU")
-        self._data.setflags(write=write)
+        exported(self).setflags(write=write)
 
     def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
         setitem(self, ..., run(np.sort, self, operator.index(axis), *args, **kwargs))

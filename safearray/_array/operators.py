@@ -9,11 +9,12 @@ from safearray._backends.views import dtype_of
 from safearray._core.bind import is_foreign
 from safearray._core.calls import execute, writing_to
 from safearray._core.indexing import getitem, setitem
-from safearray._core.storage import Tracked, tracked
+from safearray._core.storage import OPEN, Tracked, tracked
 from safearray._ir.powers import POWER, operator_shortcut
 from safearray._ir.table import OPS, Op
 from safearray._native import acyclic, python_methods
 from safearray._routines.linalg.contraction import matrix_product
+from safearray._routines.registry import apply
 
 _ADD, _SUBTRACT, _MULTIPLY = OPS[np.add], OPS[np.subtract], OPS[np.multiply]
 _DIVIDE, _FLOOR_DIVIDE = OPS[np.divide], OPS[np.floor_divide]
@@ -43,7 +44,7 @@ def _binary(op: Op, left: Any, right: Any) -> Any:
 def _matmul(left: Any, right: Any) -> Any:
     if is_foreign(left) or is_foreign(right):
         return _defer(np.matmul, left, right)
-    return matrix_product(left, right)
+    return apply(np.matmul, (left, right), {}) if OPEN else matrix_product(left, right)
 
 
 def _in_place(op: Op, x: Tracked, other: Any) -> Any:
@@ -214,7 +215,7 @@ class Operators(Methods):
         return execute(_INVERT, [self], None)
 
     def __pow__(self, exponent: Any) -> Any:
-        if shortcut := operator_shortcut(dtype_of(self._view), exponent):
+        if shortcut := operator_shortcut(dtype_of(self._form), exponent):
             return execute(shortcut, [self], None)
         return _binary(POWER, self, exponent)
 
@@ -222,7 +223,7 @@ class Operators(Methods):
         return _binary(POWER, base, self)
 
     def __ipow__(self, exponent: Any) -> Any:
-        if not self._scalar and (shortcut := operator_shortcut(dtype_of(self._view), exponent)):
+        if not self._scalar and (shortcut := operator_shortcut(dtype_of(self._form), exponent)):
             return execute(shortcut, [self], writing_to((self,)))
         return _in_place(POWER, self, exponent)
 

@@ -27,7 +27,7 @@ from safearray._native import Size, acyclic, pooled
 from safearray._status.history import History
 from safearray._status.origin import Name
 
-_MOST_PLANS = 4096  # fused functions make programs without end
+_MOST_PLANS = 4096  # fused scatters come without end
 
 
 @final
@@ -57,10 +57,28 @@ def outcome_of_all(results: list[View], history: History) -> Outcome:
     return made
 
 
-class MapPlan:
-    """Runs an elementwise program on one backend, for operands of any size and layout."""
+class Arrival:
+    """Of a kernel that is being compiled in the background."""
 
+    is_done: bool
+
+    def __init__(self) -> None:
+        self.is_done = False
+
+
+class NotReady(Exception):
+    """From a plan that may not wait for its kernel. It has written nothing. Holds an `Arrival`."""
+
+
+class Plan:
     backend: Backend
+
+    def stop_waiting(self) -> None:
+        """From now on, have new kernels compiled in the background, and raise `NotReady`."""
+
+
+class MapPlan(Plan):
+    """Runs an elementwise program on one backend, for operands of any size and layout."""
 
     def run(self, inputs: list[View], outs: list[View] | None, where: View, order: str) -> Outcome:
         """Into `outs`, to whose shape all else broadcasts, or else into new results in `order`.
@@ -74,10 +92,8 @@ class MapPlan:
         return self.run([value], [self.backend.part(target, key)], None, "K").history
 
 
-class ReducePlan:
+class ReducePlan(Plan):
     """Runs a reduction on one backend, for operands of any size and layout."""
-
-    backend: Backend
 
     def run(self, inputs: list[View], axes: Shape, parameters: Parameters) -> Outcome:
         """The axes are sorted and non-negative, and the result lacks them."""
@@ -122,6 +138,14 @@ class Backend:
         """A context in which `xp` works on this device."""
         raise NotImplementedError
 
+    def stream(self) -> Any:
+        """The one on which work would be queued now, or None where work is done at once."""
+        return None
+
+    def back_on(self, stream: Any) -> AbstractContextManager[object]:
+        """A context whose work goes on an earlier `stream()`. The current one then follows it."""
+        return ALREADY_CURRENT
+
     # Memory.
 
     def adopt(self, array: Raw) -> View:
@@ -163,8 +187,8 @@ class Backend:
         return view[key]
 
     def element(self, view: View, key: Any) -> View:
-        """A copy of the element that some integers pick."""
-        return self.copy(view[key], "C")
+        """On the host: a copy of the element that some integers pick."""
+        raise NotImplementedError
 
     def flat(self, view: View, order: str) -> View:
         """As `numpy.ravel`."""

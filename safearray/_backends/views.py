@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from safearray._backends.cuda.view import DeviceView
-from safearray._ir.dtypes import DType, View
+from safearray._ir.dtypes import DType, Shape, View
 from safearray._native import (
     Size,
     inline,
@@ -59,6 +59,42 @@ def count_of(view: View) -> Size:
     for axis in range(ndim):
         size *= ndarray_extent(view, axis)
     return size
+
+
+@inline
+def shape_in(view: View) -> Shape:
+    shape: Shape = unchecked(DeviceView, view).shape if type(view) is DeviceView else view.shape
+    return shape
+
+
+def is_in_c_order(view: View) -> bool:
+    """Whether its steps never grow from one axis to the next, among those along which it moves."""
+    is_device: bool = type(view) is DeviceView
+    outer: Size = 0
+    extent: Size
+    step: Size
+    for axis in range(ndim_of(view) if is_device or type(view) is ndarray else 0):
+        if is_device:
+            extent = unchecked(DeviceView, view).shape[axis]
+            step = unchecked(DeviceView, view).strides[axis]
+        else:
+            extent, step = ndarray_extent(view, axis), ndarray_stride(view, axis)
+        if extent != 1 and step:
+            if outer and abs(step) > outer:
+                return False
+            outer = abs(step)
+    return True
+
+
+def is_same(a: View, b: View) -> bool:
+    """Whether they have the same elements, in the same places."""
+    if a is b:
+        return True
+    if a.dtype != b.dtype or a.shape != b.shape or a.strides != b.strides:
+        return False
+    if type(a) is DeviceView:
+        return bool(a.address == b.address)
+    return bool(a.ctypes.data == b.ctypes.data)
 
 
 def have_one_shape(a: View, b: View) -> bool:

@@ -8,16 +8,17 @@ from numpy import generic, ndarray
 
 from safearray._backends.protocol import Backend
 from safearray._backends.views import dtype_of, is_writeable
-from safearray._core.creation import PYTHON_SCALARS, SEQUENCES, adopt, from_literal
+from safearray._core.creation import SEQUENCES, adopt, from_literal
+from safearray._core.defer.operations import Deferred
+from safearray._core.defer.recorder import recorder_of
 from safearray._core.devices import CPU, default_backend, is_device_array, is_device_type
 from safearray._core.nesting import descend
 from safearray._core.plans import NO_PARTS, Key
-from safearray._core.storage import Tracked, addressable, tracked
-from safearray._ir.dtypes import Raw, Shape, require_supported
+from safearray._core.storage import Tracked, before_writing, outline, ready, tracked
+from safearray._ir.dtypes import PYTHON_SCALARS, SCALAR_TYPES, Raw, Shape, require_supported
 from safearray._native import Size, acyclic, pooled
 from safearray._status.history import CLEAN, History, merge
 
-SCALAR_TYPES = PYTHON_SCALARS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
 _scalar_types: dict[type, None] = dict.fromkeys(SCALAR_TYPES)
 _NUMPY_OVERRIDE = ndarray.__array_ufunc__
 
@@ -37,30 +38,45 @@ def bind(operands: list[Any], inputs: Size, sources: Size) -> Bound:
     The first few are `inputs`, and the first few `sources` of the result's history. The rest only
     help to pick the device. A 0-d array on the CPU stays there, whatever the device.
     """
-    bound: Bound = Bound.__new__(Bound)
+    return bind_on(place(operands), operands, inputs, sources, None)
+
+
+def place(operands: list[Any]) -> Backend:
+    """Make each operand, in place, a SafeArray that can serve on one device, or a scalar."""
     backend = _common_backend(operands)
-    bound.backend = _place(operands) if backend is None else backend
+    return _place(operands) if backend is None else backend
+
+
+def bind_on(
+    backend: Backend, operands: list[Any], inputs: Size, sources: Size, operation: Deferred | None
+) -> Bound:
+    """As `bind`, once they are placed. Those of a deferred `operation` may stay deferred."""
+    bound: Bound = Bound.__new__(Bound)
     key: Key = NO_PARTS
     inherited: History = CLEAN
     for position in range(len(operands)):
         x = tracked(operands[position])
         if x is not None:
-            operands[position] = x._view
-            if position < sources and x._storage.history is not CLEAN:
-                inherited = merge(inherited, x._storage.history)
+            if operation is None:
+                ready(x)
+                operands[position] = x._form
+            else:
+                operands[position] = recorder_of(operation).operand(operation, x)
+            if position < sources and x._home.history is not CLEAN:
+                inherited = merge(inherited, x._home.history)
             if position < inputs:
-                key = key.then(dtype_of(x._view))
+                key = key.then(dtype_of(x._form))
         elif position < inputs:
             key = key.then(type(operands[position]))
-    bound.inherited, bound.key = inherited, key
+    bound.backend, bound.inherited, bound.key = backend, inherited, key
     return bound
 
 
 def bind_to(target: Tracked, operands: list[Any]) -> Bound:
     """Bind the operands of an operation that must run where the last of them, `target`, lives."""
     bound = bind(operands, len(operands), len(operands) - 1)
-    if bound.backend is not target._storage.backend:
-        raise device_mismatch(bound.backend, target._storage.backend)
+    if bound.backend is not target._home.backend:
+        raise device_mismatch(bound.backend, target._home.backend)
     return bound
 
 
@@ -73,8 +89,8 @@ def _common_backend(operands: list[Any]) -> Backend | None:
             if not _is_plain_scalar(operand):
                 return None
         elif backend is None:
-            backend = x._storage.backend
-        elif backend is not x._storage.backend:
+            backend = x._home.backend
+        elif backend is not x._home.backend:
             return None
     return CPU if backend is None else backend
 
@@ -84,7 +100,6 @@ def _is_plain_scalar(x: Any) -> bool:
 
 
 def _place(operands: list[Any]) -> Backend:
-    """Make each operand a SafeArray that can serve on one device, or a scalar."""
     has_lists = False
     for position in range(len(operands)):
         x = operands[position]
@@ -107,8 +122,8 @@ def _place(operands: list[Any]) -> Backend:
             operands[position] = from_literal(operands[position], None, backend)
         if isinstance(operands[position], Tracked):
             array: Tracked = operands[position]
-            home = array._storage.backend
-            if home is not backend and (home is not CPU or array._view.ndim):
+            home = array._home.backend
+            if home is not backend and (home is not CPU or array._form.ndim):
                 raise device_mismatch(backend, home)
     return backend
 
@@ -117,12 +132,12 @@ def _first_device(operands: list[Any]) -> Backend:
     for operand in operands:
         if _is_off_host(operand):
             x: Tracked = operand
-            return x._storage.backend
+            return x._home.backend
     return CPU
 
 
 def _is_off_host(x: Any) -> bool:
-    return isinstance(x, Tracked) and x._storage.backend is not CPU
+    return isinstance(x, Tracked) and x._home.backend is not CPU
 
 
 def holds_device(x: Any) -> bool:
@@ -137,18 +152,16 @@ def holds_device(x: Any) -> bool:
 def unwrap(operands: Sequence[Any]) -> tuple[Backend, list[Any], History]:
     """Bind for a library: the backend, NumPy's or CuPy's arrays, and their joint history."""
     given = list(operands)
-    if _common_backend(given) is None:
-        _place(given)
+    backend = place(given)
     raws = [x._data if isinstance(x, Tracked) else x for x in given]
-    bound = bind(given, 0, len(given))
-    return bound.backend, raws, bound.inherited
+    return backend, raws, bind_on(backend, given, 0, len(given), None).inherited
 
 
 def unwrap_for(target: Tracked, operands: Sequence[Any]) -> tuple[list[Any], History]:
     """As `unwrap`, for an operation that must run where `target` lives."""
     backend, raws, history = unwrap([target, *operands])
-    if backend is not target._storage.backend:
-        raise device_mismatch(backend, target._storage.backend)
+    if backend is not target._home.backend:
+        raise device_mismatch(backend, target._home.backend)
     return raws[1:], history
 
 
@@ -187,15 +200,26 @@ def device_mismatch(one: Backend, other: Backend) -> ValueError:
 
 def as_target(obj: Any) -> Tracked:
     """An array that is about to be written."""
+    target = as_writeable(obj)
+    before_writing(target, target._form)
+    return target
+
+
+def as_writeable(obj: Any) -> Tracked:
     target: Tracked | None = tracked(obj)
     if target is None:
         if not isinstance(obj, ndarray) and not is_device_array(obj):
             raise TypeError(f"the output must be an array, got {type(obj).__name__}")
         target = adopt(obj)
     assert target is not None
-    if not is_writeable(addressable(target)):
+    if not is_writeable(outline(target)):
         raise ValueError("the output array is read-only; write to a copy, as in x = x.copy()")
     return target
+
+
+def can_write_later(x: Tracked) -> bool:
+    """Whether a write to it may be deferred. If not, it may deserve an error."""
+    return not x._scalar and is_writeable(x._form) and dtype_of(x._form).isnative
 
 
 def shape_of(raw: Raw) -> Shape:

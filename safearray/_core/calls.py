@@ -7,12 +7,23 @@ import numpy as np
 
 from safearray._backends.protocol import Backend, MapPlan, Outcome
 from safearray._backends.views import dtype_of, have_one_shape, ndim_of
-from safearray._core.bind import as_target, bind, device_mismatch, require_broadcast, shape_of
+from safearray._core.bind import (
+    as_target,
+    bind_on,
+    can_write_later,
+    device_mismatch,
+    place,
+    require_broadcast,
+    shape_of,
+)
 from safearray._core.casts import as_order, convert_scalars, warn_of_lost_parts
 from safearray._core.commit import commit, result_of
+from safearray._core.defer.operations import Deferred
+from safearray._core.defer.recorder import admit, note_undeferred, recorder_of, with_conversions
 from safearray._core.devices import CPU
 from safearray._core.plans import Key, Lowered
 from safearray._core.resolve import options_key, resolve
+from safearray._core.storage import OPEN, Tracked, ready, tracked
 from safearray._ir.dtypes import BOOL, DType, View
 from safearray._ir.program import Program
 from safearray._ir.table import Op
@@ -47,11 +58,20 @@ def execute(op: Op, operands: list[Any], options: Options | None) -> Any:
     inputs: Size = len(operands)
     sources: Size = inputs
     asked: Key | None = None
-    if options is not None:
+    operation: Deferred | None
+    if options is None:
+        backend: Backend = place(operands)
+        operation = admit(backend, operands, None)
+        if operation is not None and _can_defer(op, operation):
+            return _defer(operation, op, operands, None)
+    else:
+        operation = _admit_with_options(op, operands, options)
+        if operation is not None:
+            return _defer(operation, op, operands, options)
         sources += options.mask is not None
         asked = _add_mask_and_outputs(operands, options)
-    bound = bind(operands, inputs, sources)
-    backend: Backend = bound.backend
+        backend = place(operands)
+    bound = bind_on(backend, operands, inputs, sources, None)
     mask = operands[inputs] if sources > inputs else None
     outs: list[View] | None = None
     if len(operands) > inputs:
@@ -82,6 +102,61 @@ def execute(op: Op, operands: list[Any], options: Options | None) -> Any:
     return tuple(results)
 
 
+def _can_defer(op: Op, operation: Deferred) -> bool:
+    if op.results == 1 or (recorder_of(operation).in_function and not operation.is_urgent):
+        return True
+    note_undeferred(op.name)
+    return False
+
+
+def _admit_with_options(op: Op, operands: list[Any], options: Options) -> Deferred | None:
+    """With an output, a statement's call is deferred only to end a chain."""
+    if not OPEN:
+        return None
+    out = options.out[0]
+    target = tracked(out)
+    is_plain: bool = options.mask is None and options.planner is None and options.order == "K"
+    if is_plain and len(options.out) == 1:
+        if out is None:
+            return admit(place(operands), operands, None)
+        if target is not None and can_write_later(target):
+            operands.append(target)
+            backend = place(operands)
+            operands.pop()
+            if backend is target._home.backend:
+                return admit(backend, operands, target)
+    note_undeferred(op.name)
+    for operand in operands:  # before the output is guarded against them
+        x = tracked(operand)
+        if x is not None:
+            ready(x)
+    return None
+
+
+def _defer(operation: Deferred, op: Op, operands: list[Any], options: Options | None) -> Any:
+    recorder = recorder_of(operation)
+    target: Tracked | None = None if options is None else options.out[0]
+    asked: Key | None = None
+    if options is not None:
+        asked = options_key(options.signature, options.casting)
+        asked = asked.then(None if target is None else dtype_of(target._form))
+    bound = bind_on(operation.backend, operands, len(operands), len(operands), operation)
+    lowered = resolve(op, bound.key, operands, asked)
+    history = bound.inherited
+    if lowered.conversions:
+        history = with_conversions(history, convert_scalars(lowered, operands))
+    if lowered.discards_imaginary:
+        warn_of_lost_parts(lowered.program)
+    if target is not None:
+        for operand in operands:
+            require_broadcast(shape_of(operand), target._form.shape)
+        recorder.write(operation, lowered, operands, history, target, target._form)
+        return target
+    if lowered.results > 1:
+        return recorder.map_each(operation, lowered, operands, history)
+    return recorder.map(operation, lowered, operands, "K", history)
+
+
 def _add_mask_and_outputs(operands: list[Any], options: Options) -> Key:
     """Let them help to pick the device. Gives the key of the options."""
     key: Key = options_key(options.signature, options.casting)
@@ -93,7 +168,7 @@ def _add_mask_and_outputs(operands: list[Any], options: Options) -> Key:
         else:
             target = as_target(out)
             operands.append(target)
-            key = key.then(dtype_of(target._view))
+            key = key.then(dtype_of(target._form))
     return key
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from safearray._backends.protocol import Backend, Outcome
 from safearray._backends.views import dtype_of
 from safearray._core.commit import result_of, warn
+from safearray._core.defer.recorder import admit, recorder_of, with_conversions
 from safearray._core.devices import CPU
 from safearray._core.plans import Conversion, Key, Lowered
-from safearray._core.storage import Tracked
+from safearray._core.storage import Tracked, new_array, ready
 from safearray._ir.dtypes import DType, Raw, View, is_inexact, require_supported
 from safearray._ir.lowering import lower_cast
 from safearray._ir.program import Program
@@ -78,21 +79,42 @@ def cast(backend: Backend, data: Raw, dtype: DType, order: str = "K") -> tuple[R
 def astype(
     x: Tracked, dtype: Any, order: Any = "K", casting: Any = "unsafe", copy: Any = True
 ) -> Any:
-    view, backend = x._view, x._storage.backend
-    source, target, layout = dtype_of(view), as_dtype(dtype), as_order(order, (view,))
+    source, target = dtype_of(x._form), as_dtype(dtype)
+    layout = order if order == "K" or order == "C" else as_order(order, (x._view,))
     if casting != "unsafe" and not np.can_cast(source, target, casting):
         raise TypeError(
             f"Cannot cast array data from {source!r} to {target!r} according to the rule "
             f"{casting!r}"
         )
-    if not copy and target == source and is_laid_out(view, layout):
+    if not copy and target == source and (layout == "K" or is_laid_out(x._view, layout)):
         return x
-    made: Outcome = lowered_cast(source, target).on(backend).run([view], None, None, layout)
-    if backend.on_host and dtype_of(made.result) is not target and not target.isnative:
-        made.result = np.asarray(made.result, target)
-    converted: Tracked = result_of(made.result, backend, x._storage.history, made.history)
+    converted = apply_lowered(lowered_cast(source, target), x, [], layout, CLEAN)
+    if converted._home.backend.on_host and dtype_of(converted._form) is not target:
+        converted = converted if target.isnative else _in_byte_order(converted, target)
     converted._scalar = x._scalar
     return converted
+
+
+def _in_byte_order(x: Tracked, dtype: DType) -> Tracked:
+    return new_array(np.asarray(x._view, dtype), CPU, x._home.history, False)
+
+
+def apply_lowered(
+    lowered: Lowered, x: Tracked, scalars: list[Any], order: str, converted: History
+) -> Tracked:
+    """Run or defer a program of one array and some scalars, whose conversion had that history."""
+    backend = x._home.backend
+    args = [x, *scalars]
+    operation = None if order == "F" else admit(backend, args, None)
+    if operation is not None:
+        recorder = recorder_of(operation)
+        args[0] = recorder.operand(operation, x)
+        history = with_conversions(x._home.history, converted)
+        return recorder.map(operation, lowered, args, order, history)
+    ready(x)
+    args[0] = x._form
+    made: Outcome = lowered.on(backend).run(args, None, None, order)
+    return result_of(made.result, backend, x._home.history, merge(converted, made.history))
 
 
 def is_laid_out(view: View, order: str) -> bool:
@@ -102,7 +124,7 @@ def is_laid_out(view: View, order: str) -> bool:
 
 
 def copy_of(x: Tracked, order: Any = "K") -> Any:
-    return astype(x, dtype_of(x._view), order)
+    return astype(x, dtype_of(x._form), order)
 
 
 def convert_scalars(lowered: Lowered, operands: list[Any]) -> History:

@@ -6,7 +6,7 @@ from typing import Any
 
 from safearray._backends.protocol import Backend
 from safearray._backends.views import ndim_of
-from safearray._core.storage import Tracked, new_array, tracked
+from safearray._core.storage import Tracked, new_array, ready, tracked
 from safearray._ir.dtypes import Raw, View
 from safearray._status.callsite import find_site
 from safearray._status.history import CLEAN, History, merge
@@ -14,23 +14,26 @@ from safearray._status.policy import Policy, current_policy
 from safearray._status.reactions import react, warn_of
 
 
+def recorded(own: History) -> History:
+    """Apply the policy to an operation's own history. Gives what its result gets of that."""
+    policy = current_policy()
+    if not policy.recording:
+        policy.drop()
+        return CLEAN
+    react(own, policy)
+    return own
+
+
 def result_of(view: View, backend: Backend, inherited: History, own: History) -> Tracked:
     """An operation's new result, which is a scalar if it has no axes."""
     if own is not CLEAN:
-        policy = current_policy()
-        if policy.recording:
-            react(own, policy)
-            inherited = merge(inherited, own)
-        else:
-            policy.drop()
+        inherited = merge(inherited, recorded(own))
     return new_array(view, backend, inherited, not ndim_of(view))
 
 
 def deliver(data: Raw, backend: Backend, inherited: History, own: History) -> Any:
     """As `result_of`, for what a library has made."""
-    result = result_of(backend.adopt(data), backend, inherited, own)
-    result._storage.exported = True
-    return result
+    return result_of(backend.adopt(data), backend, inherited, own)
 
 
 def commit(targets: tuple[Any, ...], inherited: History, own: History) -> None:
@@ -44,7 +47,8 @@ def commit(targets: tuple[Any, ...], inherited: History, own: History) -> None:
     for target in targets:
         x = tracked(target)
         if x is not None:
-            x._storage.add(inherited)
+            ready(x)
+            x._home.add(inherited)
         elif target is not None:
             any_plain = True
     if policy is not None and policy.recording:

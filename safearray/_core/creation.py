@@ -18,11 +18,10 @@ from safearray._core.devices import (
 )
 from safearray._core.export import values_of
 from safearray._core.nesting import descend
-from safearray._core.storage import Tracked, new_array, wrap
-from safearray._ir.dtypes import DType, require_supported
+from safearray._core.storage import Tracked, borrow, new_array, wrap
+from safearray._ir.dtypes import PYTHON_SCALARS, DType, require_supported
 from safearray._status.history import CLEAN, merge
 
-PYTHON_SCALARS = frozenset({bool, int, float, complex})
 SEQUENCES = (list, tuple, range)
 _LITERALS = (*SEQUENCES, *PYTHON_SCALARS, np.generic)
 
@@ -39,6 +38,8 @@ def asarray(
         x, copy = from_literal(obj, dtype, backend), None
     else:
         x = adopt(obj)
+        if dtype is None and backend is None and order is None and not copy and not x._scalar:
+            return x  # which may stay deferred
     order = as_order(order, (x._view,))
     converts = (dtype is not None and dtype != x._view.dtype) or not is_laid_out(x._view, order)
     moves = backend is not None and backend is not x._backend
@@ -74,11 +75,11 @@ def adopt(obj: Any) -> Any:
     if type(obj) is not np.ndarray:
         if is_device_array(obj):
             require_supported(obj.dtype)
-            return wrap(obj, backend_of(obj))
+            return borrow(obj, backend_of(obj))
         _refuse_masked(type(obj))
         obj = np.asarray(obj)
     as_dtype(obj.dtype)
-    return wrap(obj, CPU)
+    return borrow(obj, CPU)
 
 
 def move(x: Tracked, backend: Backend) -> Any:

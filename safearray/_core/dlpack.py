@@ -7,7 +7,7 @@ import numpy as np
 from safearray._core import devices
 from safearray._core.casts import copy_of
 from safearray._core.creation import adopt
-from safearray._core.storage import Tracked
+from safearray._core.storage import Tracked, exported
 
 _CUDA, _CUDA_MANAGED = 2, 13
 
@@ -19,7 +19,7 @@ def capsule(x: Tracked, stream: Any, max_version: Any, dl_device: Any, copy: boo
         x, copy = copy_of(x), None
     # CuPy makes `stream` wait for the current stream of the current device.
     with x._backend.current():
-        return x._data.__dlpack__(
+        return exported(x).__dlpack__(
             stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
         )
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from safearray._backends.views import dtype_of, ndim_of
-from safearray._core.storage import Tracked
+from safearray._core.storage import Tracked, exported, ready
 from safearray._ir.dtypes import Raw
 from safearray._status.history import CLEAN
 from safearray._status.reactions import warn_of
@@ -18,8 +18,9 @@ def values_of(x: Tracked) -> Raw:
 
 
 def _warn_of_history(x: Tracked) -> None:
-    if x._storage.history is not CLEAN:
-        warn_of(x._storage.read(), "plain Python or NumPy data")
+    ready(x)
+    if x._home.history is not CLEAN:
+        warn_of(x._home.read(), "plain Python or NumPy data")
 
 
 def to_host(x: Tracked) -> Raw:
@@ -30,7 +31,8 @@ def to_host(x: Tracked) -> Raw:
 
 def to_scalar(x: Tracked) -> Raw:
     """As `to_host`, for a conversion that NumPy refuses unless there is one element."""
-    view, backend = x._view, x._storage.backend
+    ready(x)
+    view, backend = x._form, x._home.backend
     if ndim_of(view) and view.size != 1:
         return np.broadcast_to(np.zeros((), view.dtype), view.shape)
     _warn_of_history(x)
@@ -47,7 +49,9 @@ def require_host(x: Tracked) -> None:
 
 def to_numpy(x: Tracked, dtype: Any, copy: Any) -> Raw:
     require_host(x)
-    return np.array(to_host(x), dtype, copy=True if x._scalar and copy is None else copy)
+    _warn_of_history(x)
+    data = x._data if copy else exported(x)
+    return np.array(data, dtype, copy=True if x._scalar and copy is None else copy)
 
 
 def describe(x: Tracked) -> str:

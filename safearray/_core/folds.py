@@ -2,17 +2,17 @@
 
 import inspect
 import operator
-from collections.abc import Sequence
-from typing import Any, Final, final
+from typing import Any, Final
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from safearray._backends.protocol import Backend, Outcome, ReducePlan
+from safearray._backends.protocol import Backend, Outcome
 from safearray._core.bind import (
     Bound,
     as_target,
     bind,
+    bind_on,
     device_mismatch,
     is_scalar,
     require_broadcast,
@@ -22,20 +22,22 @@ from safearray._core.bind import (
 from safearray._core.calls import as_mask
 from safearray._core.casts import as_dtype, cast_scalar, warn_of_lost_parts
 from safearray._core.commit import result_of
-from safearray._core.creation import PYTHON_SCALARS, as_tracked
+from safearray._core.creation import as_tracked
+from safearray._core.defer.operations import Deferred
+from safearray._core.defer.recorder import admit, note_undeferred, recorder_of, with_conversions
 from safearray._core.devices import is_device_array
 from safearray._core.indexing import copy_into
-from safearray._core.storage import Tracked
-from safearray._ir.dtypes import DType, Raw, Shape, View, is_inexact, native
+from safearray._core.plans import LoweredReduction
+from safearray._core.storage import OPEN, Tracked
+from safearray._ir.dtypes import PYTHON_SCALARS, DType, Shape, View, is_inexact, native
 from safearray._ir.lowering import lower_call
 from safearray._ir.recipes import (
     POSITIONS,
     Recipe,
-    default_parameters,
     lower_reduction,
     reduce_loop,
 )
-from safearray._ir.reduction import Parameters, Reducer, Reduction
+from safearray._ir.reduction import Reducer, Reduction
 from safearray._native import Size, unchecked
 from safearray._status.history import CLEAN, History, merge
 from safearray._status.policy import recorded_as
@@ -45,58 +47,6 @@ NO_VALUE: Final[Any] = inspect.signature(np.sum).parameters["initial"].default
 
 _FOLDS = (Reducer.FOLD, Reducer.EXTREME)
 _EVERY_AXIS: list[Shape] = [tuple(range(ndim)) for ndim in range(65)]
-
-
-@final
-class _Fold:
-    """A reduction, resolved for some kinds of operands."""
-
-    reduction: Reduction
-    _reducer: Reducer
-    _parameters: Parameters
-    _discards_imaginary: bool
-    _plan: ReducePlan | None
-
-    def __init__(self, reduction: Reduction) -> None:
-        self.reduction, self._reducer, self._plan = reduction, reduction.reducer, None
-        self._parameters = default_parameters(reduction.op, reduction.accumulator)
-        self._discards_imaginary = reduction.program.discards_imaginary
-
-    def run(
-        self,
-        backend: Backend,
-        inputs: list[View],
-        axis: Any,
-        keepdims: Any,
-        initial: Any,
-        ddof: Any,
-    ) -> Outcome:
-        """`initial` is a scalar on the host."""
-        shape: Shape = inputs[0].shape
-        if len(inputs) > 1:
-            shape = np.broadcast_shapes(*[x.shape for x in inputs])
-        axes = (
-            _EVERY_AXIS[len(shape)] if axis is None else axes_for(self._reducer, axis, len(shape))
-        )
-        for each in axes:
-            if not shape[each]:
-                _require_result_for_nothing(self.reduction, initial)
-        parameters = self._parameters
-        converted: History = CLEAN
-        if initial is not NO_VALUE and initial is not None:
-            initial, converted = convert_initial(initial, self.reduction.dtype)
-            parameters = parameters._replace(initial=initial.astype(self.reduction.accumulator))
-        if type(ddof) is not int or ddof:
-            parameters = parameters._replace(ddof=np.float64(0.0 + ddof))
-        if self._discards_imaginary:
-            warn_of_lost_parts(self.reduction.program)
-        plan: ReducePlan | None = self._plan
-        if plan is None or plan.backend is not backend:
-            plan = self._plan = backend.reduce_plan(self.reduction)
-        made = plan.run(inputs, axes, parameters)
-        made.result = keep_dims(made.result, shape, axes, keepdims)
-        made.history = merge(converted, made.history)
-        return made
 
 
 def reduce_by(
@@ -114,18 +64,23 @@ def reduce_by(
     """A reduction with NumPy's arguments."""
     masked: bool = where is not True and where is not NO_VALUE
     inputs = [a]
-    bound = bind_inputs(inputs, where, mean)
+    operation = _admit(inputs, initial) if OPEN and not masked and mean is None else None
+    if operation is None:
+        bound = bind_inputs(inputs, where, mean)
+        note_undeferred(recipe.name)
+    else:
+        bound = bind_on(operation.backend, inputs, 1, 1, operation)
     backend = bound.backend
     inherited: History = bound.inherited
     if dtype is not None:
         dtype = as_dtype(dtype)
     elif out is not None and out is not ...:
-        dtype = dtype_for_out(recipe, inputs[0].dtype, native(as_target(out)._view.dtype))
+        dtype = dtype_for_out(recipe, inputs[0].dtype, native(as_target(out)._form.dtype))
     key = bound.key.then(masked).then(dtype).then(recipe)
     if key.plan is None:
         centre = None if mean is None else inputs[-1].dtype
-        key.plan = _Fold(lower_reduction(recipe, inputs[0].dtype, dtype, masked, centre))
-    fold = unchecked(_Fold, key.plan)
+        key.plan = LoweredReduction(lower_reduction(recipe, inputs[0].dtype, dtype, masked, centre))
+    fold = unchecked(LoweredReduction, key.plan)
     if masked:
         require_start(fold.reduction.op.function if fold.reduction.op else None, initial)
     late = None
@@ -133,32 +88,59 @@ def reduce_by(
         initial, history = unwrap_initial(backend, initial)
         inherited = merge(inherited, history)
         if is_device_array(initial):  # a kernel's parameters come from the host
-            late, initial = initial, fold._parameters.neutral
-    made = fold.run(backend, inputs, axis, keepdims, initial, ddof)
+            late, initial = initial, fold.parameters.neutral
+    shape: Shape = inputs[0].shape
+    axes = _axes_of(fold, shape, axis, initial)
+    parameters = fold.parameters
+    converted: History = CLEAN
+    if initial is not NO_VALUE and initial is not None:
+        initial, converted = convert_initial(initial, fold.dtype)
+        parameters = parameters._replace(initial=initial.astype(fold.reduction.accumulator))
+    if type(ddof) is not int or ddof:
+        parameters = parameters._replace(ddof=np.float64(0.0 + ddof))
+    if fold.discards_imaginary:
+        warn_of_lost_parts(fold.reduction.program)
+
+    if operation is not None:
+        details, history = (axes, parameters), with_conversions(inherited, converted)
+        reduced = _reduced_shape(shape, axes, keepdims)
+        result = recorder_of(operation).reduce(operation, fold, inputs, details, reduced, history)
+        return write_out(out, result, recipe.name)
+    made = fold.on(backend).run(inputs, axes, parameters)
+    made.result = keep_dims(made.result, shape, axes, keepdims)
+    made.history = merge(converted, made.history)
     if late is not None:
         _combine_initial(fold.reduction, backend, backend.adopt(late), made)
     result = result_of(made.result, backend, inherited, made.history)
     return result if out is None else write_out(out, result, recipe.name)
 
 
-def run_reduction(
-    reduction: Reduction,
-    backend: Backend,
-    inputs: Sequence[Raw],
-    axis: Any = None,
-    keepdims: Any = False,
-    initial: Any = NO_VALUE,
-    ddof: Any = 0,
-) -> tuple[Raw, History]:
-    """Reduce the inputs of a traced program, which are NumPy's or CuPy's arrays."""
-    made = _Fold(reduction).run(backend, backend.adopt_all(inputs), axis, keepdims, initial, ddof)
-    return backend.expose(made.result), made.history
+def _admit(inputs: list[Any], initial: Any) -> Deferred | None:
+    if initial is not NO_VALUE and initial is not None and not is_scalar(initial):
+        return None
+    x: Tracked = as_tracked(inputs[0])
+    inputs[0] = x
+    return admit(x._home.backend, inputs, None)
+
+
+def _axes_of(fold: LoweredReduction, shape: Shape, axis: Any, initial: Any) -> Shape:
+    axes = _EVERY_AXIS[len(shape)] if axis is None else axes_for(fold.reducer, axis, len(shape))
+    for each in axes:
+        if not shape[each]:
+            _require_result_for_nothing(fold.reduction, initial)
+    return axes
+
+
+def _reduced_shape(shape: Shape, axes: Shape, keepdims: Any) -> Shape:
+    if keepdims is NO_VALUE or not keepdims:
+        return tuple([n for each, n in enumerate(shape) if each not in axes])
+    return tuple([1 if each in axes else n for each, n in enumerate(shape)])
 
 
 def keep_dims(result: View, shape: Shape, axes: Shape, keepdims: Any) -> View:
     if keepdims is NO_VALUE or not keepdims:
         return result
-    return result.reshape([1 if each in axes else n for each, n in enumerate(shape)])
+    return result.reshape(_reduced_shape(shape, axes, True))
 
 
 def bind_inputs(inputs: list[Any], where: Any, mean: Any) -> Bound:

@@ -9,11 +9,12 @@ from safearray._backends.cpu.flags import quietly
 from safearray._backends.protocol import Backend
 from safearray._core import export
 from safearray._core.commit import deliver
-from safearray._core.creation import PYTHON_SCALARS, adopt
+from safearray._core.creation import adopt
 from safearray._core.devices import CPU, backend_named, default_backend
 from safearray._core.nesting import descend
-from safearray._core.storage import Tracked
+from safearray._core.storage import Tracked, exported
 from safearray._core.witnesses import judge, whole
+from safearray._ir.dtypes import PYTHON_SCALARS
 from safearray._ir.rules import Family
 from safearray._native import unchecked
 from safearray._status.history import CLEAN, History, merge
@@ -54,7 +55,7 @@ def on_host(x: Any) -> Any:
     if not x._view.ndim:
         return export.values_of(x)[()]
     export.require_host(x)
-    return x._data
+    return exported(x)
 
 
 def upload(result: Any, backend: Backend, inherited: History = CLEAN, own: History = CLEAN) -> Any:
@@ -67,6 +68,7 @@ def upload(result: Any, backend: Backend, inherited: History = CLEAN, own: Histo
         return result
     x = deliver(backend.from_host(adopt(result)._data), backend, inherited, own)
     x._scalar = False
+    x._home.exported = backend.on_host and not result.flags.owndata  # as from a buffer or a file
     return x
 
 

@@ -5,11 +5,21 @@ from typing import Any
 import numpy as np
 
 from safearray._backends.protocol import Backend
-from safearray._backends.views import have_one_shape, ndim_of
-from safearray._core.bind import as_target, bind_to, require_broadcast, shape_of
+from safearray._backends.views import dtype_of, have_one_shape, ndim_of
+from safearray._core.bind import (
+    as_target,
+    as_writeable,
+    bind_on,
+    bind_to,
+    can_write_later,
+    require_broadcast,
+    shape_of,
+)
 from safearray._core.casts import convert_scalars, copy_of, lowered_cast, warn_of_lost_parts
 from safearray._core.commit import commit, result_of
 from safearray._core.creation import from_literal
+from safearray._core.defer.operations import deferred
+from safearray._core.defer.recorder import admit, note_undeferred, recorder_of
 from safearray._core.keys import (
     UNPARSED,
     Parsed,
@@ -21,7 +31,15 @@ from safearray._core.keys import (
     with_cells,
 )
 from safearray._core.plans import Key, Lowered
-from safearray._core.storage import Tracked, addressable, array_on, new_array
+from safearray._core.storage import (
+    Tracked,
+    array_on,
+    before_writing,
+    new_array,
+    outline,
+    ready,
+    tracked,
+)
 from safearray._ir.dtypes import Shape, View, native, require_supported
 from safearray._ir.lowering import Update, lower_cast, lower_update
 from safearray._ir.powers import POWER, refuse_negative
@@ -38,18 +56,23 @@ _OUT_OF_BOUNDS = Kind.OUT_OF_BOUNDS
 
 
 def getitem(x: Tracked, key: Any, op: str = "getitem") -> Any:
-    storage, integers = x._storage, count_integers(key)
-    backend = storage.backend
+    backend, integers = x._home.backend, count_integers(key)
     if integers == UNPARSED:
         key = normalized(key, backend)
         integers = count_integers(key)
     if integers == UNPARSED:
         parsed = parse(x, key)
+        note_undeferred(op)
         made = backend.gather(select(parsed, backend), op)
-        return result_of(made.result, backend, merge(storage.history, parsed.history), made.history)
-    if integers >= 0 and integers == ndim_of(x._view):
-        return new_array(backend.element(x._view, key), backend, storage.history, True)
-    view: Any = array_on(storage, addressable(x)[key], False)
+        return result_of(made.result, backend, merge(x._home.history, parsed.history), made.history)
+    if integers >= 0 and integers == ndim_of(x._form):
+        if backend.on_host:
+            ready(x)
+            return new_array(backend.element(x._form, key), backend, x._home.history, True)
+        cell = backend.part(outline(x), key)
+        return copy_of(array_on(x._home, cell, True))
+    part = outline(x)[key]
+    view: Any = array_on(x._home, part, False)
     return copy_of(view) if x._scalar else view
 
 
@@ -57,7 +80,13 @@ def setitem(x: Tracked, key: Any, value: Any) -> None:
     if isinstance(value, (list, tuple, range)):  # whose conversion is a step that can fault
         as_one_operation(_assign_sequence, x, key, value)
         return
-    backend = as_target(x)._storage.backend
+    given = tracked(value)
+    if given is not None and given._home.backlog is not None:
+        if _assign_deferred(x, key, given):
+            return
+        ready(given)  # before the target is guarded against it
+    note_undeferred("setitem")
+    backend = as_target(x)._home.backend
     parsed: Parsed | None = None
     if count_integers(key) == UNPARSED:
         key = normalized(key, backend)
@@ -70,16 +99,37 @@ def setitem(x: Tracked, key: Any, value: Any) -> None:
     if lowered.discards_imaginary:
         warn_of_lost_parts(lowered.program)
     if parsed is not None:
-        found = _assign_through(backend, parsed, source, x._view)
+        found = _assign_through(backend, parsed, source, x._form)
         inherited = merge(inherited, parsed.history)
     elif lowered.conversions or not ndim_of(source):
-        found = lowered.on(backend).fill(x._view, key, source)
+        found = lowered.on(backend).fill(x._form, key, source)
     else:
-        part = backend.part(x._view, key)
+        part = backend.part(x._form, key)
         if not have_one_shape(source, part):
             source = _fit(source, part.shape, part.ndim)
         found = lowered.on(backend).run([source], [part], None, "K").history
     commit((x,), inherited, merge(own, found))
+
+
+def _assign_deferred(x: Tracked, key: Any, value: Tracked) -> bool:
+    """Let the value's kernel write it. False where that cannot be."""
+    backend = x._home.backend
+    if value._home.backend is not backend or not can_write_later(x):
+        return False
+    if count_integers(key) == UNPARSED:
+        return False
+    part = backend.part(outline(x), key)
+    operands: list[Any] = [value]
+    operation = admit(backend, operands, x) if ndim_of(value._form) <= ndim_of(part) else None
+    if operation is None:
+        return False
+    require_broadcast(value._form.shape, part.shape)
+    bound = bind_on(backend, operands, 1, 1, operation)
+    lowered = _lowered_assignment(bound.key.then(dtype_of(part)))
+    if lowered.discards_imaginary:
+        warn_of_lost_parts(lowered.program)
+    recorder_of(operation).write(operation, lowered, operands, bound.inherited, x, part)
+    return True
 
 
 def _assign_sequence(x: Tracked, key: Any, value: Any) -> None:
@@ -136,10 +186,14 @@ def at(op: Op, array: Any, key: Any, *operands: Any) -> None:
         raise ValueError("Only single output ufuncs supported at this time")
     if len(operands) != ufunc.nin - 1:
         raise ValueError(f"{op.name}.at takes {ufunc.nin - 1} operands after the index")
-    target = as_target(array)
+    target = as_writeable(array)
     parsed = with_cells(target, key)
+    if target is array and operands and _update_deferred(op, target, parsed, tracked(operands[0])):
+        return
+    note_undeferred(f"{op.name}.at")
     values: list[Any] = [*operands, target]
     bound = bind_to(target, values)
+    before_writing(target, target._form)
     dtype = values.pop().dtype
     if op is POWER:
         refuse_negative(values[0], np.promote_types(dtype, np.int64))
@@ -153,6 +207,30 @@ def at(op: Op, array: Any, key: Any, *operands: Any) -> None:
     commit((array,), merge(bound.inherited, parsed.history), own)
 
 
+def _update_deferred(op: Op, x: Tracked, parsed: Parsed, value: Tracked | None) -> bool:
+    """Let the value's kernel scatter it, through integer arrays for the leading axes."""
+    backend = x._home.backend
+    if value is None or value._home.memory is not None or value._home.backend is not backend:
+        return False
+    if op is POWER or parsed.axis or not parsed.arrays or not can_write_later(x):
+        return False
+    has_masks: bool = "b" in [array.dtype.kind for array in parsed.arrays]
+    if has_masks or may_be_strict_about(_OUT_OF_BOUNDS, current_policy()):
+        return False
+    selection = select(parsed, backend)
+    operands: list[Any] = [value]
+    operation = admit(backend, operands, x) if value._form.shape == selection.shape else None
+    source = (
+        None if operation is None else deferred(recorder_of(operation).operand(operation, value))
+    )
+    if operation is None or source is None:
+        return False
+    update = lower_update(op, dtype_of(x._form), source.dtype)
+    warn_of_lost_parts(update.program)
+    recorder_of(operation).scatter(operation, update, selection, source, parsed.history, x)
+    return True
+
+
 def _as_default_dtype(scalar: Any) -> View:
     """Unlike a call, `ufunc.at` does not adapt a Python scalar to the array's dtype."""
     array = np.asarray(scalar)
@@ -162,6 +240,7 @@ def _as_default_dtype(scalar: Any) -> View:
 
 def copy_into(out: Any, result: Tracked, casting: Any = "unsafe") -> Any:
     """Honour `out=` for a function that has made its result elsewhere."""
+    ready(result)
     target = as_target(out)
     bound = bind_to(target, [result, target])
     source, view = result._view, target._view

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Final, final
 
-from safearray._backends.protocol import Backend, MapPlan
+from safearray._backends.protocol import Backend, MapPlan, ReducePlan
 from safearray._ir.dtypes import DType, is_inexact, limits
 from safearray._ir.program import Program
+from safearray._ir.recipes import default_parameters
+from safearray._ir.reduction import Parameters, Reducer, Reduction
+from safearray._ir.table import WHERE
 from safearray._native import Size
 
 
@@ -89,18 +93,52 @@ class Lowered:
     program: Program
     conversions: list[Conversion]
     discards_imaginary: bool
+    dtype: Any  # of its first result
+    results: Size
+    can_fault: bool
+    selects: bool  # it is a `where`
+    _each_result: list[Lowered] | None
     _plan: MapPlan | None
 
     def __init__(self, program: Program, scalars: tuple[tuple[int, DType], ...]) -> None:
-        self.program, self.discards_imaginary, self._plan = (
-            program,
-            program.discards_imaginary,
-            None,
-        )
+        self.program, self.discards_imaginary = program, program.discards_imaginary
+        self.dtype, self.can_fault = program.output_dtypes[0], len(program.checks) > 0
+        self.selects = len(program.steps) > 0 and program.steps[-1].op is WHERE
+        self.results, self._each_result, self._plan = len(program.outputs), None, None
         self.conversions = [Conversion(position, dtype) for position, dtype in scalars]
 
     def on(self, backend: Backend) -> MapPlan:
         plan: MapPlan | None = self._plan
         if plan is None or plan.backend is not backend:
             plan = self._plan = backend.map_plan(self.program)
+        return plan
+
+    def each_result(self) -> list[Lowered]:
+        """For each of its results, the same steps with that result alone."""
+        if self._each_result is None:
+            programs = [replace(self.program, outputs=(each,)) for each in self.program.outputs]
+            self._each_result = [Lowered(program, ()) for program in programs]
+        return self._each_result
+
+
+@final
+class LoweredReduction:
+    """A reduction, resolved for some kinds of operands."""
+
+    reduction: Reduction
+    reducer: Reducer
+    dtype: DType
+    parameters: Parameters  # the defaults
+    discards_imaginary: bool
+    _plan: ReducePlan | None
+
+    def __init__(self, reduction: Reduction) -> None:
+        self.reduction, self.reducer, self.dtype = reduction, reduction.reducer, reduction.dtype
+        self.parameters = default_parameters(reduction.op, reduction.accumulator)
+        self.discards_imaginary, self._plan = reduction.program.discards_imaginary, None
+
+    def on(self, backend: Backend) -> ReducePlan:
+        plan: ReducePlan | None = self._plan
+        if plan is None or plan.backend is not backend:
+            plan = self._plan = backend.reduce_plan(self.reduction)
         return plan

@@ -6,15 +6,12 @@ from typing import Any
 import numpy as np
 from numpy import generic
 
-from safearray._core.casts import convert_scalars
-from safearray._core.creation import PYTHON_SCALARS
 from safearray._core.plans import NO_PARTS, Key, Lowered
-from safearray._ir.dtypes import limits
+from safearray._ir.dtypes import PYTHON_SCALARS, limits
 from safearray._ir.lowering import HostScalar, lower_call, resolve_loop
 from safearray._ir.powers import POWER, refuse_negative, ufunc_shortcut
 from safearray._ir.table import Op
 from safearray._native import unchecked
-from safearray._status.history import History
 
 _OPTIONS: Key = Key(None, None)
 
@@ -87,17 +84,3 @@ def _fit_comparison(kinds: Key, operands: list[Any]) -> Key:
     parts = kinds.parts()
     parts[position] = np.float32
     return NO_PARTS.then(parts[0]).then(parts[1])
-
-
-def lower(
-    op: Op, operands: list[Any], outs: Any = (), signature: Any = None, casting: Any = "same_kind"
-) -> tuple[Lowered, History]:
-    """Resolve a call that is only traced, and convert its scalars. An array is just its dtype."""
-    kinds: Key = NO_PARTS
-    for x in operands:
-        kinds = kinds.then(type(x) if isinstance(x, (*PYTHON_SCALARS, generic)) else x.dtype)
-    options = options_key(signature, casting)
-    for dtype in outs:
-        options = options.then(dtype)
-    lowered = resolve(op, kinds, operands, options if outs else None)
-    return lowered, convert_scalars(lowered, operands)

@@ -1,11 +1,30 @@
 """What an array is made of: a storage, which views share, and its own view of that."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Final
 
 from safearray._backends.protocol import Backend
 from safearray._ir.dtypes import Raw, View
-from safearray._native import acyclic, inline, new_instance, pooled, unchecked
+from safearray._native import Size, acyclic, inline, new_instance, pooled, unchecked
 from safearray._status.history import CLEAN, History, Register
+
+
+class Backlog:
+    """Operations that have been called and have yet to run."""
+
+    def compute(self, x: Tracked) -> None:
+        """Run what `x` waits for."""
+        raise NotImplementedError
+
+    def protect(self, view: View, backend: Backend) -> None:
+        """Keep them from seeing what is written to `view` from now on."""
+        raise NotImplementedError
+
+
+# Those of all threads that hold something, or may soon.
+OPEN: Final[list[Any]] = []
+_epoch: Size = 1
 
 
 @acyclic
@@ -13,31 +32,45 @@ class Storage(Register):
     """One buffer, and the register of the history behind it."""
 
     backend: Backend
-    memory: View  # as it was made or wrapped
-    # Whether code other than the core's may hold the memory, and so read, write or protect it.
-    exported: bool
+    memory: View  # as it was made or wrapped; None in the placeholder that deferred arrays have
+    exported: bool  # code other than ours may hold the memory, and so read or write it
+    stamp: Size  # the epoch in which it was made, or last exported
+    backlog: Backlog | None  # that has yet to fill it
+    write: Any  # the operation that will
 
 
 @acyclic
 @pooled
 class Tracked:
-    """`SafeArray` without its methods, which lets the core sit below that class."""
+    """`SafeArray` without its methods, which lets the core sit below that class.
 
-    __slots__ = ("__weakref__", "_scalar", "_storage", "_view")
+    `_view` and `_storage` first run whatever the array waits for. `_form` and `_home` do not.
+    """
+
+    __slots__ = ("__weakref__", "_form", "_home", "_scalar")
     __weakref__: Any
-    _storage: Storage
-    _view: View
+    _home: Storage
+    _form: View  # or the deferred operation, which has a dtype and a shape too
     _scalar: bool  # NumPy would have returned a scalar
 
     @property
+    def _view(self) -> View:
+        ready(self)
+        return self._form
+
+    @property
+    def _storage(self) -> Storage:
+        ready(self)
+        return self._home
+
+    @property
     def _backend(self) -> Backend:
-        return self._storage.backend
+        return self._home.backend
 
     @property
     def _data(self) -> Raw:
-        """The NumPy or CuPy array, for code that hands it to a library or to the user."""
-        self._storage.exported = True
-        return self._storage.backend.expose(addressable(self))
+        """The NumPy or CuPy array, for a library that will not keep it. See also `exported`."""
+        return self._home.backend.expose(addressable(self))
 
 
 _result_class: type = Tracked
@@ -63,37 +96,81 @@ def tracked(obj: Any) -> Tracked | None:
 
 def array_on(storage: Storage, view: View, scalar: bool) -> Tracked:
     x = unchecked(Tracked, new_instance(_result_class))
-    x._storage, x._view, x._scalar = storage, view, scalar
+    x._home, x._form, x._scalar = storage, view, scalar
     return x
+
+
+def new_storage(view: View, backend: Backend, history: History) -> Storage:
+    storage: Storage = Storage.__new__(Storage)
+    storage.backend, storage.memory, storage.history = backend, view, history
+    storage.exported, storage.stamp, storage.backlog, storage.write = False, _epoch, None, None
+    return storage
 
 
 def new_array(view: View, backend: Backend, history: History, scalar: bool) -> Tracked:
     """An array with a storage of its own, over memory that nothing else holds."""
-    storage: Storage = Storage.__new__(Storage)
-    storage.backend, storage.memory, storage.history, storage.exported = (
-        backend,
-        view,
-        history,
-        False,
-    )
-    return array_on(storage, view, scalar)
+    return array_on(new_storage(view, backend, history), view, scalar)
 
 
 def wrap(data: Raw, backend: Backend, history: History = CLEAN, scalar: bool = False) -> Any:
-    """An array with a storage of its own, over one of NumPy's or CuPy's."""
-    x = new_array(backend.adopt(data), backend, history, scalar)
-    x._storage.exported = True
+    """The same, over an array that NumPy or CuPy has made for us."""
+    return new_array(backend.adopt(data), backend, history, scalar)
+
+
+def borrow(data: Raw, backend: Backend) -> Any:
+    """An array with a storage of its own, over somebody else's memory."""
+    x = new_array(backend.adopt(data), backend, CLEAN, False)
+    x._home.exported = True
     return x
 
 
 def view_of(base: Tracked, data: Raw) -> Any:
     """An array that shares the storage of `base`."""
-    return array_on(base._storage, base._storage.backend.adopt(data), False)
+    return array_on(base._storage, base._home.backend.adopt(data), False)
+
+
+def next_epoch() -> Size:
+    global _epoch
+    _epoch += 1
+    return _epoch
+
+
+@inline
+def ready(x: Tracked) -> None:
+    """Have its values and its history in its storage."""
+    backlog = x._home.backlog
+    if backlog is not None:
+        backlog.compute(x)
+
+
+def outline(x: Tracked) -> View:
+    """The view of `x`, fit to be viewed. A deferred write may have yet to fill it."""
+    if x._home.memory is None:
+        ready(x)
+    view = x._home.backend.addressable(x._form)
+    if view is not x._form:  # it was a mere value, so no other array shares the storage
+        x._form = x._home.memory = view
+    return view
 
 
 def addressable(x: Tracked) -> View:
-    """The view of `x`, fit to be written to and viewed."""
-    view = x._storage.backend.addressable(x._view)
-    if view is not x._view:  # it was a mere value, so no other array shares the storage
-        x._view = x._storage.memory = view
-    return view
+    """The view of `x`, fit to be read and viewed."""
+    ready(x)
+    return outline(x)
+
+
+def before_writing(x: Tracked, view: View) -> None:
+    """To part of `x`, at once."""
+    ready(x)
+    backlog: Backlog
+    for backlog in OPEN.copy() if OPEN else ():
+        backlog.protect(view, x._home.backend)
+
+
+def exported(x: Tracked) -> Raw:
+    """The NumPy or CuPy array, for code that may keep it, and write to it at any time."""
+    view = addressable(x)
+    storage = x._home
+    before_writing(x, storage.memory)
+    storage.exported, storage.stamp = True, _epoch
+    return storage.backend.expose(view)

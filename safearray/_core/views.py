@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from safearray._core.casts import as_order, copy_of
-from safearray._core.storage import Tracked, addressable, array_on, new_array
+from safearray._core.storage import Tracked, addressable, array_on, new_array, outline
 from safearray._ir.dtypes import Raw, View
 
 
 def viewed(x: Tracked, view: View) -> Tracked:
     """An array over a view of `x`, or a copy if that is a scalar, which nothing may change."""
-    result = array_on(x._storage, view, False)
+    result = array_on(x._home, view, False)
     if x._scalar:
         result = copy_of(result)
         result._scalar = not view.ndim
@@ -19,12 +19,10 @@ def viewed(x: Tracked, view: View) -> Tracked:
 
 def _viewed_or_copied(x: Tracked, view: View) -> Tracked:
     """A view shares the storage, and a copy gets a snapshot of the register."""
-    backend = x._storage.backend
-    if backend.is_view(view, x._view):
+    backend = x._home.backend
+    if backend.is_view(view, x._form):
         return viewed(x, view)
-    result = new_array(view, backend, x._storage.history, False)
-    result._storage.exported = True  # the library made it, perhaps read-only
-    return result
+    return new_array(view, backend, x._home.history, False)
 
 
 def rearranged(x: Tracked, rearrange: Callable[[Raw], Raw]) -> Any:
@@ -53,5 +51,5 @@ def ravel(x: Tracked, order: Any = "C") -> Any:
 
 
 def transpose(x: Tracked, axes: Any = None) -> Any:
-    view = addressable(x)
+    view = outline(x)
     return viewed(x, view.transpose() if axes is None else view.transpose(axes))

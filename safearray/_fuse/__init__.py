@@ -1,1 +1,1 @@
-"""`fuse`: traces a function into a graph, cuts that into programs, and runs them."""
+"""`fuse`, which defers the operations of a function, and the log of the kernels they become."""

@@ -1,101 +1,101 @@
-"""Sorts a call's arguments into arrays, scalars and the rest, and builds nested results."""
+"""Wraps the plain arrays among a call's arguments, so that the function's operations are ours."""
 
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from safearray._core.creation import adopt
+from safearray._core.creation import adopt, from_literal, leaf_types
 from safearray._core.devices import is_device_array
 from safearray._core.storage import Tracked
-from safearray._ir.dtypes import kind_of
+from safearray._ir.dtypes import SCALAR_TYPES, is_supported
+from safearray._status.history import CLEAN
+from safearray._status.reactions import warn_of
 
-_BY_VALUE = (type(None), bool, np.bool, str, bytes, type, np.dtype, range, type(...))
-_NUMBERS = (int, float, complex)
+_DEEPEST = 32  # containers within containers
 
 
-class Arguments:
-    """`key` holds all that a trace depends on, with the arrays' shapes in full."""
-
-    __slots__ = ("arrays", "given", "key", "objects", "scalars")
+class Wrapped:
+    """A list or a dict stays the caller's own, so its arrays are swapped during the call."""
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.key: list[Any] = []
-        self.given: list[Any] = []  # each array once, as it was passed
-        self.arrays: list[Any] = []  # the same as SafeArrays
-        self.scalars: list[Any] = []
-        self.objects: list[Any] = []
-        for x in args:
-            self._add(x)
-        if kwargs:
-            self.key.append(tuple(kwargs))
-            for x in kwargs.values():
-                self._add(x)
+        self._wrappers: dict[int, tuple[Any, Any]] = {}  # by the id of what each stands for
+        self._containers: dict[int, Any] = {}
+        self._swapped: list[Any] = []
+        self._has_arrays = False
+        self.args = tuple([self._wrap(x, 0) for x in args])
+        self.kwargs = {name: self._wrap(x, 0) for name, x in kwargs.items()}
+        if not self._has_arrays:
+            self.args = tuple(map(_as_array_if_numbers, self.args))
+            self.kwargs = {name: _as_array_if_numbers(x) for name, x in self.kwargs.items()}
 
-    def _add(self, x: Any) -> None:
-        if isinstance(x, Tracked):
-            self._add_array(x, x)
-        elif is_number(x):
-            self.key.append(type(x))
-            self.scalars.append(x)
-        elif is_array(x):
-            self._add_array(x, adopt(x))
-        elif (items := items_of(x)) is not None:
-            self.key.append((type(x), tuple(x) if type(x) is dict else len(x)))
-            for item in items:
-                self._add(item)
-        elif isinstance(x, _BY_VALUE):
-            self.key.append((type(x), x))
-        else:
-            self.key.append(("object", id(x)))
-            self.objects.append(x)
+    def _wrap(self, x: Any, depth: int) -> Any:
+        kind = type(x)
+        if kind in SCALAR_TYPES or depth > _DEEPEST:
+            return x
+        if id(x) in self._wrappers:
+            return self._wrappers[id(x)][1]
+        if kind is list or kind is dict:
+            self._swap_items(x, depth)
+            return x
+        wrapper = x
+        if isinstance(x, tuple):
+            wrapper = _with_items(x, [self._wrap(item, depth + 1) for item in x])
+        elif isinstance(x, Tracked) or _is_plain_array(x):
+            wrapper, self._has_arrays = adopt(x), True
+        if wrapper is not x:
+            self._wrappers[id(x)] = x, wrapper
+        return wrapper
 
-    def _add_array(self, given: Any, x: Tracked) -> None:
-        data = x._data
-        for number, earlier in enumerate(self.given):
-            if earlier is given:
-                self.key.append(number)
-                return
-        self.key.append((data.dtype, data.shape, x._scalar))
-        self.given.append(given)
-        self.arrays.append(x)
+    def _swap_items(self, container: Any, depth: int) -> None:
+        if id(container) in self._containers:
+            return
+        self._containers[id(container)] = container
+        changes = [
+            (key, wrapper)
+            for key, item in _entries(container)
+            if (wrapper := self._wrap(item, depth + 1)) is not item
+        ]
+        if changes:
+            self._swapped.append(container)
+        for key, wrapper in changes:
+            container[key] = wrapper
 
-    def pattern(self) -> tuple[Any, ...]:
-        """The key, with sizes replaced by which of them are equal. 0 and 1 stay as they are."""
-        names = {0: 0, 1: 1}
-        return tuple(
-            (entry[0], tuple(names.setdefault(n, len(names)) for n in entry[1]), entry[2])
-            if type(entry) is tuple and len(entry) == 3 and isinstance(entry[0], np.dtype)
-            else entry
-            for entry in self.key
-        )
+    def restore(self) -> None:
+        originals = {id(wrapper): x for x, wrapper in self._wrappers.values()}
+        for container in self._swapped:
+            for key, item in _entries(container):
+                if id(item) in originals:
+                    container[key] = originals[id(item)]
 
-
-def is_number(x: Any) -> bool:
-    return type(x) in _NUMBERS or (isinstance(x, np.generic) and kind_of(x.dtype) in "iufc")
-
-
-def is_array(x: Any) -> bool:
-    """A list of numbers is one too."""
-    if type(x) is list:
-        return bool(x) and all(
-            isinstance(item, (*_NUMBERS, np.generic)) or (type(item) is list and is_array(item))
-            for item in x
-        )
-    return isinstance(x, Tracked | np.ndarray) or is_device_array(x)
+    def warn_of_updates(self) -> None:
+        for _, wrapper in self._wrappers.values():
+            if isinstance(wrapper, Tracked) and wrapper._storage.history is not CLEAN:
+                warn_of(wrapper._storage.read(), "a plain array")
 
 
-def items_of(x: Any) -> Any:
-    if type(x) is dict:
-        return x.values()
-    return x if type(x) is list or isinstance(x, tuple) else None
+def wrapped_result(result: Any) -> Any:
+    """Plain arrays as SafeArrays, by themselves or in a tuple."""
+    if isinstance(result, tuple):
+        return _with_items(result, [wrapped_result(item) for item in result])
+    return adopt(result) if _is_plain_array(result) else result
 
 
-def rebuilt(x: Any, replace: Callable[[Any], Any], is_leaf: Any = None) -> Any:
-    """A copy of nested tuples, lists and dicts, with all else replaced."""
-    if (is_leaf and is_leaf(x)) or (items := items_of(x)) is None:
-        return replace(x)
-    replaced: Iterator[Any] = (rebuilt(item, replace, is_leaf) for item in items)
-    if type(x) is dict:
-        return dict(zip(x, replaced, strict=True))
-    return type(x)(*replaced) if hasattr(x, "_fields") else type(x)(replaced)
+def _entries(container: Any) -> list[tuple[Any, Any]]:
+    return list(container.items() if type(container) is dict else enumerate(container))
+
+
+def _with_items(old: Any, items: list[Any]) -> Any:
+    if all(new is item for new, item in zip(items, old, strict=True)):
+        return old
+    return (
+        old._make(items) if hasattr(old, "_make") else tuple(items) if type(old) is tuple else old
+    )
+
+
+def _is_plain_array(x: Any) -> bool:
+    return (isinstance(x, np.ndarray) or is_device_array(x)) and is_supported(x.dtype)
+
+
+def _as_array_if_numbers(x: Any) -> Any:
+    is_numbers = type(x) is list and x and leaf_types(x) <= SCALAR_TYPES
+    return from_literal(x, None, None) if is_numbers else x

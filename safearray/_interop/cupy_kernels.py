@@ -8,7 +8,7 @@ import numpy as np
 
 from safearray._backends.protocol import Backend
 from safearray._core import devices
-from safearray._core.bind import device_mismatch, unwrap
+from safearray._core.bind import as_target, device_mismatch, unwrap
 from safearray._core.commit import commit, deliver
 from safearray._core.devices import CPU
 from safearray._core.storage import Tracked
@@ -43,6 +43,9 @@ def call_kernel(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
     given = _arrays([*args[kernel.nin :], *(out if isinstance(out, tuple) else [out])])
     inputs = _arrays([*args[: kernel.nin], kwargs.get("_where")])
     backend, inherited = _locate(kernel, inputs, given)
+    for x in _arrays(args) + given:  # it may write to any of them, if that is raw
+        if not isinstance(x, np.ndarray) and not (isinstance(x, Tracked) and x._backend.on_host):
+            as_target(x)
     raws, options = _raw(args), {name: _raw(value) for name, value in kwargs.items()}
     with backend.current(), options.pop("stream", None) or contextlib.nullcontext():
         result, own = _run(backend, kernel, raws, options, _raw(tuple(given)))

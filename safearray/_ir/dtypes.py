@@ -18,6 +18,10 @@ _BFLOAT16_MAX = float.fromhex("0x1.fep127")
 _SIZES = {"b": (1,), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8), "f": (2, 4, 8), "c": (8, 16)}
 
 
+PYTHON_SCALARS = frozenset({bool, int, float, complex})
+SCALAR_TYPES = PYTHON_SCALARS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
+
+
 @functools.cache
 def kind_of(dtype: DType) -> str:
     """NumPy's kind code, with bfloat16 as a float."""

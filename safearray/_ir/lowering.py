@@ -8,7 +8,7 @@ import numpy as np
 from safearray._ir.dtypes import BOOL, DType, native, require_supported
 from safearray._ir.program import Builder, Program
 from safearray._ir.rules import Family, Rule
-from safearray._ir.table import CAST, FIRST, WHERE, Op
+from safearray._ir.table import CAST, WHERE, Op
 from safearray._status.origin import Name
 
 # An operand's dtype, or `int`, `float` or `complex` for a Python scalar, which adapts to the rest.
@@ -85,13 +85,6 @@ def lower_scan(dtype: DType) -> Program:
     builder = Builder([dtype])
     builder.step(CAST, [0], [dtype], Rule(Family.FOUND), "check_numerics")
     return builder.finish([])
-
-
-@functools.cache
-def lower_overwrite(new: DType, *others: DType) -> Program:
-    """The first input, broadcast against the others."""
-    builder = Builder([new, *others])
-    return builder.finish(builder.step(FIRST, range(1 + len(others)), [new], None, ""))
 
 
 @functools.cache

@@ -36,7 +36,7 @@ class Program:
     outputs: tuple[int, ...]
     checks: tuple[Name, ...]  # the name under which each check records
     discards_imaginary: bool
-    # Traced programs have one for each check: the boolean value without which an element's faults
+    # Fused programs have one for each check: the boolean value without which an element's faults
     # do not count, or ALWAYS or NEVER.
     guards: tuple[int, ...] | None = None
 

@@ -1,24 +1,57 @@
-"""Which steps need no finiteness test of their own on the clean path."""
+"""What the clean path of a program of several steps need not test.
 
-from safearray._ir.dtypes import kind_of
+Arithmetic cannot fault on a NaN operand, so missing data excuses it. A value's *sources* are the
+earlier values whose NaN is sure to reach it.
+"""
+
+from collections.abc import Collection
+
+from safearray._ir.dtypes import is_inexact, kind_of
 from safearray._ir.program import ALWAYS, NEVER, Program, Step
 from safearray._ir.rules import Family
+from safearray._ir.table import KEEP_NAN
 
 
-def steps_shown_later(program: Program) -> set[Step]:
-    """The steps whose every NaN or Inf makes the result of a later, tested step non-finite."""
-    tested_under: dict[
-        int, set[int]
-    ] = {}  # for each value, the guards of the tests that it reaches
+def keeps_nan(program: Program, step: Step) -> bool:
+    """Whether a NaN in any operand makes the result one."""
+    values = step.args + step.results
+    return step.op in KEEP_NAN and all(kind_of(program.dtypes[v]) == "f" for v in values)
+
+
+def is_excused_by_nan(step: Step) -> bool:
+    return step.rule is not None and step.rule.family in (Family.REAL, Family.COMPLEX)
+
+
+def nan_sources(program: Program, scalars: Collection[int]) -> list[frozenset[int]]:
+    """Of each value. Scalar inputs count as none: they are seldom NaN, and would split tests up."""
+    sources = [
+        frozenset([value] if is_inexact(dtype) and value not in scalars else [])
+        for value, dtype in enumerate(program.dtypes)
+    ]
+    for step in program.steps:
+        if keeps_nan(program, step):
+            sources[step.results[0]] = _excuses(step, sources)
+    return sources
+
+
+def _excuses(step: Step, sources: list[frozenset[int]]) -> frozenset[int]:
+    return frozenset().union(*[sources[arg] for arg in step.args])
+
+
+def steps_shown_later(program: Program, sources: list[frozenset[int]]) -> set[Step]:
+    """The steps whose every NaN or Inf fails a later step's test, which has no more excuses."""
+    reached: dict[int, set[tuple[int, frozenset[int]]]] = {}  # the guard and excuses of each test
     shown = set()
     for step in reversed(program.steps):
         if len(step.results) > 1 or any(kind_of(program.dtypes[v]) != "f" for v in step.results):
             continue
-        guards = tested_under.get(step.results[0], set())
-        if step.rule and step.rule.family is Family.REAL and program.guard_of(step) != NEVER:
-            if guards & {ALWAYS, program.guard_of(step)}:
+        guard = program.guard_of(step) if step.rule else NEVER
+        excuses = _excuses(step, sources)
+        tests = {test for test in reached.get(step.results[0], ()) if test[1] == excuses}
+        if step.rule and step.rule.family is Family.REAL and guard != NEVER:
+            if tests & {(ALWAYS, excuses), (guard, excuses)}:
                 shown.add(step)
-            guards = guards | {program.guard_of(step)}
+            tests.add((guard, excuses))
         for position in step.op.spreads:
-            tested_under.setdefault(step.args[position], set()).update(guards)
+            reached.setdefault(step.args[position], set()).update(tests)
     return shown

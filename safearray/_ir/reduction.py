@@ -42,6 +42,9 @@ class Reduction(NamedTuple):
     # These two are for VARIANCE and DEVIATION.
     centred: bool = False  # the values are already distances from the mean
     needs_freedom: bool = False  # with no degrees of freedom the result is NaN, never Inf
+    # Where the program stands for an array of elements of this size in bytes: a GPU then adds in
+    # the order in which it would add that array.
+    packed_as: int = 0
 
     @property
     def accumulator(self) -> DType:

@@ -1,5 +1,6 @@
 """The op table: one row per ufunc. A row's CUDA function has its name, in `include/ops.cuh`."""
 
+import functools
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -35,6 +36,10 @@ class Op:
     @property
     def name(self) -> str:
         return str(self.function.__name__)
+
+    @functools.cached_property
+    def results(self) -> int:
+        return int(getattr(self.function, "nout", 1))
 
     @property
     def label(self) -> str:
@@ -161,9 +166,12 @@ CAST = Op(np.astype, spreads=(0,))
 REAL_PART = Op(np.real)
 WHERE = Op(np.where, reads_bits=True)
 
-
-def first(result: Any, *others: Any) -> Any:
-    return result
+# On real floats, a NaN in any operand of these gives a NaN. A test holds them to it.
+_ALSO_KEEP_NAN = """
+    arccos arcsin arctan arctan2 cbrt ceil cosh exp exp2 expm1 floor log10 log1p log2 maximum
+    minimum reciprocal rint sinh tan tanh trunc
+"""
+KEEP_NAN = frozenset(op for op in (*_ROWS, CAST) if op.spreads or op.name in _ALSO_KEEP_NAN.split())
 
 
 def nonfinite_part(x: Any) -> Any:
@@ -171,5 +179,4 @@ def nonfinite_part(x: Any) -> Any:
     return np.where(np.isnan(x), np.float32("nan"), np.where(np.isinf(x), np.float32("inf"), 0))
 
 
-FIRST = Op(first)
 WITNESS = Op(nonfinite_part)

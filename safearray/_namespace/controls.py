@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar, overload
 
+from safearray._core.defer.log import CHANGES
+from safearray._core.defer.recorder import recorder_of_thread
 from safearray._status.errors import Errors
 from safearray._status.fault import NO_KINDS, Kind
 from safearray._status.policy import Watcher, current_policy, pop, push
@@ -118,6 +120,7 @@ class watch:
     @property
     def errors(self) -> Errors:
         """The faults so far. On a GPU, reading them waits for the block's work."""
+        _run_deferred()
         errors: Errors = noticed(self._watcher.read())
         return errors
 
@@ -127,5 +130,14 @@ class watch:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        pop()
-        self._watcher.blocks -= 1
+        try:
+            _run_deferred()
+        finally:
+            pop()
+            self._watcher.blocks -= 1
+
+
+def _run_deferred() -> None:
+    recorder = recorder_of_thread()
+    if recorder.watchers:
+        recorder.finish(CHANGES)

@@ -4,9 +4,9 @@ from typing import Any
 
 from safearray._array.protocols import apply_ufunc
 from safearray._core.bind import is_foreign, is_foreign_type
-from safearray._core.creation import PYTHON_SCALARS
 from safearray._core.nesting import descend
 from safearray._core.storage import tracked
+from safearray._ir.dtypes import PYTHON_SCALARS
 from safearray._native import Size
 from safearray._routines.registry import Function, apply
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from safearray._array import SafeArray
 from safearray._core import hosted
-from safearray._core.creation import PYTHON_SCALARS, as_tracked, asarray
+from safearray._core.creation import as_tracked, asarray
 from safearray._core.storage import Tracked
+from safearray._ir.dtypes import PYTHON_SCALARS
 from safearray._namespace.wrappers import made_on_host
 from safearray._routines.creation.filled import empty
 from safearray._routines.registry import run

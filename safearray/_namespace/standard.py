@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from safearray._core import creation, devices, dlpack
+from safearray._core.defer.terms import declare, role_of
 from safearray._core.storage import Tracked
 from safearray._namespace.dispatch import dispatch
 
@@ -17,12 +18,12 @@ def _compat() -> Any:
 
 def finfo(type: Any, /) -> Any:
     """The limits of a floating-point dtype, or of an array's."""
-    return _compat().finfo(type._view.dtype if isinstance(type, Tracked) else type)
+    return _compat().finfo(type._form.dtype if isinstance(type, Tracked) else type)
 
 
 def iinfo(type: Any, /) -> Any:
     """The limits of an integer dtype, or of an array's."""
-    return _compat().iinfo(type._view.dtype if isinstance(type, Tracked) else type)
+    return _compat().iinfo(type._form.dtype if isinstance(type, Tracked) else type)
 
 
 def clip(a: Any, /, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
@@ -31,6 +32,9 @@ def clip(a: Any, /, min: Any = None, max: Any = None, out: Any = None, **options
         raise ValueError("a bound was given twice, as min or max and as a_min or a_max")
     bounds = options.pop("a_min", min), options.pop("a_max", max)
     return dispatch(np.clip, a, *bounds, **options, **_given(out=out))
+
+
+declare(clip, role_of(np.clip))
 
 
 def sort(

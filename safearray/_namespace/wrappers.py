@@ -7,11 +7,12 @@ import numpy as np
 
 from safearray._core import hosted
 from safearray._core.bind import is_scalar
-from safearray._core.creation import PYTHON_SCALARS, SEQUENCES, asarray
+from safearray._core.creation import SEQUENCES, asarray
+from safearray._core.defer.terms import declare, role_of
 from safearray._core.devices import is_device_array
 from safearray._core.indexing import at
 from safearray._core.storage import Tracked
-from safearray._fuse.scalars import are_scalars, call_checked
+from safearray._ir.dtypes import PYTHON_SCALARS
 from safearray._ir.table import OPS
 from safearray._namespace.dispatch import call_on_ours, dispatcher, holds_foreign
 from safearray._routines.registry import Function
@@ -28,7 +29,9 @@ def named_after(function: Function, wrapper: Function) -> Function:
 
 def checked(function: Function) -> Function:
     """One of NumPy's overridable functions."""
-    return named_after(function, dispatcher(function))
+    wrapper = named_after(function, dispatcher(function))
+    declare(wrapper, role_of(function))
+    return wrapper
 
 
 def made_on_host(function: Function) -> Function:
@@ -45,6 +48,7 @@ class Ufunc:
         self.nin, self.nout, self.nargs = ufunc.nin, ufunc.nout, ufunc.nargs
         self.identity, self.signature, self.types = ufunc.identity, ufunc.signature, ufunc.types
         self.resolve_dtypes = ufunc.resolve_dtypes
+        declare(self, role_of(ufunc))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = None if kwargs else call_on_ours(self.__wrapped__, self.nin, args)
@@ -85,8 +89,6 @@ def _call(method: Function, inputs: int, args: tuple[Any, ...], kwargs: dict[str
             break
     others = [*args, *kwargs.values()]
     if not args or holds_foreign(others):
-        if type(method) is np.ufunc and not kwargs and are_scalars(args):
-            return call_checked(method, args)
         return method(*args, **kwargs)
     position = min(range(len(args[:inputs])), key=lambda i: _reluctance(args[i]))
     x, device = args[position], None

@@ -11,7 +11,6 @@ from safearray._core import devices
 from safearray._core.bind import device_mismatch, is_scalar
 from safearray._core.casts import astype
 from safearray._core.creation import (
-    PYTHON_SCALARS,
     SEQUENCES,
     adopt,
     as_tracked,
@@ -22,7 +21,7 @@ from safearray._core.devices import CPU, default_backend
 from safearray._core.export import to_host
 from safearray._core.nesting import descend
 from safearray._core.storage import Tracked, tracked
-from safearray._ir.dtypes import BOOL, DType, native
+from safearray._ir.dtypes import BOOL, PYTHON_SCALARS, DType, native
 
 ABSENT: Final[Any] = object()  # an argument that was not given, where None has a meaning
 _ONE_ELEMENT = bytes(16)

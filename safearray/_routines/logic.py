@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from safearray._core.creation import PYTHON_SCALARS, as_tracked
+from safearray._core.creation import as_tracked
+from safearray._ir.dtypes import PYTHON_SCALARS
 from safearray._routines.arguments import (
     device_of,
     placed,

@@ -6,6 +6,10 @@ from typing import Any, Final, TypeVar, final
 
 import numpy as np
 
+from safearray._core.defer.recorder import note_undeferred, recorder_of_thread
+from safearray._core.defer.terms import DEFERRING, QUIET, declare
+from safearray._core.storage import OPEN
+from safearray._ir.recipes import RECIPES
 from safearray._status.policy import recorded_as
 from safearray._status.reactions import run_as_one
 
@@ -31,13 +35,14 @@ class Entry:
     # Takes NumPy's arguments, in which any array_like stands for an array, and gives SafeArrays.
     implementation: Callable[..., Any]
     calls_back: bool
+    defers: bool  # it takes deferred arrays, and its own operations may be deferred
     name: str | None  # under which all its faults are recorded
 
     def __init__(
         self, group: Group, implementation: Function, calls_back: bool, name: str | None
     ) -> None:
         self.group, self.implementation = group, implementation
-        self.calls_back, self.name = calls_back, name
+        self.calls_back, self.name, self.defers = calls_back, name, False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         with recorded_as(self.name):
@@ -60,6 +65,16 @@ UNSUPPORTED = {
 
 # These run the user's own code, in which `strict` raises from each operation.
 _CALL_BACK = {np.apply_along_axis, np.apply_over_axes, np.fromfunction, np.pad, np.piecewise}
+# These are one operation, as a rule.
+_DEFER = {
+    *(getattr(np, name) for name in RECIPES),
+    *(np.amax, np.amin, np.around, np.astype, np.clip, np.copy, np.fix, np.round, np.where),
+}
+# These only call such operations, or read a dtype and a shape.
+_COMPOSE = {
+    *(np.angle, np.imag, np.ptp, np.real),
+    *(np.empty_like, np.full_like, np.ones_like, np.zeros_like),
+}
 
 
 def why_unsupported(function: Callable[..., Any]) -> str | None:
@@ -74,7 +89,12 @@ def implements(group: Group, *functions: Function, named: bool = False) -> Calla
             if function in FUNCTIONS:
                 raise RuntimeError(f"{function.__name__} is already in a group")
             name = function.__name__ if named else None
-            FUNCTIONS[function] = Entry(group, implementation, function in _CALL_BACK, name)
+            entry = FUNCTIONS[function] = Entry(group, implementation, function in _CALL_BACK, name)
+            if function in _DEFER:
+                declare(function, DEFERRING)
+            elif function not in _CALL_BACK and group is not Group.IN_PLACE:
+                declare(function, QUIET)
+            entry.defers = function in _DEFER or function in _COMPOSE
         return implementation
 
     return register
@@ -101,6 +121,29 @@ def apply(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         name = f"{function.__module__}.{function.__name__}"
         reason = why_unsupported(function) or "x.unwrap() gives the array without its history"
         raise TypeError(f"safearray does not support {name}: {reason}")
+    if OPEN and not entry.defers:
+        return _apply_undeferred(function, entry, args, kwargs)
+    return _apply(entry, args, kwargs)
+
+
+def _apply_undeferred(
+    function: Any, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Its steps work on memory, and the exemptions of a fused function are not for them."""
+    recorder = recorder_of_thread()
+    was_paused: bool = recorder.is_paused
+    is_logged: bool = entry.group is not Group.METADATA and entry.group is not Group.VIEW
+    recorder.is_paused = True
+    try:
+        result = _apply(entry, args, kwargs)
+    finally:
+        recorder.is_paused = was_paused
+    if is_logged:
+        note_undeferred(function.__name__)
+    return result
+
+
+def _apply(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if entry.calls_back:
         return entry.implementation(*args, **kwargs)
     return run_as_one(entry.implementation if entry.name is None else entry, args, kwargs)

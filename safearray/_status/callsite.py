@@ -18,6 +18,8 @@ _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 NO_CODE = compile("", "<no Python code>", "exec")
 _MOST_REMEMBERED = 4096
 _user_code: Any = None  # the latest that was found to be the user's
+_calling_code: Any = None  # the latest that was found not to be safearray's
+_OUR_FOLDER = sys.modules["safearray"].__path__[0] + os.sep
 _ranks: dict[str, int] = {}
 # By the code's id, since equal code may come from two files. The entry keeps that id in use.
 _lines: dict[tuple[int, int], tuple[CodeType, tuple[str, int]]] = {}
@@ -70,6 +72,19 @@ def user_frame() -> Any:
             library = frame
         frame = frame.f_back
     return running_frame() if library is None else library
+
+
+def calling_frame() -> Any:
+    """The nearest outside safearray, whose instruction has called it. None if there is none."""
+    global _calling_code
+    frame = running_frame()
+    while frame is not None:
+        code = frame_code(frame)
+        if code is _calling_code or not code.co_filename.startswith(_OUR_FOLDER):
+            _calling_code = code
+            break
+        frame = frame.f_back
+    return frame
 
 
 def find_site() -> Site:

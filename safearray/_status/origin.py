@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from threading import local
 from time import perf_counter_ns, time_ns
 from typing import Any, NamedTuple, final
 
@@ -13,13 +14,13 @@ from safearray._native import (
     new_instance,
     pooled,
     set_field,
+    unchecked,
 )
-from safearray._status.callsite import NO_CODE, Site, locate, user_frame
-from safearray._status.errstate import modes_of, must_wait
+from safearray._status.callsite import NO_CODE, locate, user_frame
+from safearray._status.errstate import modes_of
 from safearray._status.fault import NO_KINDS, Fault, Kind
-from safearray._status.policy import Policy, Scope, at_moment, current_policy
+from safearray._status.policy import Policy, current_policy
 from safearray._status.schedulers import Chunk, running_chunk
-from safearray._status.settings import Settings, response
 
 # Monotonic within a process, and comparable between processes as far as their clocks agree.
 _EPOCH = time_ns() - perf_counter_ns()
@@ -29,12 +30,11 @@ _KINDS = len(Kind)
 
 
 class Traced(NamedTuple):
-    """The name of a step of a fused function, with its line there and its place in the order."""
+    """The name of a check in a fused kernel, with its operation's number and its own in that."""
 
     op: str
-    site: Site
-    order: int
-    settings: Settings | None = None  # if the function itself changed them for this step
+    operation: int
+    check: int
 
 
 Name = str | Traced
@@ -97,37 +97,66 @@ class Origin:
     started: Size
     policy: Policy
     chunk: Chunk | None
+    operations: list[Origin] | None  # those of a fused kernel, which stand in for all the above
 
 
-def capture_origin(checks: Checks, slot: Size) -> Origin:
-    """Note the running operation."""
+@final
+class Replay:
+    """Tells a thread's launches where the deferred operations that they run were called."""
+
+    origins: Any  # one, or a fused batch's list, or None while nothing deferred is running
+
+
+_thread: Any = local()
+
+
+def replay_of_thread() -> Replay:
+    replay = unchecked(Replay, getattr(_thread, "replay", None))
+    if replay is None:
+        replay = _thread.replay = Replay()
+        replay.origins = None
+    return replay
+
+
+def origin_here() -> Origin:
+    """That of the operation that is being called."""
     origin: Origin = Origin.__new__(Origin)
     frame = user_frame()
     origin.code = NO_CODE if frame is None else frame_code(frame)
     origin.offset = 0 if frame is None else frame_offset(frame)
-    origin.checks, origin.slot, origin.started = checks, slot, perf_counter_ns()
+    origin.started, origin.operations = perf_counter_ns(), None
     origin.policy, origin.chunk = current_policy(), running_chunk()
     return origin
 
 
-def at_one_moment() -> Scope:
-    return at_moment(perf_counter_ns())
+def capture_origin(checks: Checks, slot: Size) -> Origin:
+    """Note the operation that is running."""
+    earlier = replay_of_thread().origins
+    origin: Origin
+    if earlier is None:
+        origin = origin_here()
+    else:
+        origin = Origin.__new__(Origin)
+        origin.operations = earlier if type(earlier) is list else [earlier]
+    origin.checks, origin.slot = checks, slot
+    return origin
 
 
 def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
     """The faults that `counts` stand for, in the operation's check number `step`."""
-    policy, site = origin.policy, (origin.code, origin.offset)
     name: Any
     name, shape = origin.checks.describe(step)
-    name = policy.name or name
-    settings: Any = policy
+    number = 0
     if isinstance(name, Traced):
-        name, site, step, settings = name.op, name.site, name.order, name.settings or policy
-    filename, lineno = locate(site)
-    started: Any = policy.moment or origin.started
+        name, number, step = name
+    if origin.operations is not None:
+        origin = origin.operations[number]
+    policy = origin.policy
+    name = policy.name or name
+    filename, lineno = locate((origin.code, origin.offset))
+    started: Any = origin.started
     moment = (_EPOCH + started << _ORDER_BITS) + step * _KINDS
-    ignored, unwarned = settings.ignored, modes_of(settings.errstate).unwarned
-    responds = must_wait(settings.strict, ignored, settings.errstate)
+    ignored, unwarned = policy.ignored, modes_of(policy.errstate).unwarned
     faults = []
     count: Count
     for count in counts:
@@ -147,9 +176,17 @@ def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
             set_field(fault, "chunk", origin.chunk)
             set_field(fault, "_time", moment + kind._value_.bit_length())
             set_field(fault, "_noticed", unwarned is not NO_KINDS and kind in unwarned)
-            set_field(fault, "_response", response(settings, kind) if responds else None)
+            set_field(fault, "_response", _response(policy, kind) if policy.waits else None)
             faults.append(fault)
     return faults
+
+
+def _response(policy: Policy, kind: Kind) -> tuple[str, Any] | None:
+    """What the operation itself must do about a fault: NumPy's mode, and its handler."""
+    modes = modes_of(policy.errstate)
+    if kind in policy.strict or kind in modes.raised:
+        return "raise", None
+    return (modes.handled[kind], modes.handler) if kind in modes.handled else None
 
 
 def _unravel(position: Size, shape: tuple[int, ...]) -> tuple[int, ...]:

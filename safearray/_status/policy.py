@@ -33,11 +33,8 @@ class Policy:
     dropped: list[Any] | None  # while not recording: an entry for each history that was dropped
     # Inside a function of several steps: the histories that `strict` will judge at its end.
     held: list[Any] | None
-    # Operations wait whatever `strict` says, for a fused function with settings of its own.
-    insistent: bool
     name: Any  # under which faults are recorded, if not their operation's
     message: str
-    moment: int  # the time that faults are given, if not their operation's
     outer: Policy | None  # what leaving the block restores
     waits: bool  # whether some kind of fault needs a response from the operation itself
     _under_errstate: Policy | None  # the latest that was derived from this one
@@ -46,8 +43,8 @@ class Policy:
         other: Policy = Policy.__new__(Policy)
         other.strict, other.ignored, other.errstate = self.strict, self.ignored, self.errstate
         other.watchers, other.recording, other.held = self.watchers, self.recording, self.held
-        other.insistent, other.outer, other.waits = self.insistent, self.outer, self.waits
-        other.name, other.message, other.moment = self.name, self.message, self.moment
+        other.outer, other.waits = self.outer, self.waits
+        other.name, other.message = self.name, self.message
         other.dropped, other._under_errstate = self.dropped, None
         return other
 
@@ -59,7 +56,7 @@ class Policy:
         other: Policy = self.copy()
         for field, value in changes.items():
             setattr(other, field, value)
-        other.waits = other.insistent or must_wait(other.strict, other.ignored, other.errstate)
+        other.waits = must_wait(other.strict, other.ignored, other.errstate)
         return other
 
 
@@ -68,8 +65,8 @@ def _default() -> Policy:
     policy.strict = policy.ignored = NO_KINDS
     policy.errstate = policy.held = policy.name = policy.outer = policy._under_errstate = None
     policy.dropped = None
-    policy.watchers, policy.message, policy.moment = (), "", 0
-    policy.recording, policy.insistent, policy.waits = True, False, False
+    policy.watchers, policy.message = (), ""
+    policy.recording, policy.waits = True, False
     return policy
 
 
@@ -142,6 +139,6 @@ def recorded_as(name: Any, message: str = "") -> Scope:
     return Scope(policy)
 
 
-def at_moment(moment: int) -> Scope:
-    """Order the block's faults by their traced steps, in whatever order its kernels run."""
-    return Scope(_declared().but(moment=moment))
+def holding_faults() -> Scope:
+    """Let the block's operations raise nothing, until `enforce_held` is called in it."""
+    return Scope(_declared().but(held=[]))

@@ -28,17 +28,26 @@ _shown: dict[Any, Any] = {}
 
 def react(own: History, policy: Policy, at_once: bool = False) -> None:
     """Apply a policy to the faults that an operation has just made."""
-    if (not policy.waits and not policy.watchers) or is_rehearsal():
-        return
-    watcher: Watcher
-    for watcher in policy.watchers:
-        if watcher.blocks:
-            watcher.add(own)
+    if policy.watchers:
+        tell(own, policy.watchers)
     if policy.waits:
-        if policy.held is None or at_once:
-            _enforce(own)
-        else:
-            policy.held.append(own)
+        respond(own, policy, at_once)
+
+
+def tell(own: History, watchers: tuple[Watcher, ...]) -> None:
+    watcher: Watcher
+    for watcher in watchers:
+        if watcher.blocks and not is_rehearsal():
+            watcher.add(own)
+
+
+def respond(own: History, policy: Policy, at_once: bool = False) -> None:
+    if not policy.waits or is_rehearsal():
+        return
+    if policy.held is None or at_once:
+        _enforce(own)
+    else:
+        policy.held.append(own)
 
 
 def as_one_operation(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
@@ -64,18 +73,11 @@ def run_as_one(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
 def _holding_faults(function: Callable[..., T], args: Any, kwargs: Any) -> T:
     push(held=[])
     result = function(*args, **kwargs)
-    _enforce_held()
+    enforce_held()
     return result
 
 
-def insistently(function: Callable[..., T], /, *args: Any) -> T:
-    """As `as_one_operation`, for steps whose own settings need a wait."""
-    context = copy_context()
-    context.run(push, insistent=True)
-    return context.run(as_one_operation, function, *args)
-
-
-def _enforce_held() -> None:
+def enforce_held() -> None:
     if held := current_policy().held:
         own = merge_all(held)
         held.clear()
@@ -91,7 +93,7 @@ def _enforce(own: History) -> None:
 
 
 def may_be_strict_about(kind: Kind, policy: Policy) -> bool:
-    return policy.waits and policy.recording and (policy.insistent or kind in policy.strict)
+    return policy.waits and policy.recording and kind in policy.strict
 
 
 def _call_handlers(responses: list[tuple[Fault, str, Any]]) -> None:
@@ -119,7 +121,7 @@ def noticed(faults: Any) -> Any:
 
 def warn_of(errors: Errors, destination: str) -> None:
     """Warn of each fault that nobody has noticed, at the line where it arose."""
-    _enforce_held()  # an exception outranks a warning
+    enforce_held()  # an exception outranks a warning
     unnoticed = [fault for fault in errors if not fault._noticed]
     if not unnoticed or is_rehearsal():
         return

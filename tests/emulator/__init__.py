@@ -7,7 +7,7 @@ queued, so it cannot show races between streams or blocks, nor the accuracy of C
 import functools
 from types import SimpleNamespace
 
-from safearray._backends.cuda.runtime import Platform
+from safearray._backends.cuda.runtime import Compiler, Platform
 from tests.emulator.compiler import compile_cubin
 from tests.emulator.cuda import monitor
 from tests.emulator.functions import cupy, lapack, special
@@ -20,4 +20,4 @@ __all__ = ["cupy", "load_platform", "monitor"]
 def load_platform():
     scipy = SimpleNamespace(special=special)
     cupyx = SimpleNamespace(empty_pinned=empty_pinned, lapack=lapack, scipy=scipy)
-    return Platform(cupy, cupyx, compile_cubin)
+    return Platform(cupy, cupyx, Compiler(compile_cubin, compile_cubin))

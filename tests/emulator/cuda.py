@@ -20,6 +20,7 @@ class Monitor:
     def __init__(self):
         self.waits = 0  # how often the host would have waited for a GPU
         self.launches = 0
+        self.orderings = []  # each a stream, and one that was made to follow it
         self._holding = False
         self._held = []
 
@@ -170,6 +171,9 @@ class Stream:
         event = event or Event()
         event.record(self)
         return event
+
+    def wait_event(self, event):
+        monitor.orderings.append((event._stream, self))
 
     def synchronize(self):
         monitor.wait(self)

@@ -24,7 +24,7 @@ def launch(array, mistake):
     argument = np.array([array.data.ptr, mistake])
     table = ctypes.c_void_p(argument.ctypes.data)
     function = runtime.load(KERNEL, "kernel")
-    runtime.launch(function, 1, 1, 1, 64, 1, 1, 0, 0, ctypes.addressof(table), 0)
+    runtime.launch(function.ptr, 1, 1, 1, 64, 1, 1, 0, 0, ctypes.addressof(table), 0)
 
 
 @pytest.mark.parametrize(("mistake", "message"), [(1, "deadlock"), (2, "misaligned")])

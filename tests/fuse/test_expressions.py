@@ -74,6 +74,8 @@ CASES = {
     "0-d step": (lambda a, s: a + 1 / s, A, np.array(0, "float32")),
     "mixed dtypes": (lambda a, i: a / (7 // i) + i.astype("int8") ** i, A, WHOLE),
     "casts": (lambda a: (a * 1e3).astype("float16").astype("uint8") // 0, A),
+    "a NaN that is cast": (lambda a, b: (a * 2 + b).astype("int32"), A, B),
+    "a scatter of its own target": (lambda r: np.add.at(r, np.arange(12)[::-1], r * 2), ROW),
     "dtype=": (lambda a: np.add(a.astype("float64") * 1e30, 1, dtype="float32"), A),
     "separate outputs": (separate_outputs, A, B),
     "outputs of two shapes": (lambda a, r: (1 / r, a / r), A, ROW),
@@ -144,9 +146,8 @@ def test_one_array_as_two_arguments(device):
 
     x = sa.asarray([1.0, 2.0], device=device)
     assert_clean(step(x, x), [4, 9])
-    with pytest.raises(ValueError, match="overlaps"):
-        step(x, x[::-1])
-    assert_clean(x, [2, 3])
+    assert_clean(step(x, x[::-1]), [12, 12])
+    assert_clean(x, [3, 4])
 
 
 def test_an_overlapping_argument_is_read_before_the_update(device):

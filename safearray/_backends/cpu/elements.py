@@ -187,8 +187,8 @@ class Streamed:
     def _parts(self) -> Iterator[tuple[Block, Whole]]:
         program, shape, tally = self.reduction.program, self._shape, Tally()
         self._tally = self._tally or tally
-        for block, args in cut_up(program, self._inputs, shape):
-            values, *conditions = run_block(program, args, tally, shape, block)
+        for block, args, scratch in cut_up(program, self._inputs, shape):
+            values, *conditions = run_block(program, args, tally, shape, block, scratch)
             used = functools.reduce(np.logical_and, conditions) if conditions else True
             extents = extents_of(shape, block)
             if values.shape != extents:

@@ -9,6 +9,7 @@ from numpy import may_share_memory, ndarray
 
 from safearray._backends.cpu.blocks import Block, blocks, extents_of, memory_order, piece
 from safearray._backends.cpu.evaluate import block_size, evaluate_block
+from safearray._backends.cpu.scratch import Scratch
 from safearray._backends.cpu.tally import Tally, first_in_block
 from safearray._backends.views import are_vectors_out_of_step, assign, dtype_of, is_owner
 from safearray._ir.dtypes import Raw, Shape
@@ -72,22 +73,37 @@ def run_blocks(program: Program, inputs: list[Raw], outs: list[Raw], where: Raw 
         where = where.copy()
     tally = Tally()
     if outs and 0 < outs[0].size <= block_size(program):
-        _write(outs, run_block(program, inputs, tally, shape, None, where), where)
+        _write(outs, run_block(program, inputs, tally, shape, None, None, where), where)
     else:
         inputs = [_safe_to_read(x, outs) for x in inputs]
         mask = None if where is None else stretched(where, shape)
-        for block, args in cut_up(program, inputs, shape, outs):
+        is_direct = where is None and not [x for x in inputs if overlaps_any(x, outs)]
+        for block, args, scratch in cut_up(program, inputs, shape, outs):
             part = None if mask is None else piece(mask, block)
-            results = run_block(program, args, tally, shape, block, part)
-            _write([piece(out, block) for out in outs], results, part)
+            targets = [piece(out, block) for out in outs]
+            spare = _ending_in(program, scratch, targets) if is_direct else scratch
+            _write(targets, run_block(program, args, tally, shape, block, spare, part), part)
     return tally.history(checks_of(program.checks, shape, None))
+
+
+def _ending_in(program: Program, scratch: list[Raw | None], targets: list[Raw]) -> list[Raw | None]:
+    """Let the steps that make the outputs write them where they belong."""
+    outs = scratch.copy()
+    for value, target in zip(program.outputs, targets, strict=True):
+        if outs[value] is not None and target.dtype == program.dtypes[value]:
+            outs[value] = target
+    return outs
 
 
 def _write(targets: list[Raw], results: list[Raw], mask: Raw | None) -> None:
     if len(targets) > 1:  # a result may be an operand that another result overwrites
-        results = [x.copy() if overlaps_any(x, targets) else x for x in results]
+        results = [
+            x.copy() if x is not target and overlaps_any(x, targets) else x
+            for x, target in zip(results, targets, strict=True)
+        ]
     for position in range(len(targets)):
-        copy_into(targets[position], results[position], mask)
+        if results[position] is not targets[position]:
+            copy_into(targets[position], results[position], mask)
 
 
 def copy_into(out: Raw, source: Raw, where: Raw | None) -> None:
@@ -103,13 +119,13 @@ def copy_into(out: Raw, source: Raw, where: Raw | None) -> None:
 
 def cut_up(
     program: Program, inputs: Sequence[Raw], shape: Shape, outs: Sequence[Raw] = ()
-) -> Iterator[tuple[Block, list[Raw]]]:
-    """The blocks of `shape`, in the memory order of the arrays, with the inputs' pieces."""
+) -> Iterator[tuple[Block, list[Raw], list[Raw | None]]]:
+    """The blocks of `shape`, in the arrays' memory order, with the inputs' pieces and scratch."""
     lead = next((x for x in (*outs, *inputs) if x.shape == shape), None)
     order = range(len(shape)) if lead is None else memory_order(lead)
-    inputs = [stretched(x, shape) for x in inputs]
+    inputs, scratch = [stretched(x, shape) for x in inputs], Scratch(program, order)
     for block in blocks(shape, order, block_size(program)):
-        yield block, [piece(x, block) for x in inputs]
+        yield block, [piece(x, block) for x in inputs], scratch.outs(extents_of(shape, block))
 
 
 def run_block(
@@ -118,10 +134,11 @@ def run_block(
     tally: Tally,
     shape: Shape,
     block: Block | None,
+    scratch: list[Raw | None] | None,
     mask: Raw | None = None,
 ) -> list[Raw]:
     """The outputs for a block of `shape`, or for all of it. Faults count where the mask is true."""
-    results, findings = evaluate_block(program, args)
+    results, findings = evaluate_block(program, args, scratch)
     if findings and block is None:
         tally.add_findings(findings, shape, mask)
     elif findings and block is not None:

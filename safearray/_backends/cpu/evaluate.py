@@ -10,6 +10,7 @@ from safearray._backends.cpu.blocks import BLOCK
 from safearray._backends.cpu.flags import quietly, take_flags
 from safearray._backends.cpu.tally import Finding
 from safearray._backends.cpu.verdicts import is_clean, judge, mend
+from safearray._backends.views import ndim_of
 from safearray._ir.dtypes import Raw
 from safearray._ir.program import ALWAYS, NEVER, Program, Step
 from safearray._ir.rules import Family
@@ -47,11 +48,16 @@ def _guarded(finding: Finding, guard: Raw) -> Finding:
     return Finding(finding.check, verdict, finding.result)
 
 
-def evaluate_block(program: Program, inputs: Sequence[Raw]) -> tuple[list[Raw], list[Finding]]:
-    """As `evaluate`, but first hoping that NumPy's flags will show the block to be clean."""
+def evaluate_block(
+    program: Program, inputs: Sequence[Raw], outs: list[Raw | None] | None
+) -> tuple[list[Raw], list[Finding]]:
+    """As `evaluate`, but first hoping that NumPy's flags will show the block to be clean.
+
+    `outs` may have an array of the block's shape for each value, which is then used if it can be.
+    """
     flags = take_flags()
     try:
-        outputs = flags.run(_evaluate_if_clean, program, inputs)
+        outputs = flags.run(_evaluate_if_clean, program, inputs, outs)
     finally:
         raised = flags.release()
     if outputs is None or raised:
@@ -59,11 +65,20 @@ def evaluate_block(program: Program, inputs: Sequence[Raw]) -> tuple[list[Raw], 
     return outputs, []
 
 
-def _evaluate_if_clean(program: Program, inputs: Sequence[Raw]) -> list[Raw] | None:
+def _evaluate_if_clean(
+    program: Program, inputs: Sequence[Raw], outs: list[Raw | None] | None
+) -> list[Raw] | None:
     values: list[Raw] = list(inputs)
     for step, rule, spent in _schedule(program):
         args = [values[arg] for arg in step.args]
-        results = _compute(program, step, args)
+        out = None if outs is None else outs[len(values)]
+        if out is None or not _has_axes(args):
+            results = _compute(program, step, args)
+        elif step.op is CAST:
+            np.copyto(out, args[0], "unsafe")
+            results = [out]
+        else:
+            results = [function_of(step)(*args, out=out)]
         for result in results if rule else ():
             if not is_clean(rule, result, args):
                 return None
@@ -71,6 +86,13 @@ def _evaluate_if_clean(program: Program, inputs: Sequence[Raw]) -> list[Raw] | N
         for value in spent:  # so that the next step reuses memory that is still in the cache
             values[value] = None
     return [values[output] for output in program.outputs]
+
+
+def _has_axes(args: list[Raw]) -> bool:
+    for arg in args:
+        if ndim_of(arg):
+            return True
+    return False
 
 
 @functools.lru_cache(1024)

@@ -233,7 +233,7 @@ def plan_map(backend: Backend, program: Program) -> MapPlan:
     if not program.steps or (len(program.steps) == 1 and program.steps[0].op is CAST):
         return CastPlan(backend, program)
     *casts, last = program.steps
-    if [step for step in casts if step.op is not CAST or step.rule]:
+    if len(last.results) > 1 or [step for step in casts if step.op is not CAST or step.rule]:
         return StepwisePlan(backend, program)
     if last.op is WHERE:
         return WherePlan(backend, program)

@@ -13,6 +13,7 @@ from safearray._backends.cpu.evaluate import block_size, evaluate, trusts_flags
 from safearray._backends.cpu.flags import quietly, take_flags
 from safearray._backends.cpu.gather import key_of, numpy_checks_bounds, out_of_bounds, without
 from safearray._backends.cpu.replay import replay
+from safearray._backends.cpu.scratch import Scratch
 from safearray._backends.cpu.tally import Tally, first_in_block
 from safearray._ir.dtypes import Raw, is_inexact, limits
 from safearray._ir.lowering import Update
@@ -55,10 +56,11 @@ def _scatter_from_source(
     )
     row = tuple(slice(0, extent) for extent in shape[rank:])
     entries = max(1, block_size(source) // max(1, math.prod(shape[rank:])))
-    found = Tally()
+    found, scratch = Tally(), Scratch(source, range(len(shape)))
     for block in blocks(index_shape, range(rank), entries):
         args = [piece(x, block + row) for x in inputs]
-        values = run_block(source, args, found, shape, block + row)
+        spare = scratch.outs(extents_of(shape, block + row))
+        values = run_block(source, args, found, shape, block + row, spare)
         part = tuple(piece(index, block) for index in indices)
         first = functools.partial(first_in_block, index_shape, block)
         some = selection.with_indices(part, extents_of(index_shape, block))

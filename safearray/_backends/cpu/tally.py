@@ -15,7 +15,7 @@ from safearray._status.fault import Fault, Kind
 from safearray._status.history import CLEAN, History, Itemised, known_as
 from safearray._status.origin import Checks, Count, Name, capture_origin, checks_of, make_faults
 
-# Not CLEAN, from which `fuse` concludes that a scalar converts with no fault under any controls.
+# Not CLEAN, which tells an `unrecorded` block that nothing can have gone wrong.
 _IGNORED: History = known_as(NO_ERRORS)
 _OVERFLOW = Kind.OVERFLOW
 _LEAVE_NAN = Kind.INVALID, Kind.NAN_FOUND

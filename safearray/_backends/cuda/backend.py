@@ -74,6 +74,13 @@ class CudaBackend(Backend):
         context: AbstractContextManager[object] = self.runtime.current()
         return context
 
+    def stream(self) -> Any:
+        return self._launcher.stream()
+
+    def back_on(self, stream: Any) -> AbstractContextManager[object]:
+        context: AbstractContextManager[object] = self.runtime.back_on(stream)
+        return context
+
     def adopt(self, array: Raw) -> View:
         return adopted(self.runtime, array) if isinstance(array, self._array_type) else array
 

@@ -4,13 +4,18 @@ CuPy's own compile path is no use here: it always flushes subnormals to zero.
 """
 
 import contextlib
+import ctypes
 import functools
 import hashlib
+import os
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 
 from cuda.core import Program, ProgramOptions
 from cuda.core.utils import FileStreamProgramCache, make_program_cache_key
+from cuda.pathfinder import load_nvidia_dynamic_lib
 
 INCLUDE = Path(__file__).with_name("include")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -28,9 +33,8 @@ def _cache() -> FileStreamProgramCache:
     return FileStreamProgramCache()
 
 
-def compile_cubin(source: str, architecture: str) -> bytes:
-    """Compile for a compute capability, such as ``"90"``."""
-    options = ProgramOptions(
+def _options(architecture: str) -> ProgramOptions:
+    return ProgramOptions(
         arch=f"sm_{architecture}",
         std="c++17",
         ftz=False,
@@ -38,18 +42,49 @@ def compile_cubin(source: str, architecture: str) -> bytes:
         device_as_default_execution_space=True,
         include_path=[str(INCLUDE)],
     )
-    key = make_program_cache_key(
+
+
+def _key(source: str, architecture: str) -> bytes:
+    key: bytes = make_program_cache_key(
         code=source,
         code_type="c++",
-        options=options,
+        options=_options(architecture),
         target_type="cubin",
         extra_digest=_headers_digest(),
     )
+    return key
+
+
+def compile_cubin(source: str, architecture: str) -> bytes:
+    """Compile for a compute capability, such as ``"90"``."""
+    key = _key(source, architecture)
     cubin = _recall(key)
     if cubin is None:
-        cubin = bytes(Program(source, "c++", options).compile("cubin").code)
+        cubin = bytes(Program(source, "c++", _options(architecture)).compile("cubin").code)
         _remember(key, cubin)
     return cubin
+
+
+def compile_in_worker(source: str, architecture: str) -> bytes:
+    """As `compile_cubin`, in a process that runs this file.
+
+    A thread would not do: NVRTC holds other compilations up, and crashes if Python ends under it.
+    A worker that outlives its program still leaves the kernel in the cache.
+    """
+    if (cubin := _recall(_key(source, architecture))) is not None:
+        return cubin
+    # It takes the same NVRTC, so that its math functions round as ours do.
+    nvrtc = load_nvidia_dynamic_lib("nvrtc").abs_path
+    done = subprocess.run(
+        [sys.executable, "-P", __file__, architecture, nvrtc],
+        input=source.encode(),
+        capture_output=True,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        start_new_session=True,  # out of reach of Ctrl-C
+    )
+    if done.returncode or not done.stdout.startswith(b"\x7fELF"):
+        raise RuntimeError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    return done.stdout
 
 
 def _checksum(key: bytes, cubin: bytes) -> bytes:
@@ -77,3 +112,8 @@ def _remember(key: bytes, cubin: bytes) -> None:
             RuntimeWarning,
             stacklevel=1,
         )
+
+
+if __name__ == "__main__":
+    ctypes.CDLL(sys.argv[2])
+    sys.stdout.buffer.write(compile_cubin(sys.stdin.buffer.read().decode(), sys.argv[1]))

@@ -13,6 +13,7 @@ from safearray._backends.cuda.argument import Argument
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.view import DeviceView, allocated, on_device
 from safearray._ir.dtypes import DType, Shape, View
+from safearray._ir.shapes import joined, mismatch
 from safearray._native import Size, Words, words_at
 
 # As `Access` in operands.cuh.
@@ -22,7 +23,7 @@ ROW: Final[Size] = 2
 REPEAT: Final[Size] = 3
 STRIDED: Final[Size] = 4
 
-_VECTOR_BYTES: Final[Size] = 16
+VECTOR_BYTES: Final[Size] = 16
 _MOST_AXES: Final[Size] = 64
 _SMALLEST_TABLE: Final[Size] = 256
 
@@ -31,42 +32,12 @@ def broadcast_shape(operands: list[View]) -> Shape:
     shape: Shape = ()
     for operand in operands:
         view = on_device(operand)
-        if view is None or view.shape is shape or not view.ndim:
-            continue
-        if not shape:
-            shape = view.shape
-        elif not _are_equal(view.shape, shape):
-            shape = _joined(shape, view.shape, operands)
+        if view is not None and view.shape is not shape:
+            wider = joined(shape, view.shape)
+            if wider is None:
+                raise mismatch([each.shape for each in operands])
+            shape = wider
     return shape
-
-
-def _are_equal(first: Shape, second: Shape) -> bool:
-    if len(first) != len(second):
-        return False
-    for axis in range(len(first)):
-        extent: Size = first[axis]
-        other: Size = second[axis]
-        if extent != other:
-            return False
-    return True
-
-
-def _joined(first: Shape, second: Shape, operands: list[View]) -> Shape:
-    if len(first) < len(second):
-        first, second = second, first
-    extents: list[int] | None = None
-    for place in range(1, len(second) + 1):
-        extent: Size = first[-place]
-        other: Size = second[-place]
-        if other == 1 or other == extent:
-            continue
-        if extent != 1:
-            listed = " ".join([str(each.shape) for each in operands])
-            raise ValueError(f"operands could not be broadcast together with shapes {listed}")
-        if extents is None:
-            extents = list(first)
-        extents[-place] = other
-    return first if extents is None else tuple(extents)
 
 
 @final
@@ -324,7 +295,7 @@ def vector_width(operands: list[View]) -> Size:
         view = on_device(operand)
         if view is not None:
             widest = max(widest, view.itemsize)
-    return _VECTOR_BYTES // (widest or 8)
+    return VECTOR_BYTES // (widest or 8)
 
 
 def ceil_divide(a: Size, b: Size) -> Size:

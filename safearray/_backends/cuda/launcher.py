@@ -11,6 +11,7 @@ from safearray._backends.cuda.codegen import Kernel
 from safearray._backends.cuda.pages import DevicePage, Pages
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.slots import SLOT
+from safearray._backends.protocol import NotReady
 from safearray._native import Size, unchecked
 from safearray._status.history import CLEAN, History
 from safearray._status.origin import Checks
@@ -30,13 +31,11 @@ class Function:
     threads: Size
     tile: Size  # the elements that a block takes at a time
     short_pattern: Size
+    _loaded: Any  # CuPy's, which unloads the kernel when it goes
 
-    def __init__(self, runtime: Runtime, kernel: Kernel, short_pattern: Size) -> None:
+    def __init__(self, loaded: Any, kernel: Kernel, short_pattern: Size) -> None:
         constants, self.short_pattern = dict(kernel.constants), short_pattern
-        self.handle, self.threads = (
-            runtime.load(codegen.render(kernel), kernel.name),
-            constants["THREADS"],
-        )
+        self._loaded, self.handle, self.threads = loaded, int(loaded.ptr), constants["THREADS"]
         self.tile = constants["THREADS"] * constants["PACKS"] * constants["WIDTH"]
 
 
@@ -44,6 +43,7 @@ class Function:
 class Functions:
     """One plan's kernels, by the pattern of their argument."""
 
+    waits: bool  # for the compiler
     _runtime: Runtime
     _describe: Callable[..., Kernel]
     _loaded: dict[object, Function]
@@ -51,7 +51,7 @@ class Functions:
 
     def __init__(self, runtime: Runtime, describe: Callable[..., Kernel]) -> None:
         self._runtime, self._describe, self._loaded = runtime, describe, {}
-        self._latest = None
+        self._latest, self.waits = None, True
 
     def get(self, argument: Argument) -> Function:
         latest, short = self._latest, argument.short_pattern()
@@ -61,7 +61,8 @@ class Functions:
         function = unchecked(Function, self._loaded.get(key))
         if function is None:
             kernel = self._describe(argument.pattern())
-            function = self._loaded[key] = Function(self._runtime, kernel, short)
+            loaded = self._runtime.load(codegen.render(kernel), kernel.name, self.waits)
+            function = self._loaded[key] = Function(loaded, kernel, short)
         self._latest = function
         return function
 
@@ -84,6 +85,14 @@ class Desk:
     def __init__(self, runtime: Runtime) -> None:
         self.pages, self.argument, self.busy, self._launch = {}, Argument(), False, runtime.launch
         self.page = None
+
+    def function(self, functions: Functions) -> Function:
+        """The one for the argument, where it may not be ready."""
+        try:
+            return functions.get(self.argument)
+        except NotReady:
+            self.finish()
+            raise
 
     def launch(self, function: Function, blocks: Size) -> None:
         handle, table = function.handle, self.argument.table
@@ -117,9 +126,12 @@ class Launcher:
     def is_current(self) -> bool:
         return self._is_alone or self._current_device() == self._index
 
+    def stream(self) -> Any:
+        return self._current_stream(self._index)
+
     def begin(self, checks: Checks | None) -> Desk:
         """Take a slot for each check, and start the argument. The device must be current."""
-        stream = self._current_stream(self._index)
+        stream = self.stream()
         handle = stream.ptr
         if handle and stream.is_capturing():
             raise RuntimeError(_CAPTURING)

@@ -23,15 +23,21 @@ def reach(view: DeviceView, backwards: bool) -> Size:
     return total
 
 
-def overlaps(view: DeviceView, operand: View) -> bool:
-    """Whether they may have an element in common. An operand on the host has none."""
+def spans_meet(view: DeviceView, operand: View) -> bool:
+    """Whether their ranges of addresses do. An operand on the host has none."""
     other = on_device(operand)
     if other is None or not view.size or not other.size:
         return False
     if view.address + reach(view, False) <= other.address - reach(other, True):
         return False
-    if other.address + reach(other, False) <= view.address - reach(view, True):
+    return other.address + reach(other, False) > view.address - reach(view, True)
+
+
+def overlaps(view: DeviceView, operand: View) -> bool:
+    """Whether they may have an element in common."""
+    if not spans_meet(view, operand):
         return False
+    other: DeviceView = operand
     if view.is_dense(False) and other.is_dense(False):
         return True
     return np.may_share_memory(_outline(view), _outline(other), _MOST_WORK)

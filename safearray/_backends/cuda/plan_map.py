@@ -12,7 +12,7 @@ from safearray._backends.cuda.geometry import (
 )
 from safearray._backends.cuda.kernels import map_kernel
 from safearray._backends.cuda.launcher import Functions, Launcher
-from safearray._backends.cuda.overlap import clobbers, is_same_view
+from safearray._backends.cuda.overlap import clobbers, is_same_view, overlaps, spans_meet
 from safearray._backends.cuda.view import DeviceView, on_device, size_of
 from safearray._backends.protocol import Backend, MapPlan, Outcome, outcome_of_all
 from safearray._ir.dtypes import DType, View
@@ -23,6 +23,7 @@ from safearray._status.origin import Name, checks_of
 
 _TILE_ROWS: Final[Size] = 32  # as in map.cuh
 _SHORTEST_TILED_AXIS: Final[Size] = 16
+_WORTH_A_PROOF: Final[Size] = 2**20  # elements
 
 
 @final
@@ -32,12 +33,17 @@ class CudaMapPlan(MapPlan):
     _results: list[tuple[DType, int]]  # with the size of an element
     _checks: tuple[Name, ...]
     _copies: bool
+    _is_fused: bool
 
     def __init__(self, backend: Backend, launcher: Launcher, program: Program) -> None:
         self.backend, self._launcher, self._checks = backend, launcher, program.checks
         self._functions = Functions(launcher.runtime, partial(map_kernel, program))
         self._results = [(dtype, dtype.itemsize) for dtype in program.output_dtypes]
         self._copies = program.inputs == len(program.outputs) == 1 and not program.steps
+        self._is_fused = program.guards is not None
+
+    def stop_waiting(self) -> None:
+        self._functions.waits = False
 
     def run(self, inputs: list[View], outs: list[View] | None, where: View, order: str) -> Outcome:
         if not self._launcher.is_current():
@@ -47,6 +53,8 @@ class CudaMapPlan(MapPlan):
             return self._run_into_new(inputs, order)
         if self._copies and is_same_view(outs[0], inputs[0]):  # as after `x[key] += y`
             return outcome_of_all(outs, CLEAN)
+        if self._is_fused and _may_clobber(outs, inputs):
+            return self._run_aside(inputs, outs)
         operands = inputs + outs if where is None else [*inputs, where, *outs]
         out: DeviceView
         for out in outs:
@@ -57,6 +65,15 @@ class CudaMapPlan(MapPlan):
         walk.add_all(operands)
         walk.order_by_memory(len(operands) - 1)
         return outcome_of_all(outs, self._launch(operands, walk))
+
+    def _run_aside(self, inputs: list[View], outs: list[View]) -> Outcome:
+        """One copy of each result costs less than one of each operand in its way."""
+        aside = [self.backend.empty(out.shape, out.dtype, "C") for out in outs]
+        history = self.run(inputs, aside, None, "K").history
+        for position in range(len(outs)):
+            out = outs[position]
+            self.backend.copy_plan(out.dtype).run([aside[position]], [out], None, "K")
+        return outcome_of_all(outs, history)
 
     def fill(self, target: View, key: Any, value: View) -> History:
         part: DeviceView = target[key]
@@ -94,7 +111,7 @@ class CudaMapPlan(MapPlan):
         walk.pack_positions(argument, len(self._checks) > 0)
         argument.note(tiled)
         argument.note(vector_width(operands))
-        function = self._functions.get(argument)
+        function = desk.function(self._functions)
         down: Size = ceil_divide(height, _TILE_ROWS) if tiled else 1
         across: Size = ceil_divide(width, function.tile // _TILE_ROWS) if tiled else 1
         argument.divider(down)
@@ -105,6 +122,17 @@ class CudaMapPlan(MapPlan):
             desk.launch(function, ceil_divide(walk.size, function.tile))
         walk.release()
         return desk.finish()
+
+
+def _may_clobber(outs: list[View], inputs: list[View]) -> bool:
+    """To copy a small array takes less time than to prove that interleaved views do not meet."""
+    out: DeviceView
+    for out in outs:
+        for x in inputs:
+            is_near = spans_meet(out, x) and not is_same_view(out, x)
+            if is_near and (out.size < _WORTH_A_PROOF or overlaps(out, x)):
+                return True
+    return False
 
 
 def _order_for_tiles(walk: Walk) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from safearray._backends.cuda.argument import Argument
 from safearray._backends.cuda.codegen import Kernel
 from safearray._backends.cuda.geometry import (
+    VECTOR_BYTES,
     Walk,
     broadcast_shape,
     ceil_divide,
@@ -112,6 +113,7 @@ class CudaReducePlan(ReducePlan):
     _keeps_c_order: bool  # in the result, as a product of matrices does
     _most_elements: Size
     _state_bytes: Size
+    _width: Size  # of a pack, unless the inputs decide it
 
     def __init__(
         self,
@@ -130,9 +132,13 @@ class CudaReducePlan(ReducePlan):
         )
         self._keeps_c_order = reduction.reducer is Reducer.PRODUCTS
         self._most_elements = most_elements(reduction.program)
+        self._width = VECTOR_BYTES // reduction.packed_as if reduction.packed_as else 0
         # No reducer's state is larger than this.
         largest = 3 * max(reduction.accumulator.itemsize, 4) + 8
         self._state_bytes = max(largest, reduction.dtype.itemsize)
+
+    def stop_waiting(self) -> None:
+        self._functions.waits = False
 
     def run(self, inputs: list[View], axes: Shape, parameters: Parameters) -> Outcome:
         launcher = self._launcher
@@ -164,7 +170,7 @@ class CudaReducePlan(ReducePlan):
         result: DeviceView,
     ) -> History:
         launcher = self._launcher
-        split.choose_packs(vector_width(inputs), self._most_elements)
+        split.choose_packs(self._width or vector_width(inputs), self._most_elements)
         state_bytes: Size = result.size * self._state_bytes
         split.share_out(launcher.processors, _SCRATCH_BYTES // state_bytes)
         states: Any = None
@@ -183,7 +189,7 @@ class CudaReducePlan(ReducePlan):
         argument.note(split.columns > 1)
         argument.note(split.packs)
         argument.note(split.width)
-        function = self._functions.get(argument)
+        function = desk.function(self._functions)
         shared, partials = argument.length, split.splits
         split.pack(argument, 0)
         desk.launch(function, split.blocks() * partials)

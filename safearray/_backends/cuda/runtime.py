@@ -1,15 +1,23 @@
 """Everything that the backend asks of CuPy, and the only place that imports it."""
 
+import contextlib
 import importlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
+from safearray._backends.cuda.background import Background
 from safearray._ir.dtypes import DType, Raw, Shape
 
 _OLDEST_ARCHITECTURE = 70  # for independent thread scheduling and 16-bit atomics
 _DEFAULT_COMPUTE_TYPE = 1
+MOST_LOADED = 4096  # kernels, beyond those that plans still use
 
-Compiler = Callable[[str, str], bytes]
+
+class Compiler(NamedTuple):
+    """Each takes a source and an architecture, and gives a cubin."""
+
+    at_once: Callable[[str, str], bytes]
+    in_background: Callable[[str, str], bytes]
 
 
 def array_maker(ndarray: Any) -> Callable[[Shape, DType, Any, Shape], Raw]:
@@ -27,7 +35,7 @@ def array_maker(ndarray: Any) -> Callable[[Shape, DType, Any, Shape], Raw]:
 class Runtime:
     """One GPU. Its methods, but for `current`, expect it to be the current device."""
 
-    def __init__(self, cupy: Any, cupyx: Any, compile_cubin: Compiler, index: int) -> None:
+    def __init__(self, cupy: Any, cupyx: Any, compiler: Compiler, index: int) -> None:
         self.xp, self.index = cupy, index
         self.array_type, self.array_over = cupy.ndarray, array_maker(cupy.ndarray)
         self.allocate: Callable[[int], Any] = cupy.cuda.alloc
@@ -39,26 +47,43 @@ class Runtime:
         self.is_alone: bool = cupy.cuda.runtime.getDeviceCount() == 1
         device = cupy.cuda.Device(index)
         self.processors: int = device.attributes["MultiProcessorCount"]
-        self._architecture: str = device.compute_capability
-        if int(self._architecture) < _OLDEST_ARCHITECTURE:
+        architecture: str = device.compute_capability
+        if int(architecture) < _OLDEST_ARCHITECTURE:
             raise RuntimeError(
-                f"GPU {index} has compute capability {int(self._architecture) / 10}, and "
+                f"GPU {index} has compute capability {int(architecture) / 10}, and "
                 "safearray needs 7.0 or later; use device='cpu'"
             )
-        self._cupyx, self._compile = cupyx, compile_cubin
+        self._cupyx = cupyx
+        self._compile, self._architecture = compiler.at_once, architecture
+        self.background = Background(compiler.in_background, architecture)
         self._functions: dict[str, Any] = {}
 
     def current(self) -> Any:
         """A context manager that makes this the current device."""
         return self.xp.cuda.Device(self.index)
 
-    def load(self, source: str, name: str) -> int:
-        """The handle of a kernel, which stays loaded."""
-        if source not in self._functions:
+    @contextlib.contextmanager
+    def back_on(self, stream: Any) -> Iterator[None]:
+        """As `Backend.back_on`."""
+        with self.current():
+            with self.shareable(stream) as earlier:
+                yield
+            self.current_stream(self.index).wait_event(earlier.record())
+
+    def load(self, source: str, name: str, waits: bool = True) -> Any:
+        """CuPy's function for a kernel, which stays loaded as long as that lives."""
+        function = self._functions.get(source)
+        if function is None:
+            if waits:
+                cubin = self._compile(source, self._architecture)
+            else:
+                cubin = self.background.cubin(source)
+            if len(self._functions) >= MOST_LOADED:
+                self._functions.clear()
             module = self.xp.cuda.Module()
-            module.load(self._compile(source, self._architecture))
-            self._functions.setdefault(source, module.get_function(name))
-        return int(self._functions[source].ptr)
+            module.load(cubin)
+            function = self._functions.setdefault(source, module.get_function(name))
+        return function
 
     def load_gemm(self) -> Callable[..., None]:
         """cuBLAS's `gemmEx`, on the current stream. CuPy loads the library when first asked."""
@@ -94,8 +119,8 @@ class Runtime:
 class Platform:
     """CuPy and the compiler, once both are known to be there."""
 
-    def __init__(self, cupy: Any, cupyx: Any, compile_cubin: Compiler) -> None:
-        self._cupy, self._cupyx, self._compile = cupy, cupyx, compile_cubin
+    def __init__(self, cupy: Any, cupyx: Any, compiler: Compiler) -> None:
+        self._cupy, self._cupyx, self._compiler = cupy, cupyx, compiler
         self.array_type: type = cupy.ndarray
 
     def current_device(self) -> int:
@@ -123,7 +148,7 @@ class Platform:
         return facts
 
     def open(self, index: int) -> Runtime:
-        return Runtime(self._cupy, self._cupyx, self._compile, index)
+        return Runtime(self._cupy, self._cupyx, self._compiler, index)
 
 
 def load_platform() -> Platform:
@@ -135,4 +160,4 @@ def load_platform() -> Platform:
             f"the GPU needs CuPy and cuda-core ({error}); install safearray's cuda12 or cuda13 "
             "extra, as in pip install '.[cuda13]', or use device='cpu'"
         ) from error
-    return Platform(cupy, cupyx, compiler.compile_cubin)
+    return Platform(cupy, cupyx, Compiler(compiler.compile_cubin, compiler.compile_in_worker))

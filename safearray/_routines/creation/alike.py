@@ -6,9 +6,10 @@ import numpy as np
 
 from safearray._core.casts import as_dtype, as_order, is_laid_out
 from safearray._core.creation import allocate, as_tracked
+from safearray._core.defer.operations import deferred
 from safearray._core.devices import backend_named
 from safearray._core.indexing import setitem
-from safearray._core.storage import Tracked, wrap
+from safearray._core.storage import Tracked, outline, wrap
 from safearray._routines.arguments import on_host
 from safearray._routines.registry import Group, implements
 from safearray._status.policy import recorded_as
@@ -16,8 +17,11 @@ from safearray._status.policy import recorded_as
 
 def _like(zeroed: bool, a: Any, dtype: Any, order: Any, shape: Any, device: Any) -> Any:
     x: Tracked = as_tracked(a)
-    view, home = x._view, x._storage.backend
+    home, later = x._home.backend, deferred(x._form)
     backend = home if device is None else backend_named(device)
+    if later is not None and later.order is None and order == "K" and shape is None:
+        return allocate(backend, later.shape, later.dtype if dtype is None else dtype, "C", zeroed)
+    view = outline(x)
     dtype, order = view.dtype if dtype is None else as_dtype(dtype), as_order(order, (view,))
     if order == "K" and shape is None and backend is home and not is_laid_out(view, "C"):
         with backend.current():  # the library knows how to keep any order of axes

@@ -7,10 +7,10 @@ import numpy as np
 
 from safearray._backends.protocol import Backend
 from safearray._core.bind import is_scalar
-from safearray._core.creation import PYTHON_SCALARS, asarray
+from safearray._core.creation import asarray
 from safearray._core.devices import CPU, backend_named
 from safearray._core.storage import wrap
-from safearray._ir.dtypes import DType
+from safearray._ir.dtypes import PYTHON_SCALARS, DType
 from safearray._ir.rules import Family
 from safearray._routines.arguments import device_of, placed, weak_or_placed
 from safearray._routines.judging import conclude, either, vetted

@@ -10,12 +10,12 @@ from safearray._core.bind import as_target, is_scalar, require_broadcast, shape_
 from safearray._core.calls import as_mask
 from safearray._core.casts import cast_scalar, warn_of_lost_parts
 from safearray._core.commit import commit
-from safearray._core.creation import PYTHON_SCALARS, SEQUENCES, from_literal
+from safearray._core.creation import SEQUENCES, from_literal
 from safearray._core.hosted import history_behind
 from safearray._core.indexing import setitem
 from safearray._core.storage import view_of
 from safearray._core.views import reshape
-from safearray._ir.dtypes import native
+from safearray._ir.dtypes import PYTHON_SCALARS, native
 from safearray._ir.lowering import lower_cast
 from safearray._routines.arguments import together, truth
 from safearray._routines.indexing.selection import key_along_axis

@@ -8,12 +8,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from safearray._backends.views import dtype_of, ndim_of
 from safearray._core.bind import as_target
 from safearray._core.casts import as_dtype, astype
-from safearray._core.creation import PYTHON_SCALARS
 from safearray._core.hosted import history_behind
 from safearray._core.indexing import copy_into, getitem
 from safearray._core.storage import new_array
 from safearray._core.views import reshape
-from safearray._ir.dtypes import DType
+from safearray._ir.dtypes import PYTHON_SCALARS, DType
 from safearray._routines.arguments import all_together, common_dtype, together
 from safearray._routines.manipulation.shapes import atleast_1d, atleast_2d, atleast_3d
 from safearray._routines.registry import Group, implements

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +13,12 @@ from numpy.lib.stride_tricks import sliding_window_view as _numpy_sliding_window
 from safearray._core import views
 from safearray._core.casts import copy_of
 from safearray._core.creation import as_tracked
+from safearray._core.defer.recorder import recorder_of_thread
 from safearray._core.indexing import getitem
+from safearray._core.plans import Lowered
 from safearray._core.views import rearranged
 from safearray._ir.dtypes import Raw, numbered_axes
+from safearray._ir.lowering import lower_part
 from safearray._routines.arguments import on_host, stand_in, together
 from safearray._routines.registry import Group, implements
 
@@ -142,15 +146,29 @@ def matrix_diagonal(x: Any, /, *, offset: Any = 0) -> Any:
 
 @implements(Group.VIEW, np.real)
 def real(val: Any) -> Any:
-    return rearranged(as_tracked(val), lambda data: data.real)
+    return _part(as_tracked(val), np.real)
 
 
 @implements(Group.VIEW, np.imag)
 def imag(val: Any) -> Any:
     x = as_tracked(val)
-    part = rearranged(x, lambda data: data.imag)
+    part = _part(x, np.imag)
     part._scalar = x._scalar
     return part
+
+
+def _part(x: Any, which: Any) -> Any:
+    later = None
+    if x._home.memory is None and (x.dtype.kind == "c" or which is np.real):
+        if x.dtype.kind != "c":
+            return x
+        later = recorder_of_thread().part(x, _lowered_part(which, x.dtype))
+    return rearranged(x, operator.attrgetter(which.__name__)) if later is None else later
+
+
+@functools.cache
+def _lowered_part(which: Any, dtype: Any) -> Lowered:
+    return Lowered(lower_part(which, dtype), ())
 
 
 @implements(Group.VIEW, np.broadcast_to)

@@ -1,5 +1,6 @@
 """Rounding and clipping."""
 
+import functools
 import operator
 from typing import Any
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from safearray._core.bind import is_scalar
 from safearray._core.calls import call, call_with_options
-from safearray._core.casts import cast_scalar, copy_of
+from safearray._core.casts import apply_lowered, cast_scalar, copy_of
 from safearray._core.commit import deliver
 from safearray._core.creation import as_tracked
 from safearray._core.indexing import copy_into
+from safearray._core.plans import Lowered
 from safearray._core.storage import Tracked
-from safearray._ir.dtypes import limits, native
+from safearray._ir.dtypes import DType, limits, native
 from safearray._ir.rounding import lower_round, rounding_scale
 from safearray._ir.table import CLIP, OPS, Op
 from safearray._routines.arguments import ABSENT
@@ -82,18 +84,23 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
 
 
 def _round_scaled(a: Tracked, decimals: int) -> Any:
-    data, backend = a._data, a._backend
-    if data.dtype.kind == "b":
+    dtype, backend = a._form.dtype, a._backend
+    if dtype.kind == "b":
         raise TypeError("booleans can be rounded only to 0 decimals")
-    is_complex = data.dtype.kind == "c"
-    program = lower_round(native(data.real.dtype if is_complex else data.dtype), decimals > 0)
-    scale, own = cast_scalar(rounding_scale(decimals), program.dtypes[1])
-    if is_complex:
-        with backend.current():
-            result = backend.xp.empty_like(data)
-        for part, out in (data.real, result.real), (data.imag, result.imag):
-            own = merge(own, backend.elementwise(program, [part, scale], [out])[1])
-    else:
-        (result,), found = backend.elementwise(program, [data, scale])
-        own = merge(own, found)
+    lowered = _lowered_round(
+        native(np.finfo(dtype).dtype if dtype.kind == "c" else dtype), decimals > 0
+    )
+    scale, own = cast_scalar(rounding_scale(decimals), lowered.program.dtypes[1])
+    if dtype.kind != "c":
+        return apply_lowered(lowered, a, [scale], "K", own)
+    data = a._data
+    with backend.current():
+        result = backend.xp.empty_like(data)
+    for part, out in (data.real, result.real), (data.imag, result.imag):
+        own = merge(own, backend.elementwise(lowered.program, [part, scale], [out])[1])
     return deliver(result, backend, a._storage.history, own)
+
+
+@functools.cache
+def _lowered_round(dtype: DType, to_decimals: bool) -> Lowered:
+    return Lowered(lower_round(dtype, to_decimals), ())

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 
 import safearray as sa
 from safearray import Kind
-from safearray._core.folds import run_reduction
 from safearray._core.storage import wrap
 from safearray._ir.program import Builder
-from safearray._ir.recipes import RECIPES, end_in_reduction
+from safearray._ir.recipes import RECIPES, default_parameters, end_in_reduction
 from safearray._ir.table import OPS
 from tests import layouts
 from tests.assertions import assert_clean, assert_values, report
@@ -200,7 +199,8 @@ def test_the_faults_of_earlier_steps_count_though_their_elements_are_dropped(dev
     builder = Builder([double])
     (quotient,) = builder.call(OPS[np.divide], [0, 0], [double] * 3, "divide")
     reduction = end_in_reduction(builder, quotient, RECIPES["nansum"])
-    data, history = run_reduction(reduction, x._backend, [x.unwrap()])
+    parameters = default_parameters(reduction.op, reduction.accumulator)
+    data, history = x._backend.reduce(reduction, [x.unwrap()], (0,), parameters)
     result = wrap(data, x._backend, history)
     assert_values(result, 2)
     assert report(result) == [(Kind.INVALID, "divide", 1, (0,))]

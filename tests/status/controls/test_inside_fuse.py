@@ -75,12 +75,9 @@ def test_a_strict_scatter_raises_before_it_writes(device):
     assert out.tolist() == [5, 5]
 
 
-def test_ignoring_does_not_wait_and_is_traced_once(emulator):
-    runs = []
-
+def test_ignoring_does_not_wait(emulator):
     @sa.fuse
     def quotient(x, y):
-        runs.append(None)
         with sa.ignore():
             return x / y
 
@@ -89,14 +86,16 @@ def test_ignoring_does_not_wait_and_is_traced_once(emulator):
         with np.errstate(all="ignore"):
             quotient(x, x)
     assert emulator.waits == 0
-    assert len(runs) == 1
 
 
-def test_a_watch_is_refused():
+def test_a_watch_sees_the_steps_of_its_own_block(device):
     @sa.fuse
-    def quotient(x):
-        with sa.watch():
-            return x / 0
+    def steps(x):
+        before = np.log(x - 1)
+        with sa.watch() as watch:
+            within = x / 0
+        return before + within + np.sqrt(-x), watch
 
-    with pytest.raises(TypeError, match="put the watch around the call"):
-        quotient(np.ones(2))
+    result, watch = steps(sa.ones(2, device=device))
+    assert [fault.op for fault in watch.errors] == ["divide"]
+    assert [fault.op for fault in result.errors][:2] == ["log", "divide"]

@@ -8,7 +8,6 @@ template <class T> bool isnan(T a) { return is_nan(a); }
 template <class T> bool isinf(T a) { return is_inf(a); }
 template <class T> bool isfinite(T a) { return is_finite(a); }
 
-template <class T, class... Others> T first(T result, Others...) { return result; }
 template <class T> T zero_unless(T value, bool condition) { return condition ? value : T{}; }
 template <class T> float nonfinite_part(T a) { return is_nan(a) ? not_a_number<float>() : is_inf(a) ? infinity<float>() : 0; }
 

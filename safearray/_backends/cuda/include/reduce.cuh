@@ -104,12 +104,13 @@ template <class Reducer, class K> struct Reduction {
   }
 
   template <bool PLAIN> void read_steps(uint64& along, uint64 end) {
-    uint64 needed = PLAIN ? ((K::PACKS - 1) * lanes + 1) * DEPTH : 1;
-    while (along + needed <= end) {
+    // A last step that is not full has a run of its own, so both kinds of step add in one order.
+    uint64 full = ((K::PACKS - 1) * lanes + 1) * DEPTH;
+    while (along + (PLAIN ? full : 1) <= end) {
       State states[OUTPUTS];
       clear(states);
 #pragma unroll 1
-      for (int i = 0; i < RUN && along + needed <= end; ++i, along += K::PACKS * lanes * DEPTH) step<PLAIN>(along, end, states);
+      for (int i = 0; i < RUN && (!i || along + full <= end); ++i, along += K::PACKS * lanes * DEPTH) step<PLAIN>(along, end, states);
 #pragma unroll
       for (int o = 0; o < OUTPUTS; ++o) totals[o] = Reducer::merge(totals[o], states[o]);
     }

@@ -72,10 +72,12 @@ struct Tally {
 };
 
 // A program's `run` computes its steps and `judge` does not. Both hand each checked step to a judge,
-// and `run` also tells it when it has seen all the steps of a check.
+// and `run` also tells it when it has seen all the steps of a check. With `unless`, it says whether
+// an operand is known to be NaN, in which case the rule finds no fault.
 struct Blind {
   static constexpr bool THOROUGH = false;  // whether it wants the steps whose faults a later one shows
   template <class... Anything> void operator()(Anything...) {}
+  Blind unless(bool) { return {}; }
   void finish(int) {}
 };
 
@@ -85,6 +87,14 @@ struct Screen : Blind {
   template <class Rule, class... Values> void operator()(int, Rule, Values... values) {
     suspect |= Rule::suspect(values...);
   }
+  struct Excused {
+    bool& suspect;
+    bool missing;
+    template <class Rule, class... Values> void operator()(int, Rule, Values... values) {
+      suspect |= Rule::suspect(values...) & !missing;
+    }
+  };
+  Excused unless(bool missing) { return {suspect, missing}; }
 };
 
 // The cold path. Steps that share a check count an element once.
@@ -136,6 +146,7 @@ struct Reporter {
   template <class Rule, class... Values> void operator()(int, Rule, Values... values) {
     verdict |= verdict_of<Rule>(values...);
   }
+  Reporter& unless(bool) { return *this; }
   void finish(int check) {
     report(slots, check, verdict, position);
     verdict = 0;

@@ -1,52 +1,69 @@
 """Where each step's faults count: wherever its result is used, which `where` can limit."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from safearray._fuse.graph import Mapped, Node, Reduced, Value, walk
 from safearray._ir.dtypes import BOOL, Shape
-from safearray._ir.lowering import lower_call
-from safearray._ir.recipes import RECIPES
+from safearray._ir.graph import Mapped, Node, Reduced, walk
+from safearray._ir.lowering import lower_call, lower_cast
+from safearray._ir.recipes import RECIPES, lower_reduction
 from safearray._ir.table import OPS
 
 # A condition, and the truth that it must have.
-Literal = tuple[Value, bool]
+Literal = tuple[Node, bool]
 # Where all of some literals hold. With none, everywhere.
 Region = frozenset[Literal]
 
 _EVERYWHERE: Region = frozenset()
 
 
-def find_guards(results: list[Value]) -> dict[Node, Value]:
-    """The boolean that limits each step that can fault, unless it is used everywhere."""
+class Guards(NamedTuple):
+    conditions: dict[Node, Node]  # the boolean that limits each step that can fault, if any does
+    limited: set[Node]  # those steps, and the others that are used only there and lead to them
+
+
+def find_guards(results: Sequence[Node]) -> Guards:
     return _Finder().find(results)
 
 
 class _Finder:
     def __init__(self) -> None:
-        self._values: dict[Region, Value] = {}
-        self._ages: dict[Value, int] = {}  # keeps the generated source the same in every run
+        self._values: dict[Region, Node] = {}
+        self._truths: dict[Node, Node] = {}
+        self._ages: dict[Node, int] = {}  # keeps the generated source the same in every run
 
-    def find(self, results: list[Value]) -> dict[Node, Value]:
+    def find(self, results: Sequence[Node]) -> Guards:
         nodes = list(walk(results))
         risky: set[Node] = set()
         for node in nodes:
             if isinstance(node, Mapped) and (
-                node.program.checks or any(arg.node in risky for arg in node.args)
+                node.program.checks or any(arg in risky for arg in node.args)
             ):
                 risky.add(node)
-        uses: dict[Node, list[Region]] = {value.node: [_EVERYWHERE] for value in results}
-        guards: dict[Node, Value] = {}
+        uses: dict[Node, list[Region]] = {node: [_EVERYWHERE] for node in results}
+        guards = Guards({}, set())
         for node in reversed(nodes):
             region = self._union(uses[node], node.shape) if node in risky else _EVERYWHERE
-            if region and isinstance(node, Mapped) and node.program.checks:
-                guards[node] = self._value(region)
+            if region and isinstance(node, Mapped):
+                guards.limited.add(node)
+                if node.program.checks:
+                    guards.conditions[node] = self._value(region)
             regions = [region] * len(node.args)
-            if isinstance(node, Mapped) and node.selects:
-                self._ages.setdefault(node.args[0], len(self._ages))
-                regions[1:] = [region | {(node.args[0], truth)} for truth in (True, False)]
+            if isinstance(node, Mapped) and node.selects and node in risky:
+                condition = self._truth(node.args[0])
+                self._ages.setdefault(condition, len(self._ages))
+                regions[1:] = [region | {(condition, truth)} for truth in (True, False)]
             for arg, its_region in zip(node.args, regions, strict=True):
-                uses.setdefault(arg.node, []).append(its_region)
+                uses.setdefault(arg, []).append(its_region)
         return guards
+
+    def _truth(self, condition: Node) -> Node:
+        if condition.dtype != BOOL and condition not in self._truths:
+            program = lower_cast(condition.dtype, BOOL)
+            self._truths[condition] = Mapped(condition.shape, BOOL, (condition,), program=program)
+        return self._truths.get(condition, condition)
 
     def _union(self, regions: list[Region], shape: Shape) -> Region:
         regions = _simplified(regions)
@@ -58,7 +75,7 @@ class _Finder:
         self._ages.setdefault(union, len(self._ages))
         return frozenset({(union, True)})
 
-    def _value(self, region: Region) -> Value:
+    def _value(self, region: Region) -> Node:
         # Regions grow by their youngest literal, so nested ones share the work for the others.
         literals, value = sorted(region, key=lambda each: (self._ages[each[0]], each[1])), None
         for count, (condition, truth) in enumerate(literals, 1):
@@ -92,7 +109,7 @@ def _fits(shape: Shape, into: Shape) -> bool:
     return np.broadcast_shapes(shape, into) == into
 
 
-def _anywhere(guard: Value, shape: Shape) -> Value:
+def _anywhere(guard: Node, shape: Shape) -> Node:
     """For a step that is smaller than its guard: whether any of an element's copies is used."""
     if _fits(guard.shape, shape):
         return guard
@@ -100,11 +117,11 @@ def _anywhere(guard: Value, shape: Shape) -> Value:
     aligned = ((1,) * extra + shape)[-len(guard.shape) :]
     axes = tuple(axis for axis, extent in enumerate(aligned) if extent == 1)
     reduced = tuple(1 if axis in axes else n for axis, n in enumerate(guard.shape))[extra:]
-    options = {"axis": axes, "keepdims": True}
-    return Reduced(reduced, (guard,), recipe=RECIPES["any"], options=options).giving(BOOL)[0]
+    reduction = lower_reduction(RECIPES["any"], BOOL)
+    return Reduced(reduced, BOOL, (guard,), reduction=reduction, axes=axes)
 
 
-def _logic(ufunc: np.ufunc, *args: Value) -> Value:
+def _logic(ufunc: np.ufunc, *args: Node) -> Node:
     program = lower_call(OPS[ufunc], (BOOL,) * len(args)).program
     shape = np.broadcast_shapes(*(arg.shape for arg in args))
-    return Mapped(shape, args, program=program).giving(BOOL)[0]
+    return Mapped(shape, BOOL, args, program=program)

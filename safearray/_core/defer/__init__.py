@@ -1,0 +1,1 @@
+"""Deferral: operations that are recorded now, and run later as few kernels."""

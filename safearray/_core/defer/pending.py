@@ -1,0 +1,311 @@
+"""One thread's deferred operations, and how they come to run."""
+
+import os
+from threading import RLock, get_ident
+from typing import Any
+
+from safearray._backends.protocol import Already, Backend, NotReady
+from safearray._core.defer.chains import Chain, find_chain
+from safearray._core.defer.launches import NEEDED, OPTIONAL, WRITTEN, Delivery, Launch, run_alone
+from safearray._core.defer.log import NEEDS_VALUES, NOT_COMPILED, WRITES, entry
+from safearray._core.defer.operations import MAP, SCATTER, Deferred, collect, deferred, new_mark
+from safearray._core.storage import OPEN, Backlog, Tracked
+from safearray._ir.dtypes import View
+from safearray._native import Size, unchecked
+from safearray._status.history import CLEAN, History, merge
+from safearray._status.origin import Replay, replay_of_thread
+from safearray._status.policy import DEFAULT_POLICY, Policy, Watcher, current_policy
+from safearray._status.reactions import respond, tell
+
+_AT_HOME: Any = Already()
+
+
+class Pending(Backlog):
+    """Only its own thread adds to it. Any thread that needs a result may run it."""
+
+    roots: list[Deferred]  # those with an array
+    writes: list[Deferred]  # of one shape, and each to a storage of its own
+    _stranded: list[Deferred]  # roots whose launch failed, which now run only when asked for
+    # What all of them share.
+    backend: Backend
+    stream: Any
+    watchers: tuple[Watcher, ...]
+    is_fused: bool  # they come from a fused function
+    policy: Policy  # of that function's caller
+    logs: list[list[Any]]
+    users: Size  # the fused calls and logs that are open
+    is_running: bool
+    is_listed: bool
+    _thread: int
+    _lock: Any
+    _replay: Replay
+
+    def __init__(self) -> None:
+        self.roots, self.writes, self._stranded, self.logs, self.watchers = [], [], [], [], ()
+        self.is_fused = self.is_running = self.is_listed = False
+        self.policy, self.users, self.stream = DEFAULT_POLICY, 0, None
+        self._thread, self._lock, self._replay = get_ident(), RLock(), replay_of_thread()
+
+    def is_empty(self) -> bool:
+        return not self.roots and not self.writes
+
+    def update_listing(self) -> None:
+        is_open: bool = self.users > 0 or not self.is_empty() or len(self._stranded) > 0
+        if is_open and not self.is_listed:
+            self.is_listed = True
+            OPEN.append(self)
+        elif self.is_listed and not is_open:
+            self.is_listed = False
+            OPEN.remove(self)
+
+    def compute(self, x: Tracked) -> None:
+        operation = deferred(x._form)
+        if operation is None:
+            self.run([], NEEDS_VALUES, True)
+            return
+        if operation.details is None and operation.args is not None:  # it is a part of another
+            operation = operation.args[0]
+        else:
+            operation.array = x  # even if it was taken for a temporary
+        self.run([operation], NEEDS_VALUES, False)
+
+    def protect(self, view: View, backend: Backend) -> None:
+        if self.roots or self.writes or self._stranded:
+            with self._lock:
+                self._copy_operands([view], backend, new_mark())
+            self.update_listing()
+
+    def finish(self, reason: str) -> None:
+        if not self.is_empty():
+            self.run(None, reason, True)
+
+    def run(self, wanted: list[Deferred] | None, reason: str, writing: bool) -> None:
+        """Compute some operations, or all that are held. Those that write run all or none."""
+        self._lock.acquire()
+        was_running, self.is_running = self.is_running, True
+        try:
+            context = self._own_stream(self.backend)
+            if context is _AT_HOME:
+                own = self._run(wanted, reason, writing, self._replay)
+            else:
+                with context:
+                    own = self._run(wanted, reason, writing, replay_of_thread())
+        finally:
+            self.is_running = was_running
+            self._lock.release()
+            self.update_listing()
+        if own is not CLEAN:
+            tell(own, self.watchers)
+            respond(own, self.policy if self.policy.waits else current_policy())
+
+    def _run(
+        self, wanted: list[Deferred] | None, reason: str, writing: bool, replay: Replay
+    ) -> History:
+        held = self._prune()
+        batch, written = self._select(held if wanted is None else wanted, held, writing)
+        outer = replay.origins
+        try:
+            inputs: list[Any] = []
+            chain = find_chain(batch, inputs, self.is_fused) if len(batch) > 1 else None
+            own = None if chain is None else self._launch(chain, batch, inputs, reason, replay)
+            if own is None:
+                inputs.clear()
+                own = self._step(batch, reason if len(batch) == 1 else NOT_COMPILED, replay)
+        except BaseException:  # which must not come back at every later call
+            for each in written:
+                each.abandon()
+            self._stranded += held
+            del self.roots[: len(held)]
+            raise
+        finally:
+            replay.origins = outer
+        self._prune()
+        return own
+
+    def _prune(self) -> list[Deferred]:
+        """Let go of what nobody holds. A discarded result must still reach a statement's watch."""
+        count: Size = len(self.roots)
+        keeps_unused: bool = not self.is_fused and len(self.watchers) > 0
+        held: list[Deferred] = []
+        for place in range(count):
+            each = unchecked(Deferred, self.roots[place])
+            if each.args is not None and (each.is_held() or (keeps_unused and not each.is_used)):
+                held.append(each)
+            else:
+                each.release()
+        if len(held) < count:
+            self.roots[:count] = held  # its own thread may be adding more
+        return held
+
+    def _select(
+        self, wanted: list[Deferred], held: list[Deferred], writing: bool
+    ) -> tuple[list[Deferred], list[Deferred]]:
+        """The batch, with the role of each, and the writes in it."""
+        mark = new_mark()
+        batch: list[Deferred] = []
+        written: list[Deferred] = []
+        each: Deferred
+        for each in wanted:
+            if each.args is None:
+                each.hand_over()
+            collect(each, mark, batch)
+        for each in self.writes:
+            writing = writing or each.mark == mark
+        if writing and self.writes:
+            written, self.writes = self.writes, []
+            for each in written:
+                collect(each, mark, batch)
+        for each in batch:
+            each.role = 0
+        if wanted is not held:
+            _keep_for_later(batch, held, self.writes, mark)
+        for each in wanted:
+            each.role = NEEDED
+        for each in written:
+            each.role = NEEDED if each.kind == SCATTER else WRITTEN
+        return batch, written
+
+    def _launch(
+        self, chain: Chain, batch: list[Deferred], values: list[Any], reason: str, replay: Replay
+    ) -> History | None:
+        """None if a kernel is not ready."""
+        for _ in range(chain.results):
+            values.append(None)
+        self._prepare_writes(batch, chain.deliveries)
+        replay.origins = [unchecked(Deferred, each).origin for each in batch]
+        found: list[History] = []
+        launch: Launch
+        try:
+            for launch in unchecked(list, chain.launches):
+                found.append(launch.run(batch, values))
+                if self.logs:
+                    self._log([batch[n] for n in launch.computes], reason, launch.is_early)
+        except NotReady as lack:
+            chain.arrival = lack.args[0]
+            return None
+        delivery: Delivery
+        histories = [delivery.history(batch, found) for delivery in chain.deliveries]
+        for each in batch:
+            unchecked(Deferred, each).is_stale = True
+        for position in range(len(histories)):
+            delivery = chain.deliveries[position]
+            result = values[delivery.place]
+            unchecked(Deferred, batch[delivery.number]).finish(result, histories[position])
+        own: History = CLEAN
+        for history in found:
+            own = merge(own, history)
+        return own
+
+    def _step(self, batch: list[Any], reason: str, replay: Replay) -> History:
+        self._prepare_writes(batch, None)
+        own: History = CLEAN
+        for place in range(len(batch)):
+            each = unchecked(Deferred, batch[place])
+            batch[place] = None  # so that each temporary is freed in its turn
+            replay.origins = each.origin
+            if self.logs:
+                self._log([each], reason, False)
+            own = merge(own, run_alone(each))
+        return own
+
+    def _prepare_writes(self, batch: list[Deferred], deliveries: list[Delivery] | None) -> None:
+        """Protect what will still be waiting afterwards. With no deliveries, all of it runs."""
+        targets = []
+        each: Deferred
+        for each in batch:
+            if each.storage is not None:
+                targets.append(each.target)
+        if not targets or not (self.roots or self._stranded):
+            return
+        mark = new_mark()
+        for each in batch if deliveries is None else [batch[d.number] for d in deliveries]:
+            each.mark = mark
+        self._copy_operands(targets, batch[0].backend, mark)
+
+    def waiting(self, mark: Size) -> list[Deferred]:
+        """All that may yet have to run, short of what bears the mark."""
+        found: list[Deferred] = []
+        each: Deferred
+        for each in self._stranded.copy():
+            if each.args is None or not each.is_held():
+                each.release()
+                self._stranded.remove(each)
+        for each in self._prune() + self.writes + self._stranded:
+            collect(each, mark, found)
+        return found
+
+    def _copy_operands(self, targets: list[View], backend: Backend, mark: Size) -> None:
+        """Give a copy to each operation that would read what is about to be overwritten."""
+        copies: dict[int, tuple[View, View]] = {}
+        each: Deferred
+        for each in self.waiting(mark):
+            args: list[Any] = unchecked(list, each.args)
+            for place in range(len(args) if each.backend is backend else 0):
+                view = args[place]
+                if deferred(view) is None and _meets(backend, view, targets):
+                    if id(view) not in copies:
+                        copies[id(view)] = view, self._copy(view, backend)
+                    args[place] = copies[id(view)][1]
+
+    def _copy(self, view: View, backend: Backend) -> View:
+        with self._own_stream(backend):
+            return backend.copy(view, "K")
+
+    def _own_stream(self, backend: Backend) -> Any:
+        is_home: bool = get_ident() == self._thread and backend.stream() is self.stream
+        if is_home or backend is not self.backend:
+            return _AT_HOME
+        return backend.back_on(self.stream)
+
+    def _log(self, operations: list[Deferred], reason: str, is_early: bool) -> None:
+        scatters: bool = len(operations) > 0 and operations[-1].kind == SCATTER
+        self.log(entry(operations, WRITES) if scatters else entry(operations, reason, is_early))
+
+    def log(self, kernel: Any) -> None:
+        for log in self.logs:
+            log.append(kernel)
+
+
+def _meets(backend: Backend, view: View, targets: list[View]) -> bool:
+    for target in targets:
+        if backend.overlaps(target, view):
+            return True
+    return False
+
+
+def _keep_for_later(
+    batch: list[Deferred], held: list[Deferred], writes: list[Deferred], mark: Size
+) -> None:
+    """Give a role to the steps of a batch that are held, or that operations outside it use.
+
+    Most are variables that die unused, so they are stored only once they would run a third time.
+    """
+    others: list[Deferred] = []
+    kept: list[Deferred] = []
+    each: Deferred
+    for each in held + writes:
+        if each.mark == mark:
+            kept.append(each)
+    for each in held + writes:
+        collect(each, mark, others)
+    for each in others:
+        for operand in unchecked(list, each.args):
+            arg = deferred(operand)
+            if arg is not None and arg.number < len(batch) and batch[arg.number] is arg:
+                kept.append(arg)
+    for each in batch if kept else ():
+        for operand in unchecked(list, each.args):
+            arg = deferred(operand)
+            each.is_stale = each.is_stale or (arg is not None and arg.is_stale)
+    for each in kept:
+        is_part: bool = each.details is None  # which must become a view
+        each.role = NEEDED if each.kind != MAP else OPTIONAL if each.is_stale and not is_part else 0
+
+
+def _forget_other_threads() -> None:
+    """After a fork, in which they are gone and may have left their locks held."""
+    OPEN[:] = [each for each in OPEN if unchecked(Pending, each)._thread == get_ident()]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)

@@ -1,0 +1,51 @@
+"""Says whether the running operation's result is a temporary that comes straight back to us."""
+
+from typing import Any, Final
+
+from safearray._core.defer.bytecode import read_sites
+from safearray._core.defer.terms import Term, is_deferring
+from safearray._native import Size, environment_variable, unchecked
+
+_MOST_CODES: Final[Size] = 1024
+_SETTINGS: dict[str, bool] = {
+    **dict.fromkeys(["", "1", "on", "true", "yes"], True),
+    **dict.fromkeys(["0", "off", "false", "no"], False),
+}
+# By the code's id, which the entry keeps in use.
+_read: dict[int, tuple[Any, dict[int, Term]]] = {}
+_latest: tuple[Any, dict[int, Term]] = None, {}
+
+
+def is_automatic() -> bool:
+    """Whether statements fuse with no decorator."""
+    text = environment_variable(b"SAFEARRAY_FUSE")
+    setting = _SETTINGS.get(text.strip().lower()) if text else True
+    if setting is None:
+        raise ValueError(f"SAFEARRAY_FUSE must be 0 or 1, got {text!r}")
+    return setting
+
+
+def has_been_read(code: Any) -> bool:
+    return _latest[0] is code or id(code) in _read
+
+
+def site_at(code: Any, offset: Size) -> Term | None:
+    global _latest
+    entry: tuple[Any, dict[int, Term]] | None = _latest
+    if entry is None or entry[0] is not code:
+        entry = _read.get(id(code))
+        if entry is None:
+            if len(_read) >= _MOST_CODES:
+                _read.clear()
+            entry = _read[id(code)] = code, read_sites(code)
+        _latest = entry
+    sites: dict[int, Term] = entry[1]
+    return unchecked(Term, sites.get(offset))
+
+
+def consumer_of(site: Term | None, frame: Any) -> Term | None:
+    """What alone takes the site's result, if both are operations that can be deferred."""
+    if site is None or site.consumer is None:
+        return None
+    consumer: Term = site.consumer
+    return consumer if is_deferring(site, frame) and is_deferring(consumer, frame) else None
