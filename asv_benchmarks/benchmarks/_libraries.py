@@ -3,16 +3,20 @@
 import functools
 import importlib
 import importlib.util
-from collections.abc import Callable
-from contextlib import suppress
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import safearray as sa
+from safearray._core import devices
 
 CHECKED = "safearray"
+UNFUSED = "SAFEARRAY_FUSE=0"
 CUPY, TORCH, NUMPY = PEERS = ("CuPy", "PyTorch", "NumPy")
 
 
@@ -46,6 +50,22 @@ def libraries(device: str) -> dict[str, Library]:
         if torch.cuda.is_available():
             found[TORCH] = Library(torch, torch.from_dlpack, cupy().from_dlpack)
     return found
+
+
+def finish_compiling() -> None:
+    """Wait for the kernels that statements have asked for, so that what follows is warm."""
+    if "cupy" in sys.modules and has_gpu():
+        devices.gpus.open(None).runtime.background.wait()
+
+
+@contextmanager
+def statements_unfused() -> Iterator[None]:
+    before = os.environ.get("SAFEARRAY_FUSE", "")
+    os.environ["SAFEARRAY_FUSE"] = "0"
+    try:
+        yield
+    finally:
+        os.environ["SAFEARRAY_FUSE"] = before
 
 
 def release_memory(device: str) -> None:

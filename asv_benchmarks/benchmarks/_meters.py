@@ -8,11 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from ._libraries import cupy
+from ._libraries import cupy, finish_compiling
 
 MIN_ROUNDS, MAX_ROUNDS = 5, 25
 SECONDS_PER_CASE = 0.3
 SECONDS_PER_SAMPLE = 0.004
+SECONDS_TO_RECUR = 1
 
 
 class Call(NamedTuple):
@@ -61,6 +62,13 @@ def synchronized_seconds(call: Call, calls: int) -> float:
     return wall_seconds(call, calls, cupy().cuda.runtime.deviceSynchronize)
 
 
+def warm_up(clock: Callable[[Call, int], float], call: Call) -> None:
+    """Fill the memory pool, and compile. A statement is fused once it has run twice."""
+    if clock(call, 1) < SECONDS_TO_RECUR:
+        clock(call, 1)
+    finish_compiling()
+
+
 @dataclass(frozen=True)
 class Timer:
     """Median time per call. Contestants take turns, so that drift falls on all alike."""
@@ -73,7 +81,7 @@ class Timer:
     unit: ClassVar[str] = "µs"
 
     def calls_per_sample(self, call: Call) -> int:
-        self.clock(call, 1)  # compiles kernels and fills the memory pool
+        warm_up(self.clock, call)
         return self.calls or math.ceil(self.sample / self.clock(call, 1))
 
     def measure(self, contestants: dict[str, Call]) -> dict[str, float]:
@@ -91,21 +99,21 @@ class Timer:
 
 @dataclass(frozen=True)
 class Best:
-    """The best of several single runs after a first, for programs too long to repeat often."""
+    """The best of several single runs after a warm-up, for programs too long to repeat often."""
 
     clock: Callable[[Call, int], float]
     most_runs: int = 8
     unit: ClassVar[str] = "ms"
 
-    def best(self, call: Call) -> float:
-        self.clock(call, 1)
-        times: list[float] = []
-        while sum(times) < SECONDS_PER_CASE and len(times) < self.most_runs:
-            times.append(self.clock(call, 1))
-        return min(times)
-
     def measure(self, contestants: dict[str, Call]) -> dict[str, float]:
-        return {name: self.best(call) * 1e3 for name, call in contestants.items()}
+        times: dict[str, list[float]] = {name: [] for name in contestants}
+        for call in contestants.values():
+            warm_up(self.clock, call)
+        for _ in range(self.most_runs):
+            for name, call in contestants.items():
+                if sum(times[name]) < SECONDS_PER_CASE:
+                    times[name].append(self.clock(call, 1))
+        return {name: min(each) * 1e3 for name, each in times.items()}
 
 
 class PoolPeak:

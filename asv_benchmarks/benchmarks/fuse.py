@@ -3,11 +3,10 @@
 import functools
 import importlib
 import importlib.util
+import math
 import os
 import runpy
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -17,11 +16,13 @@ from ._case import Case, Operation, Suite
 from ._inputs import GPU_SIZE, Random
 from ._libraries import CHECKED, CUPY, NUMPY, TORCH, cupy
 from ._meters import Call, HostPeak, Timer, synchronized_seconds, wall_seconds
+from ._processes import output_of, output_with_empty_caches
 from ._targets import ExtraMemory, Ratio, Under
 from .programs import EXAMPLES
+from .statements import gelu
 
 CUPY_FUSE, BY_HAND, CHECKIFY = "cupy.fuse", "CuPy kernel", "jax.checkify"
-COMPILED = "torch.compile"
+COMPILED, CLEAN = "torch.compile", "clean data"
 BEST_OF_CUPY = Ratio(1, CUPY, CUPY_FUSE, BY_HAND)
 CALL_PRICE = runpy.run_path(str(EXAMPLES / "options.py"))["call_price"]
 
@@ -174,6 +175,28 @@ class Large(Suite):
     )
 
 
+def with_missing_values(name: str, operation: Operation, arrays: int, share: float) -> Case:
+    def inputs(random: Random) -> list[Any]:
+        drawn = [random.floats(1 << 26) + 1 for _ in range(arrays)]
+        drawn[0][random.floats(1 << 26) < 0.5 + share] = math.nan
+        return drawn
+
+    def on_clean_data(*plain: Any) -> Any:
+        clean = [sa.asarray(cupy().nan_to_num(x, nan=2)) for x in plain]
+        return functools.partial(fused(operation), None, *clean)
+
+    name = f"{name}, 2^26 with {share:.0%} NaN"
+    return case(name, inputs, operation, Ratio(1.3, CLEAN), rivals={CLEAN: on_clean_data})
+
+
+class MissingValues(Suite):
+    cases = tuple(
+        with_missing_values(*function, share)
+        for function in [("gelu", gelu, 1), ("log(a)*b/(a+b)+exp(-b)", expression, 2)]
+        for share in (0.01, 0.3)
+    )
+
+
 class ByTheClock(Suite):
     meter = Timer(wall_seconds)
     cases = (
@@ -195,7 +218,7 @@ class Small(Suite):
             "call, 1024 float32",
             lambda r: above_one(r, 1024),
             expression,
-            Ratio(1.5, CUPY_FUSE),
+            Ratio(1, CUPY_FUSE),
             rivals={CUPY_FUSE: cupy_fused(expression)},
         ),
     )
@@ -215,12 +238,7 @@ class FirstCall:
         print(1e3 * (time.perf_counter() - start))"""
 
     def measure(self, contestants: dict[str, Call]) -> dict[str, float]:
-        with tempfile.TemporaryDirectory() as empty:
-            caches = {"XDG_CACHE_HOME": empty, "CUDA_CACHE_DISABLE": "1"}
-            output = subprocess.check_output(
-                [sys.executable, "-c", self.script], env=os.environ | caches
-            )
-        return {CHECKED: float(output)}
+        return {CHECKED: float(output_with_empty_caches("-c", self.script))}
 
 
 class Compiling(Suite):
@@ -234,7 +252,28 @@ def on_the_cpu(name: str, target: Any) -> tuple[Case]:
 
 class CpuTime(Suite):
     device, meter = "cpu", Timer(wall_seconds)
-    cases = on_the_cpu("expression on the CPU, 10^7 float64", Ratio(0.85, NUMPY))
+    cases = on_the_cpu("expression on the CPU, 10^7 float64", Ratio(0.7, NUMPY))
+
+
+class NewProcess:
+    """Whose allocator has yet to see large arrays, and so gives freed blocks back to the system."""
+
+    unit = "ms"
+    script = """if True:
+        import sys, timeit, numpy as np, safearray as sa
+        a, b = np.full(10**7, 1.5), np.full(10**7, 2.5)
+        function = lambda a, b: np.log(a) * b / (a + b) + np.exp(-b)
+        if sys.argv[1] == "safearray":
+            function, a, b = sa.fuse(function), sa.asarray(a), sa.asarray(b)
+        print(1e3 * sorted(timeit.repeat(lambda: function(a, b), number=1, repeat=7))[3])"""
+
+    def measure(self, contestants: dict[str, Call]) -> dict[str, float]:
+        return {name: float(output_of("-c", self.script, name)) for name in contestants}
+
+
+class CpuTimeInANewProcess(Suite):
+    device, meter = "cpu", NewProcess()
+    cases = on_the_cpu("expression on the CPU, in a new process", Ratio(0.7, NUMPY))
 
 
 class CpuMemory(Suite):

@@ -18,7 +18,7 @@ from typing import Any
 import safearray as sa
 
 from ._case import Case, OnDefaultDevice, Skipped, Suite
-from ._libraries import CHECKED, CUPY, NUMPY, backend
+from ._libraries import CHECKED, CUPY, NUMPY, UNFUSED, backend, statements_unfused
 from ._meters import Best, Call, synchronized_seconds, wall_seconds
 from ._small import WHERE
 from ._targets import Ratio
@@ -88,7 +88,13 @@ class Program:
             data.update(zip(names, made if len(names) > 1 else [made], strict=False))
         return [data[name] for name in self.info["input_args"]]
 
-    def call(self, device: str, arguments: Sequence[Any], checked: bool) -> Call:
+    def call(
+        self,
+        device: str,
+        arguments: Sequence[Any],
+        checked: bool,
+        setting: Callable[[], Any] = contextlib.nullcontext,
+    ) -> Call:
         xp = backend(device)
         guard = contextlib.nullcontext if checked else skipping
         with guard():
@@ -101,7 +107,7 @@ class Program:
             return [place(x) if name in self.info["array_args"] else x for name, x in named]
 
         def run(copies: list[Any]) -> list[Any]:
-            with guard(), time_limit():
+            with guard(), time_limit(), setting():
                 return [function(*copies), copies]
 
         def arrays() -> list[Any]:
@@ -129,15 +135,21 @@ class ProgramCase(Case):
         names = (NUMPY if device == "cpu" else CUPY, CHECKED)
         return {name: self.operation(device, inputs, name == CHECKED) for name in names}
 
+    def bind_with_rivals(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
+        calls = self.bind(device, inputs)
+        if device != "cpu":
+            calls[UNFUSED] = self.operation(device, inputs, True, statements_unfused)
+        return calls
 
-def programs(device: str, preset: str, target: Ratio) -> tuple[Case, ...]:
+
+def programs(device: str, preset: str, *targets: Ratio) -> tuple[Case, ...]:
     names = sorted(path.stem for path in Path(ROOT).glob("bench_info/*.json")) if ROOT else []
     return tuple(
         ProgramCase(
             f"{program.name}, preset {preset} {WHERE[device]}",
             lambda _, program=program: program.arguments(),
             program.call,
-            [target],
+            targets,
             faulty=None,  # some overflow by design
             agree=close,
         )
@@ -153,14 +165,14 @@ class _NeedsCopy(OnDefaultDevice):
 
 class GpuS(_NeedsCopy, Suite):
     meter = Best(synchronized_seconds)
-    cases = programs("cuda", "S", Ratio(1.5, CUPY))
-    mean_targets = (Ratio(1, CUPY),)
+    cases = programs("cuda", "S", Ratio(1.5, CUPY), Ratio(1.05, UNFUSED))
+    mean_targets = (Ratio(0.7, CUPY),)
 
 
 class GpuM(_NeedsCopy, Suite):
     meter = Best(synchronized_seconds)
-    cases = programs("cuda", "M", Ratio(1.5, CUPY))
-    mean_targets = (Ratio(1, CUPY),)
+    cases = programs("cuda", "M", Ratio(1.5, CUPY), Ratio(1.05, UNFUSED))
+    mean_targets = (Ratio(0.7, CUPY),)
 
 
 class CpuS(_NeedsCopy, Suite):

@@ -12,6 +12,7 @@ from safearray._core.storage import Tracked
 from safearray._ir.dtypes import PYTHON_SCALARS
 from safearray._namespace.wrappers import made_on_host
 from safearray._routines.creation.filled import empty
+from safearray._routines.creation.ranges import arange
 from safearray._routines.registry import run
 
 # fmt: off
@@ -66,6 +67,12 @@ def _on_host(part: Any) -> Any:
     return slice(*map(hosted.on_host, _ends([part]))) if isinstance(part, slice) else part
 
 
+def _counts_up(part: Any) -> bool:
+    if not isinstance(part, slice) or part.stop is None:
+        return False
+    return bool((part.start or 0) < part.stop and (part.step is None or part.step > 0))
+
+
 class _Grid:
     def __init__(self, grid: Any) -> None:
         self._grid = grid
@@ -75,10 +82,16 @@ class _Grid:
         key = tuple(map(_on_host, key)) if isinstance(key, tuple) else _on_host(key)
         backend = hosted.destination(None, None, ends)
         history = hosted.history_behind(ends)
-        if self._grid is np.mgrid and isinstance(key, tuple) and key and not backend.on_host:
+        if backend.on_host or not isinstance(key, tuple) or not key:
+            return hosted.upload(self._grid[key], backend, history)
+        if all(type(end) is int or end is None for end in ends) and all(map(_counts_up, key)):
+            ranges = [
+                arange(part.start or 0, part.stop, part.step, device=backend.name) for part in key
+            ]
+            axes = run(np.ix_, *ranges)
+        else:
             axes = hosted.upload(tuple(np.ogrid[key]), backend, history)  # far less to upload
-            return run(np.stack, run(np.broadcast_arrays, *axes))
-        return hosted.upload(self._grid[key], backend, history)
+        return axes if self._grid is np.ogrid else run(np.stack, run(np.broadcast_arrays, *axes))
 
 
 class _Joiner:

@@ -1,11 +1,24 @@
 """Compares a fused function with the same function run eagerly."""
 
 import dataclasses
+import sys
 
 import numpy as np
+import pytest
 
 import safearray as sa
+from safearray._core import devices
+from safearray._core.defer import terms
 from tests.assertions import assert_values, host
+
+needs_local_variables = pytest.mark.skipif(
+    sys.version_info < (3, 13) and terms.__file__.endswith(".py"),
+    reason="the interpreted core cannot read a function's variables before Python 3.13",
+)
+
+
+def finish_compiling():
+    devices.gpus.open(None).runtime.background.wait()
 
 
 def faults(x):

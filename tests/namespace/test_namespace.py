@@ -220,10 +220,13 @@ def test_functions_pickle_by_name(function):
     assert pickle.loads(pickle.dumps(function)) is function
 
 
-@pytest.mark.parametrize(
-    "key", [np.s_[0:2, 1:8:3], np.s_[0:1:3j, :2, -1:0.5:0.5], np.s_[2:2, 0:3], (slice(3),)], ids=str
-)
-def test_a_dense_grid_is_numpys(device, key):
+GRIDS = [np.s_[0:2, 1:8:3], np.s_[0:1:3j, :2, -1:0.5:0.5], np.s_[2:2, 0:3], (slice(3),)]
+
+
+@pytest.mark.parametrize("key", [*GRIDS, np.s_[-9:0:2, :7], np.s_[5:0:-1, :2]], ids=str)
+def test_a_grid_is_numpys(device, key):
     with sa.default_device(device):
-        grid = sa.mgrid[key]
-    np.testing.assert_array_equal(sa.asnumpy(grid), np.mgrid[key], strict=True)
+        dense, sparse = sa.mgrid[key], sa.ogrid[key]
+    assert type(sparse) is tuple
+    for got, expected in zip([dense, *sparse], [np.mgrid[key], *np.ogrid[key]], strict=True):
+        np.testing.assert_array_equal(sa.asnumpy(got), expected, strict=True)
