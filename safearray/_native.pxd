@@ -12,6 +12,9 @@ cdef extern from "Python.h":
     PyFrameObject* PyEval_GetFrame()
     object new_code_reference "(PyObject*)PyFrame_GetCode"(PyFrameObject*)
     int PyFrame_GetLasti(PyFrameObject*)
+    ctypedef struct PyThreadState
+    PyThreadState* PyThreadState_Get()
+    uint64_t PyThreadState_GetID(PyThreadState*)
 
 # Python 3.11 has no public way to read one variable of a frame, and its frames will never change.
 cdef extern from *:
@@ -58,6 +61,14 @@ cdef extern from "numpy/ndarraytypes.h":
 
 ctypedef Py_ssize_t Size
 ctypedef long long* Words
+
+
+cdef inline Size magnitude(Size value) noexcept:
+    return -value if value < 0 else value
+
+
+cdef inline Size thread_serial() noexcept:
+    return PyThreadState_GetID(PyThreadState_Get())
 
 
 cdef inline object new_instance(object cls):

@@ -4,14 +4,17 @@ This is what they mean when the core runs interpreted. `_native.pxd` has them fo
 """
 
 import ctypes
+import itertools
 import os
 import sys
+import threading
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
+_thread, _serials = threading.local(), itertools.count()
 
 # A size, stride, address or other integer that fits 64 bits. A plain `int` stays unbounded.
 Size = int
@@ -158,3 +161,14 @@ def frame_variable(frame: Any, name: str, index: Size, is_cell: bool, default: A
 def references_to(value: Any) -> Size:
     """It includes some that the call itself holds."""
     return sys.getrefcount(value)
+
+
+def magnitude(value: Size) -> Size:
+    """`abs`, which Cython would apply to a Python integer."""
+    return abs(value)
+
+
+def thread_serial() -> Size:
+    """Unlike a thread's ident, it never passes to a later thread."""
+    serial: Size = vars(_thread).setdefault("serial", next(_serials))
+    return serial

@@ -10,6 +10,7 @@ from safearray._ir.dtypes import DType, Shape, View
 from safearray._native import (
     Size,
     inline,
+    magnitude,
     ndarray_dtype,
     ndarray_extent,
     ndarray_is_dense,
@@ -50,6 +51,12 @@ def ndim_of(view: View) -> Size:
     return ndim
 
 
+@inline
+def is_array(view: View) -> bool:
+    """As opposed to a scalar."""
+    return type(view) is DeviceView or type(view) is ndarray
+
+
 def count_of(view: View) -> Size:
     """Its size."""
     size: Size = 1
@@ -80,9 +87,9 @@ def is_in_c_order(view: View) -> bool:
         else:
             extent, step = ndarray_extent(view, axis), ndarray_stride(view, axis)
         if extent != 1 and step:
-            if outer and abs(step) > outer:
+            if outer and magnitude(step) > outer:
                 return False
-            outer = abs(step)
+            outer = magnitude(step)
     return True
 
 

@@ -9,7 +9,7 @@ from numpy import generic, ndarray
 from safearray._backends.protocol import Backend
 from safearray._backends.views import dtype_of, is_writeable
 from safearray._core.creation import SEQUENCES, adopt, from_literal
-from safearray._core.defer.operations import Deferred
+from safearray._core.defer.operations import Deferred, deferred
 from safearray._core.defer.recorder import recorder_of
 from safearray._core.devices import CPU, default_backend, is_device_array, is_device_type
 from safearray._core.nesting import descend
@@ -65,7 +65,8 @@ def bind_on(
             if position < sources and x._home.history is not CLEAN:
                 inherited = merge(inherited, x._home.history)
             if position < inputs:
-                key = key.then(dtype_of(x._form))
+                waiting = deferred(x._form)
+                key = key.then(dtype_of(x._form) if waiting is None else waiting.dtype)
         elif position < inputs:
             key = key.then(type(operands[position]))
     bound.backend, bound.inherited, bound.key = backend, inherited, key

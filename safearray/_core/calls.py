@@ -26,9 +26,11 @@ from safearray._core.resolve import options_key, resolve
 from safearray._core.storage import OPEN, Tracked, ready, tracked
 from safearray._ir.dtypes import BOOL, DType, View
 from safearray._ir.program import Program
-from safearray._ir.table import Op
+from safearray._ir.table import OPS, Op
 from safearray._native import Size, acyclic, pooled
 from safearray._status.history import CLEAN, History, merge
+
+_TWO_RESULTS: set[Op] = {op for op in OPS.values() if op.function.nout > 1}
 
 
 @final
@@ -103,7 +105,7 @@ def execute(op: Op, operands: list[Any], options: Options | None) -> Any:
 
 
 def _can_defer(op: Op, operation: Deferred) -> bool:
-    if op.results == 1 or (recorder_of(operation).in_function and not operation.is_urgent):
+    if op not in _TWO_RESULTS or (recorder_of(operation).in_function and not operation.is_urgent):
         return True
     note_undeferred(op.name)
     return False

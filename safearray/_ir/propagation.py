@@ -12,14 +12,10 @@ from safearray._ir.rules import Family
 from safearray._ir.table import KEEP_NAN
 
 
-def keeps_nan(program: Program, step: Step) -> bool:
+def _keeps_nan(program: Program, step: Step) -> bool:
     """Whether a NaN in any operand makes the result one."""
     values = step.args + step.results
     return step.op in KEEP_NAN and all(kind_of(program.dtypes[v]) == "f" for v in values)
-
-
-def is_excused_by_nan(step: Step) -> bool:
-    return step.rule is not None and step.rule.family in (Family.REAL, Family.COMPLEX)
 
 
 def nan_sources(program: Program, scalars: Collection[int]) -> list[frozenset[int]]:
@@ -29,12 +25,15 @@ def nan_sources(program: Program, scalars: Collection[int]) -> list[frozenset[in
         for value, dtype in enumerate(program.dtypes)
     ]
     for step in program.steps:
-        if keeps_nan(program, step):
-            sources[step.results[0]] = _excuses(step, sources)
+        if _keeps_nan(program, step):
+            sources[step.results[0]] = excuses_of(step, sources)
     return sources
 
 
-def _excuses(step: Step, sources: list[frozenset[int]]) -> frozenset[int]:
+def excuses_of(step: Step, sources: list[frozenset[int]]) -> frozenset[int]:
+    """The values whose NaN means that the step has not faulted."""
+    if step.rule and step.rule.family not in (Family.REAL, Family.COMPLEX):
+        return frozenset()
     return frozenset().union(*[sources[arg] for arg in step.args])
 
 
@@ -46,7 +45,7 @@ def steps_shown_later(program: Program, sources: list[frozenset[int]]) -> set[St
         if len(step.results) > 1 or any(kind_of(program.dtypes[v]) != "f" for v in step.results):
             continue
         guard = program.guard_of(step) if step.rule else NEVER
-        excuses = _excuses(step, sources)
+        excuses = excuses_of(step, sources)
         tests = {test for test in reached.get(step.results[0], ()) if test[1] == excuses}
         if step.rule and step.rule.family is Family.REAL and guard != NEVER:
             if tests & {(ALWAYS, excuses), (guard, excuses)}:

@@ -1,6 +1,5 @@
 """The op table: one row per ufunc. A row's CUDA function has its name, in `include/ops.cuh`."""
 
-import functools
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -36,10 +35,6 @@ class Op:
     @property
     def name(self) -> str:
         return str(self.function.__name__)
-
-    @functools.cached_property
-    def results(self) -> int:
-        return int(getattr(self.function, "nout", 1))
 
     @property
     def label(self) -> str:

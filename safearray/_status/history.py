@@ -173,6 +173,10 @@ def merge(first: History, second: History) -> History:
         return first
     errors, pending = first._errors, first._pending
     other_errors, other_pending = second._errors, second._pending
+    if other_pending is None and other_errors is NO_ERRORS:
+        return first
+    if pending is None and errors is NO_ERRORS:
+        return second
     pending = _union(pending, other_pending)
     if pending is not None and pending.older is not None and _has_known(pending):
         # It could start to grow. Settling the operands too spares their later uses the work.

@@ -14,6 +14,7 @@ from safearray._native import (
     new_instance,
     pooled,
     set_field,
+    thread_serial,
     unchecked,
 )
 from safearray._status.callsite import NO_CODE, locate, user_frame
@@ -105,16 +106,22 @@ class Replay:
     """Tells a thread's launches where the deferred operations that they run were called."""
 
     origins: Any  # one, or a fused batch's list, or None while nothing deferred is running
+    thread: Size
 
 
 _thread: Any = local()
+_latest: Replay | None = None
 
 
 def replay_of_thread() -> Replay:
-    replay = unchecked(Replay, getattr(_thread, "replay", None))
-    if replay is None:
-        replay = _thread.replay = Replay()
-        replay.origins = None
+    global _latest
+    replay = _latest
+    if replay is None or replay.thread != thread_serial():
+        replay = unchecked(Replay, getattr(_thread, "replay", None))
+        if replay is None:
+            replay = _thread.replay = Replay()
+            replay.origins, replay.thread = None, thread_serial()
+        _latest = replay
     return replay
 
 

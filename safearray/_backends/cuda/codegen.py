@@ -7,7 +7,7 @@ from typing import NamedTuple
 from safearray._backends.cuda import slots
 from safearray._ir.dtypes import DType
 from safearray._ir.program import ALWAYS, NEVER, Program, Step
-from safearray._ir.propagation import is_excused_by_nan, keeps_nan, nan_sources, steps_shown_later
+from safearray._ir.propagation import excuses_of, nan_sources, steps_shown_later
 from safearray._ir.rules import Family, Rule
 from safearray._ir.table import CAST
 
@@ -95,9 +95,12 @@ def _program_members(program: Program, scalars: dict[str, int]) -> Iterator[str]
     yield "}"
     if program.outputs:
         yield f"auto result() const {{ return v{program.outputs[0]}; }}"
+    yield "__forceinline__ bool is_suspect_beyond_missing() const {"
     positions = [position for position, v in enumerate(inputs) if v in scalars]
+    yield from (f"  {line}" for line in _second_screen(program, positions))
+    yield "}"
     yield "template <class Judge> __forceinline__ void run(Judge&& check) {"
-    yield from (f"  {line}" for line in _steps_and_checks(program, positions))
+    yield from (f"  {line}" for line in _steps_and_checks(program))
     yield "}"
     yield "void compute() { run(Blind()); }"
     yield "template <class Judge> void judge(Judge& check) const {"
@@ -105,45 +108,53 @@ def _program_members(program: Program, scalars: dict[str, int]) -> Iterator[str]
     yield "}"
 
 
-def _steps_and_checks(program: Program, scalars: Collection[int]) -> Iterator[str]:
+def _steps_and_checks(program: Program) -> Iterator[str]:
     """Each check comes as early as its values allow, so that they need not be kept for long."""
     steps_of: dict[int, list[Step]] = {}
     for step in program.steps:
         if step.rule and program.guard_of(step) != NEVER:
             steps_of.setdefault(step.check, []).append(step)
-    # One check is judged at little cost from the values at hand, so it needs no excuses.
-    sources = nan_sources(program, scalars)
-    if len(program.checks) < 2:
-        sources = [frozenset()] * len(sources)
-    shown_later = steps_shown_later(program, sources)
+    shown_later = steps_shown_later(program, [frozenset()] * len(program.dtypes))
     due: dict[int, list[int]] = {}
     for check, steps in steps_of.items():
         due.setdefault(max(steps[-1].results[-1], program.guard_of(steps[-1])), []).append(check)
-
-    def excuse(step: Step) -> str:
-        return " | ".join(f"missing{arg}" for arg in step.args if sources[arg])
-
-    yield from (f"bool missing{v} = is_nan(v{v});" for v in range(program.inputs) if sources[v])
     for step in program.steps:
         yield _statement(program, step)
-        for v in filter(sources.__getitem__, step.results):
-            missing = excuse(step) if keeps_nan(program, step) else f"is_nan(v{v})"
-            yield f"bool missing{v} = {missing};"
         for check in (check for result in step.results for check in due.get(result, ())):
             for each in steps_of[check]:
                 prefix = "if (check.THOROUGH) " * (each in shown_later)
-                missing = excuse(each) if is_excused_by_nan(each) else ""
-                judge = f"check.unless({missing})" if missing else "check"
-                yield from (prefix + line for line in _checks(program, each, judge))
+                yield from (prefix + line for line in _checks(program, each))
             yield f"check.finish({check});"
 
 
-def _checks(program: Program, step: Step, judge: str = "check") -> Iterator[str]:
+def _second_screen(program: Program, scalars: Collection[int]) -> Iterator[str]:
+    """Steps that the same NaNs excuse share a screen."""
+    if len(program.checks) < 2:  # which is judged at little cost from the values at hand
+        yield "return true;"
+        return
+    sources = nan_sources(program, scalars)
+    shown_later = steps_shown_later(program, sources)
+    groups: dict[frozenset[int], list[Step]] = {}
+    for step in program.steps:
+        if step.rule and step not in shown_later:
+            groups.setdefault(excuses_of(step, sources), []).append(step)
+    yield "bool suspect = false;"
+    for excuses, steps in groups.items():
+        yield "{"
+        yield "  Screen check;"
+        yield from (f"  {line}" for step in steps for line in _checks(program, step))
+        tests = ["check.suspect", *(f"!is_nan(v{v})" for v in sorted(excuses))]
+        yield f"  suspect |= {' & '.join(tests)};"
+        yield "}"
+    yield "return suspect;"
+
+
+def _checks(program: Program, step: Step) -> Iterator[str]:
     if step.rule and (guard := program.guard_of(step)) != NEVER:
         condition = "" if guard == ALWAYS else f"if (v{guard}) "
         for result in step.results:
             values = ", ".join(f"v{value}" for value in (result, *step.args))
-            yield f"{condition}{judge}({step.check}, {_rule_type(step.rule)}(), {values});"
+            yield f"{condition}check({step.check}, {_rule_type(step.rule)}(), {values});"
 
 
 def _statement(program: Program, step: Step) -> str:

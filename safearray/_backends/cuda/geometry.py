@@ -14,7 +14,7 @@ from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.view import DeviceView, allocated, on_device
 from safearray._ir.dtypes import DType, Shape, View
 from safearray._ir.shapes import joined, mismatch
-from safearray._native import Size, Words, words_at
+from safearray._native import Size, Words, magnitude, words_at
 
 # As `Access` in operands.cuh.
 VALUE: Final[Size] = 0
@@ -133,7 +133,7 @@ class Walk:
         for row in range(first_row, self.rows):
             step, other = self.stride(row, axis), self.stride(row, inner)
             if step and other:
-                if abs(step) >= abs(other):
+                if magnitude(step) >= magnitude(other):
                     return -1
                 vote = 1
         return vote

@@ -7,7 +7,7 @@ import numpy as np
 
 from safearray._backends.cuda.view import DeviceView, on_device
 from safearray._ir.dtypes import Raw, View
-from safearray._native import Size
+from safearray._native import Size, magnitude
 
 _MOST_WORK: Any = 1000  # past which NumPy answers that two arrays may overlap
 
@@ -19,7 +19,7 @@ def reach(view: DeviceView, backwards: bool) -> Size:
         extent: Size = view.shape[axis]
         stride: Size = view.strides[axis]
         if (stride < 0) == backwards:
-            total += (extent - 1) * abs(stride)
+            total += (extent - 1) * magnitude(stride)
     return total
 
 

@@ -17,7 +17,7 @@ from safearray._backends.cuda.view import DeviceView, on_device, size_of
 from safearray._backends.protocol import Backend, MapPlan, Outcome, outcome_of_all
 from safearray._ir.dtypes import DType, View
 from safearray._ir.program import Program
-from safearray._native import Size
+from safearray._native import Size, magnitude
 from safearray._status.history import CLEAN, History
 from safearray._status.origin import Name, checks_of
 
@@ -144,9 +144,9 @@ def _order_for_tiles(walk: Walk) -> bool:
         return False
     for row in range(walk.rows):
         nearest = last
-        shortest: Size = abs(walk.stride(row, walk.order[last]))
+        shortest: Size = magnitude(walk.stride(row, walk.order[last]))
         for place in range(last - 1, -1, -1):
-            step: Size = abs(walk.stride(row, walk.order[place]))
+            step: Size = magnitude(walk.stride(row, walk.order[place]))
             if 0 < step < shortest and walk.extents[walk.order[place]] >= _SHORTEST_TILED_AXIS:
                 nearest, shortest = place, step
         if nearest != last:

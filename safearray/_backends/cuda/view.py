@@ -208,7 +208,11 @@ def _indexed(view: DeviceView, items: tuple[Any, ...]) -> DeviceView:
         else:
             extent: Size = view.shape[axis]
             stride: Size = view.strides[axis]
-            if type(item) is slice:
+            if type(item) is slice and unchecked(slice, item).step is None:
+                start = _bound(unchecked(slice, item).start, 0, extent)
+                shape.append(max(0, _bound(unchecked(slice, item).stop, extent, extent) - start))
+                strides.append(view.strides[axis])
+            elif type(item) is slice:
                 start, stop, step = item.indices(extent)
                 length = _length(start, stop, max(-extent - 1, min(step, extent + 1)))
                 shape.append(length)
@@ -223,6 +227,17 @@ def _indexed(view: DeviceView, items: tuple[Any, ...]) -> DeviceView:
     if len(shape) > _MOST_AXES:
         raise IndexError(f"number of dimensions must be within [0, {_MOST_AXES}]")
     return view.derived(tuple(shape), tuple(strides), offset)
+
+
+def _bound(given: Any, default: Size, extent: Size) -> Size:
+    """An end of a slice with no step, in a third of the time of `slice.indices`."""
+    if given is None:
+        return default
+    if type(given) is not int or not -(2**30) < given < 2**30:
+        found: Size = slice(given).indices(extent)[1]
+        return found
+    place: Size = given
+    return max(0, place + extent) if place < 0 else min(place, extent)
 
 
 def _length(start: Size, stop: Size, step: Size) -> Size:

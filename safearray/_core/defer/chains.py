@@ -2,9 +2,8 @@
 
 from typing import Any, Final, final
 
-from numpy import generic
-
 from safearray._backends.protocol import Arrival
+from safearray._backends.views import is_array
 from safearray._core.defer.launches import Delivery, Launch
 from safearray._core.defer.operations import MAP, Deferred, deferred, shape_of
 from safearray._core.defer.schedules import plan_schedule
@@ -94,8 +93,8 @@ def _place_of_shape(shape: Shape, shapes: list[Shape]) -> Size:
 
 def _place_of_input(operand: Any, inputs: list[Any]) -> Size:
     """Scalars are never shared, or the signature would depend on their values."""
-    for place in range(0 if isinstance(operand, generic) else len(inputs)):
-        if inputs[place] is operand:
+    for place in range(len(inputs)):
+        if inputs[place] is operand and is_array(operand):
             return place
     inputs.append(operand)
     return len(inputs) - 1

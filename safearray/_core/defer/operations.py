@@ -57,6 +57,7 @@ class Deferred:
     mark: Size
     number: Size
     role: Size
+    user: Deferred | None  # to which `collect` goes back
 
     @property
     def ndim(self) -> int:
@@ -161,21 +162,27 @@ def new_mark() -> Size:
 
 def collect(root: Deferred, mark: Size, found: list[Deferred]) -> None:
     """Add what has yet to run for `root`, arguments first, unless it bears the mark already."""
-    stack = [root] if root.mark != mark and root.args is not None else []
-    while stack:
-        top = unchecked(Deferred, stack[-1])
+    if root.mark == mark or root.args is None:
+        return
+    top: Deferred | None = root
+    root.user = None
+    while top is not None:
         waiting = _waiting_argument(top, mark)
         if waiting is None:
             top.mark, top.number = mark, len(found)
-            found.append(stack.pop())
+            found.append(top)
+            waiting, top.user = top.user, None
         else:
-            stack.append(waiting)
+            waiting.user = top
+        top = waiting
 
 
 def _waiting_argument(operation: Deferred, mark: Size) -> Deferred | None:
-    for operand in views_and_waiting(operation):
+    for operand in unchecked(list, operation.args):
         arg = deferred(operand)
-        if arg is not None and arg.mark != mark:
+        if arg is not None and arg.args is None:
+            views_and_waiting(operation)
+        elif arg is not None and arg.mark != mark:
             return arg
     return None
 

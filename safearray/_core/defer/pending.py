@@ -1,7 +1,7 @@
 """One thread's deferred operations, and how they come to run."""
 
 import os
-from threading import RLock, get_ident
+from threading import RLock
 from typing import Any
 
 from safearray._backends.protocol import Already, Backend, NotReady
@@ -11,7 +11,7 @@ from safearray._core.defer.log import NEEDS_VALUES, NOT_COMPILED, WRITES, entry
 from safearray._core.defer.operations import MAP, SCATTER, Deferred, collect, deferred, new_mark
 from safearray._core.storage import OPEN, Backlog, Tracked
 from safearray._ir.dtypes import View
-from safearray._native import Size, unchecked
+from safearray._native import Size, thread_serial, unchecked
 from safearray._status.history import CLEAN, History, merge
 from safearray._status.origin import Replay, replay_of_thread
 from safearray._status.policy import DEFAULT_POLICY, Policy, Watcher, current_policy
@@ -36,7 +36,7 @@ class Pending(Backlog):
     users: Size  # the fused calls and logs that are open
     is_running: bool
     is_listed: bool
-    _thread: int
+    thread: Size
     _lock: Any
     _replay: Replay
 
@@ -44,7 +44,7 @@ class Pending(Backlog):
         self.roots, self.writes, self._stranded, self.logs, self.watchers = [], [], [], [], ()
         self.is_fused = self.is_running = self.is_listed = False
         self.policy, self.users, self.stream = DEFAULT_POLICY, 0, None
-        self._thread, self._lock, self._replay = get_ident(), RLock(), replay_of_thread()
+        self.thread, self._lock, self._replay = thread_serial(), RLock(), replay_of_thread()
 
     def is_empty(self) -> bool:
         return not self.roots and not self.writes
@@ -125,6 +125,8 @@ class Pending(Backlog):
     def _prune(self) -> list[Deferred]:
         """Let go of what nobody holds. A discarded result must still reach a statement's watch."""
         count: Size = len(self.roots)
+        if not count:
+            return []
         keeps_unused: bool = not self.is_fused and len(self.watchers) > 0
         held: list[Deferred] = []
         for place in range(count):
@@ -252,7 +254,7 @@ class Pending(Backlog):
             return backend.copy(view, "K")
 
     def _own_stream(self, backend: Backend) -> Any:
-        is_home: bool = get_ident() == self._thread and backend.stream() is self.stream
+        is_home: bool = thread_serial() == self.thread and backend.stream() is self.stream
         if is_home or backend is not self.backend:
             return _AT_HOME
         return backend.back_on(self.stream)
@@ -304,7 +306,7 @@ def _keep_for_later(
 
 def _forget_other_threads() -> None:
     """After a fork, in which they are gone and may have left their locks held."""
-    OPEN[:] = [each for each in OPEN if unchecked(Pending, each)._thread == get_ident()]
+    OPEN[:] = [each for each in OPEN if unchecked(Pending, each).thread == thread_serial()]
 
 
 if hasattr(os, "register_at_fork"):

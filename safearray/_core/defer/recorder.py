@@ -45,7 +45,7 @@ from safearray._ir.dtypes import Shape, View
 from safearray._ir.lowering import Update
 from safearray._ir.selection import Selection
 from safearray._ir.shapes import are_equal
-from safearray._native import Size, frame_code, frame_offset, inline, unchecked
+from safearray._native import Size, frame_code, frame_offset, inline, thread_serial, unchecked
 from safearray._status.callsite import NO_CODE, calling_frame
 from safearray._status.history import CLEAN, History, merge
 from safearray._status.origin import origin_here
@@ -279,7 +279,8 @@ class Recorder(Pending):
 
     def _make_room(self, latest: Deferred) -> None:
         self.run([latest], IS_FULL, True)
-        left = self.waiting(new_mark())
+        with self._lock:
+            left = self.waiting(new_mark())
         self._operations, self._operands = len(left), 0
         for each in left:
             self._operands += len([x for x in each.args or () if deferred(x) is None])
@@ -328,13 +329,11 @@ class Recorder(Pending):
     def _add_write(self, operation: Deferred, x: Tracked, view: View) -> None:
         storage = x._home
         earlier = deferred(storage.write)
-        if (
-            storage.backlog is self
-            and earlier is not None
-            and _supersedes(operation, earlier, view)
-        ):
-            self.writes.remove(earlier)
-            earlier.abandon()
+        if storage.backlog is self and earlier is not None:
+            with self._lock:
+                if earlier.storage is not None and _supersedes(operation, earlier, view):
+                    self.writes.remove(earlier)
+                    earlier.abandon()
         ready(x)
         if self.writes and not are_equal(
             unchecked(Deferred, self.writes[0]).shape, operation.shape
@@ -418,12 +417,17 @@ def _has_deferred(operands: list[Any]) -> bool:
 
 
 _thread: Any = local()
+_latest: Recorder | None = None
 
 
 def recorder_of_thread() -> Recorder:
-    recorder = unchecked(Recorder, getattr(_thread, "recorder", None))
-    if recorder is None:
-        recorder = _thread.recorder = Recorder()
+    global _latest
+    recorder = _latest
+    if recorder is None or recorder.thread != thread_serial():
+        recorder = unchecked(Recorder, getattr(_thread, "recorder", None))
+        if recorder is None:
+            recorder = _thread.recorder = Recorder()
+        _latest = recorder
     return recorder
 
 

@@ -81,7 +81,7 @@ def role_of(callee: Any) -> Any:
 for _function in (*filter(callable, vars(math).values()), *SCALAR_TYPES, len, max, min, round):
     declare(_function, QUIET)
 for _function in OPS:
-    declare(_function, DEFERRING if OPS[_function].results == 1 else QUIET)
+    declare(_function, DEFERRING if OPS[_function].function.nout == 1 else QUIET)
 declare(abs, DEFERRING)
 
 

@@ -72,12 +72,10 @@ struct Tally {
 };
 
 // A program's `run` computes its steps and `judge` does not. Both hand each checked step to a judge,
-// and `run` also tells it when it has seen all the steps of a check. With `unless`, it says whether
-// an operand is known to be NaN, in which case the rule finds no fault.
+// and `run` also tells it when it has seen all the steps of a check.
 struct Blind {
   static constexpr bool THOROUGH = false;  // whether it wants the steps whose faults a later one shows
   template <class... Anything> void operator()(Anything...) {}
-  Blind unless(bool) { return {}; }
   void finish(int) {}
 };
 
@@ -87,14 +85,6 @@ struct Screen : Blind {
   template <class Rule, class... Values> void operator()(int, Rule, Values... values) {
     suspect |= Rule::suspect(values...);
   }
-  struct Excused {
-    bool& suspect;
-    bool missing;
-    template <class Rule, class... Values> void operator()(int, Rule, Values... values) {
-      suspect |= Rule::suspect(values...) & !missing;
-    }
-  };
-  Excused unless(bool missing) { return {suspect, missing}; }
 };
 
 // The cold path. Steps that share a check count an element once.
@@ -106,11 +96,12 @@ template <int CHECKS> struct Verdicts {
   }
 };
 
-// Computes the element, and says whether it may have faulted.
+// Computes the element, and says whether it may have faulted. The second screen costs more, and
+// spares an element that is suspect only for the NaN in its inputs.
 template <class Element> bool compute_and_screen(Element& element) {
   Screen screen;
   element.run(screen);
-  return screen.suspect;
+  return screen.suspect && element.is_suspect_beyond_missing();
 }
 
 template <class Element> bool is_suspect(const Element& element) {
@@ -146,7 +137,6 @@ struct Reporter {
   template <class Rule, class... Values> void operator()(int, Rule, Values... values) {
     verdict |= verdict_of<Rule>(values...);
   }
-  Reporter& unless(bool) { return *this; }
   void finish(int check) {
     report(slots, check, verdict, position);
     verdict = 0;

@@ -112,4 +112,7 @@ template <class A, class B = A> struct Pair { A first; B second; };
 
 // An operand among a kernel's arguments: an array's address, or a scalar's bytes.
 union Datum { char* address; uint64 bits[2]; };
-template <class T> T scalar_in(const Datum& datum) { return bit_cast<T>(datum.bits); }
+template <class T> T scalar_in(const Datum& datum) {
+  uint64 words[] = {datum.bits[0], datum.bits[1]};  // or it would be read byte by byte
+  return bit_cast<T>(words);
+}
