@@ -98,7 +98,8 @@ class Recorder(Pending):
             )
         else:
             goes_on = not backend.on_host and self._continues(frame, code, offset, backend)
-            if not goes_on and not _has_deferred(operands):
+            # With nothing waiting here, a deferred operand is another thread's.
+            if not goes_on and (self.is_empty() or not _has_deferred(operands)):
                 if not self.logs or not current_policy().recording:
                     return None
                 self._join(backend, current_policy())
