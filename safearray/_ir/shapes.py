@@ -38,5 +38,6 @@ def joined(first: Shape, second: Shape) -> Shape | None:
 
 
 def mismatch(shapes: list[Shape]) -> ValueError:
-    listed = " ".join([str(shape) for shape in shapes])
+    """In NumPy's very words, which the CPU passes on unless the operation is deferred."""
+    listed = "".join([str(shape).replace(" ", "") + " " for shape in shapes])
     return ValueError(f"operands could not be broadcast together with shapes {listed}")
