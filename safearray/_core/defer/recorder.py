@@ -27,7 +27,13 @@ from safearray._core.defer.operations import (
     order_of,
 )
 from safearray._core.defer.pending import Pending
-from safearray._core.defer.sites import consumer_of, has_been_read, is_automatic, site_at
+from safearray._core.defer.sites import (
+    consumer_of,
+    has_been_read,
+    is_automatic,
+    leads_to_where,
+    site_at,
+)
 from safearray._core.defer.terms import Term, is_ours
 from safearray._core.plans import Lowered, LoweredReduction
 from safearray._core.storage import (
@@ -92,10 +98,8 @@ class Recorder(Pending):
             if not policy.recording:
                 return None
             self._join(backend, policy)
-            # A block that raises must do so in its own statement.
-            goes_on = not self.is_stricter(policy) or (
-                consumer_of(site_at(code, offset), frame) is not None
-            )
+            # A block that raises does so at the operation, or at the `where` that may excuse it.
+            goes_on = not self.is_stricter(policy) or leads_to_where(site_at(code, offset), frame)
         else:
             goes_on = not backend.on_host and self._continues(frame, code, offset, backend)
             # With nothing waiting here, a deferred operand is another thread's.

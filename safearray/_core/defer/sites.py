@@ -3,7 +3,7 @@
 from typing import Any, Final
 
 from safearray._core.defer.bytecode import read_sites
-from safearray._core.defer.terms import Term, is_deferring
+from safearray._core.defer.terms import Term, is_deferring, is_where
 from safearray._native import Size, environment_variable, unchecked
 
 _MOST_CODES: Final[Size] = 1024
@@ -49,3 +49,11 @@ def consumer_of(site: Term | None, frame: Any) -> Term | None:
         return None
     consumer: Term = site.consumer
     return consumer if is_deferring(site, frame) and is_deferring(consumer, frame) else None
+
+
+def leads_to_where(site: Term | None, frame: Any) -> bool:
+    """Whether the site's result is used only to compute an argument of `where`."""
+    consumer = consumer_of(site, frame)
+    while consumer is not None and not is_where(consumer, frame):
+        consumer = consumer_of(consumer, frame)
+    return consumer is not None

@@ -96,6 +96,12 @@ def is_deferring(term: Term, frame: Any) -> bool:
     return role_of(value_of(callee, frame, None, 0)) is DEFERRING
 
 
+def is_where(term: Term, frame: Any) -> bool:
+    """Of a term that can be deferred."""
+    callee = value_of(term.parts[0], frame, None, 0) if term.kind == CALL else None
+    return callee is np.where or getattr(callee, "__wrapped__", None) is np.where
+
+
 def is_ours(term: Term, frame: Any, given: Term) -> bool:
     """Whether it runs none but our code, if its part `given` is one of our arrays."""
     return value_of(term, frame, given, 0) is _OPERAND
