@@ -211,8 +211,8 @@ def broadcast(args: list[Any]) -> Shape:
     return unchecked(tuple, shape)
 
 
-def lay_out(operation: Deferred, args: list[Any]) -> bool:
-    """Find the order of NumPy's "K". False where operands disagree in no plain way."""
+def lay_out(operation: Deferred, args: list[Any]) -> None:
+    """Find the order of NumPy's "K"."""
     in_c_order: bool = True
     for operand in args:
         arg = deferred(operand)
@@ -221,17 +221,25 @@ def lay_out(operation: Deferred, args: list[Any]) -> bool:
             in_c_order = in_c_order and arg.order is None
         elif not is_in_c_order(operand):
             operation.is_uniform = in_c_order = False
-    if in_c_order:
-        return True
-    orders, long = [order_of(operand) for operand in args], _long_axes(operation.shape)
-    if long in orders:
-        return True
-    lead = max(orders, key=len)
-    for order in orders:
-        if len(lead) < len(long) or [axis for axis in lead if axis in order] != order:
-            return False
-    operation.order = tuple(lead)
-    return True
+    if not in_c_order:
+        long = _long_axes(operation.shape)
+        order = _by_memory(long.copy(), [order_of(operand) for operand in args])
+        operation.order = None if order == long else tuple(order)
+
+
+def _by_memory(axes: list[int], orders: list[list[int]]) -> list[int]:
+    """NumPy's sort: an axis moves inside another if all operands that have both agree."""
+    for start in range(len(axes) - 2, -1, -1):
+        axis, place = axes[start], start
+        for position in range(start + 1, len(axes)):
+            inner = axes[position]
+            votes = [x.index(axis) > x.index(inner) for x in orders if axis in x and inner in x]
+            if not all(votes):
+                break
+            if votes:
+                place = position
+        axes.insert(place, axes.pop(start))
+    return axes
 
 
 def _long_axes(shape: Shape) -> list[int]:

@@ -10,7 +10,6 @@ from safearray._core.defer.log import (
     CHANGES,
     ENDS_STATEMENT,
     IS_FULL,
-    NEEDS_VALUES,
     WRITES,
     undeferred,
 )
@@ -200,14 +199,10 @@ class Recorder(Pending):
     ) -> Tracked:
         """`history` is that of the views among the arguments."""
         operation.shape = broadcast(args)
-        is_known = lay_out(operation, args)
+        lay_out(operation, args)
         if order != "K":
             operation.order = None
         self._fill_map(operation, lowered, args, order, history)
-        if not is_known and order == "K" and not self.in_function:
-            self._let_go(operation)
-            self.run([arg for arg in args if deferred(arg) is not None], NEEDS_VALUES, False)
-            operation.is_urgent = True
         return self._give(operation)
 
     def map_each(
