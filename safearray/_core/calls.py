@@ -18,7 +18,7 @@ from safearray._core.bind import (
 )
 from safearray._core.casts import as_order, convert_scalars, warn_of_lost_parts
 from safearray._core.commit import commit, result_of
-from safearray._core.defer.operations import Deferred
+from safearray._core.defer.operations import Deferred, broadcast
 from safearray._core.defer.recorder import admit, note_undeferred, recorder_of, with_conversions
 from safearray._core.devices import CPU
 from safearray._core.plans import Key, Lowered
@@ -29,6 +29,7 @@ from safearray._ir.program import Program
 from safearray._ir.table import OPS, Op
 from safearray._native import Size, acyclic, pooled
 from safearray._status.history import CLEAN, History, merge
+from safearray._status.reactions import as_one_operation
 
 _TWO_RESULTS: set[Op] = {op for op in OPS.values() if op.function.nout > 1}
 
@@ -136,7 +137,6 @@ def _admit_with_options(op: Op, operands: list[Any], options: Options) -> Deferr
 
 
 def _defer(operation: Deferred, op: Op, operands: list[Any], options: Options | None) -> Any:
-    recorder = recorder_of(operation)
     target: Tracked | None = None if options is None else options.out[0]
     asked: Key | None = None
     if options is not None:
@@ -144,14 +144,31 @@ def _defer(operation: Deferred, op: Op, operands: list[Any], options: Options | 
         asked = asked.then(None if target is None else dtype_of(target._form))
     bound = bind_on(operation.backend, operands, len(operands), len(operands), operation)
     lowered = resolve(op, bound.key, operands, asked)
-    history = bound.inherited
-    if lowered.conversions:
-        history = with_conversions(history, convert_scalars(lowered, operands))
+    converted: History = convert_scalars(lowered, operands) if lowered.conversions else CLEAN
     if lowered.discards_imaginary:
         warn_of_lost_parts(lowered.program)
     if target is not None:
         for operand in operands:
             require_broadcast(shape_of(operand), target._form.shape)
+    if converted is CLEAN:
+        return _record(operation, lowered, operands, bound.inherited, CLEAN, target)
+    # A scalar's fault counts only if the call goes ahead, and raises with the call's own.
+    broadcast(operands)
+    return as_one_operation(
+        _record, operation, lowered, operands, bound.inherited, converted, target
+    )
+
+
+def _record(
+    operation: Deferred,
+    lowered: Lowered,
+    operands: list[Any],
+    inherited: History,
+    converted: History,
+    target: Tracked | None,
+) -> Any:
+    recorder, history = recorder_of(operation), with_conversions(inherited, converted)
+    if target is not None:
         recorder.write(operation, lowered, operands, history, target, target._form)
         return target
     if lowered.results > 1:
