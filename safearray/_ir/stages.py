@@ -86,7 +86,7 @@ def _find_stored(nodes: list[Node], sinks: list[Node], guards: Guards, exact: bo
             if arg.shape != _stage_of(node).shape:
                 if arg.program.steps or arg.shape:  # a lone element is simply read
                     stored.add(arg)
-            elif isinstance(node, Reduced) and (exact or uses[arg] > 1):
+            elif isinstance(node, Reduced) and (exact or node.reads_memory or uses[arg] > 1):
                 steps = sum(len(each.program.steps) for each in _inlined([arg], stored))
                 steps += len(node.reduction.program.steps)
                 if node.reads_memory or steps > _MOST_STEPS_BEFORE_A_REDUCTION:

@@ -36,7 +36,7 @@ class Deferred:
     dtype: DType
     shape: Shape
     order: Shape | None  # its long axes in memory order, counted from the end, unless that is C's
-    is_uniform: bool  # all that is behind it lies in C order
+    is_uniform: bool  # all that is behind it lies in C order, in a function maybe with gaps
     selects: bool  # it is a `where` that excuses the branch that it does not select
     # What its views brought, and once it has run, its result's whole history.
     history: History
@@ -211,7 +211,7 @@ def broadcast(args: list[Any]) -> Shape:
     return unchecked(tuple, shape)
 
 
-def lay_out(operation: Deferred, args: list[Any]) -> None:
+def lay_out(operation: Deferred, args: list[Any], allows_gaps: bool) -> None:
     """Find the order of NumPy's "K"."""
     in_c_order: bool = True
     for operand in args:
@@ -220,7 +220,8 @@ def lay_out(operation: Deferred, args: list[Any]) -> None:
             operation.is_uniform = operation.is_uniform and arg.is_uniform
             in_c_order = in_c_order and arg.order is None
         elif not is_in_c_order(operand):
-            operation.is_uniform = in_c_order = False
+            axes, in_c_order = order_of(operand), False
+            operation.is_uniform = operation.is_uniform and allows_gaps and axes == sorted(axes)
     if not in_c_order:
         long = _long_axes(operation.shape)
         order = _by_memory(long.copy(), [order_of(operand) for operand in args])

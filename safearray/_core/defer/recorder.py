@@ -199,7 +199,7 @@ class Recorder(Pending):
     ) -> Tracked:
         """`history` is that of the views among the arguments."""
         operation.shape = broadcast(args)
-        lay_out(operation, args)
+        lay_out(operation, args, self.in_function)
         if order != "K":
             operation.order = None
         self._fill_map(operation, lowered, args, order, history)
@@ -302,7 +302,7 @@ class Recorder(Pending):
         earlier, shape = deferred(view), broadcast(args)
         operation.shape = view.shape
         fills_it: bool = are_equal(shape, operation.shape)
-        lay_out(operation, args)
+        lay_out(operation, args, self.in_function)
         self._fill_map(operation, lowered, args, "K", history)
         if earlier is not None:
             if fills_it and self._can_replace(earlier, args, x):
@@ -360,7 +360,7 @@ class Recorder(Pending):
         """`details` are the axes and the parameters, and `shape` is the result's."""
         operation.kind, operation.work, operation.details = REDUCTION, lowered, details
         operation.shape = broadcast(args)
-        lay_out(operation, args)
+        lay_out(operation, args, self.in_function)
         operation.shape, operation.dtype, operation.order = shape, lowered.dtype, None
         # Its layout is the backend's choice, and nothing more could join a statement's kernel.
         has_layout: bool = not operation.is_uniform and len(shape) - shape.count(1) > 1

@@ -59,7 +59,9 @@ def _graph(
             nodes.append(Mapped(*common, number=number, program=program, selects=each.selects))
         elif each.kind == REDUCTION:
             # The order in which it would walk their operands may not be that of its arguments.
-            stores = not is_fused and not each.is_uniform
+            # That order decides the rounding, and the layout of a result with several axes.
+            has_layout = len(each.shape) - each.shape.count(1) > 1
+            stores = not each.is_uniform and (has_layout or not is_fused)
             reduction = each.work.reduction
             nodes.append(Reduced(*common, number=number, reduction=reduction, reads_memory=stores))
         else:
