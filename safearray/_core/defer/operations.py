@@ -243,6 +243,15 @@ def _by_memory(axes: list[int], orders: list[list[int]]) -> list[int]:
     return axes
 
 
+def snapshot(view: View, backend: Backend) -> View:
+    """A copy that leads to the same layouts, so one that is broadcast stays so."""
+    if 0 not in view.strides:
+        return backend.copy(view, "K")
+    key = tuple([slice(None if step else 1) for step in view.strides])
+    cells = backend.expose(backend.copy(view[key], "K"))
+    return backend.adopt(backend.xp.broadcast_to(cells, view.shape))
+
+
 def _long_axes(shape: Shape) -> list[int]:
     return [axis for axis in range(-len(shape), 0) if shape[axis] != 1]
 

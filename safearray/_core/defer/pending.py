@@ -8,7 +8,15 @@ from safearray._backends.protocol import Already, Backend, NotReady
 from safearray._core.defer.chains import Chain, find_chain
 from safearray._core.defer.launches import NEEDED, OPTIONAL, WRITTEN, Delivery, Launch, run_alone
 from safearray._core.defer.log import NEEDS_VALUES, NOT_COMPILED, WRITES, entry
-from safearray._core.defer.operations import MAP, SCATTER, Deferred, collect, deferred, new_mark
+from safearray._core.defer.operations import (
+    MAP,
+    SCATTER,
+    Deferred,
+    collect,
+    deferred,
+    new_mark,
+    snapshot,
+)
 from safearray._core.storage import OPEN, Backlog, Tracked
 from safearray._ir.dtypes import View
 from safearray._native import Size, thread_serial, unchecked
@@ -251,7 +259,7 @@ class Pending(Backlog):
 
     def _copy(self, view: View, backend: Backend) -> View:
         with self._own_stream(backend):
-            return backend.copy(view, "K")
+            return snapshot(view, backend)
 
     def _own_stream(self, backend: Backend) -> Any:
         is_home: bool = thread_serial() == self.thread and backend.stream() is self.stream

@@ -24,6 +24,7 @@ from safearray._core.defer.operations import (
     new_mark,
     new_operation,
     order_of,
+    snapshot,
 )
 from safearray._core.defer.pending import Pending
 from safearray._core.defer.sites import (
@@ -187,7 +188,7 @@ class Recorder(Pending):
             # An exception could leave it to a watch, and others could write before that is read.
             operation.is_urgent = storage.exported and len(self.watchers) > 0
         elif storage.exported and storage.stamp >= self.epoch:
-            view = operation.backend.copy(view, "K")
+            view = snapshot(view, operation.backend)
             self._large_arrays += count_of(view) >= _LARGE
         elif storage.stamp >= self.epoch:
             storage.stamp = 0  # so that it counts once
