@@ -5,8 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar, overload
 
-from safearray._core.defer.log import CHANGES
-from safearray._core.defer.recorder import recorder_of_thread
+from safearray._core.defer.pending import run_watched
 from safearray._status.errors import Errors
 from safearray._status.fault import NO_KINDS, Kind
 from safearray._status.policy import Watcher, current_policy, pop, push
@@ -120,7 +119,7 @@ class watch:
     @property
     def errors(self) -> Errors:
         """The faults so far. On a GPU, reading them waits for the block's work."""
-        _run_deferred()
+        run_watched(self._watcher)
         errors: Errors = noticed(self._watcher.read())
         return errors
 
@@ -131,13 +130,7 @@ class watch:
 
     def __exit__(self, *exception: object) -> None:
         try:
-            _run_deferred()
+            run_watched(self._watcher)
         finally:
             pop()
             self._watcher.blocks -= 1
-
-
-def _run_deferred() -> None:
-    recorder = recorder_of_thread()
-    if recorder.watchers:
-        recorder.finish(CHANGES)

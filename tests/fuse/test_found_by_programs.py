@@ -17,7 +17,6 @@ def test_another_thread_can_compute_with_a_deferred_array(device):
     assert_fused_equals_eager(device, function, np.arange(3.0))
 
 
-@pytest.mark.xfail(reason="reading a watch runs only the reader's own deferred operations")
 def test_another_thread_finds_deferred_faults_in_a_watch(device):
     @sa.fuse
     def function(x):

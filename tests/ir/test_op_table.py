@@ -9,7 +9,7 @@ from safearray._backends.cuda.geometry import DENSE
 from safearray._backends.cuda.kernels import map_kernel
 from safearray._ir.lowering import resolve_loop
 from safearray._ir.program import Builder
-from safearray._ir.table import CLIP, OPS, WHERE
+from safearray._ir.table import CLIP, KEEP_NAN, OPS, WHERE
 from tests import accuracy, reference
 from tests.backends.cuda.support import require
 from tests.loops import BATCHES, SUPPORTED, name_of, program_of, sample
@@ -118,3 +118,11 @@ def test_non_finite_operands_spread_where_the_table_says(op):
         result = op.function(*operands)
     for position in op.spreads:
         assert not np.isfinite(result[~np.isfinite(operands[position])]).any()
+
+
+@pytest.mark.parametrize("op", [op for op in OPS.values() if op in KEEP_NAN], ids=lambda x: x.name)
+def test_a_nan_operand_gives_a_nan_where_the_table_says(op):
+    operands = special_grid(*["float32"] * op.function.nin)
+    with np.errstate(all="ignore"):
+        result = op.function(*operands)
+    assert np.isnan(result[np.isnan(operands).any(axis=0)]).all()

@@ -148,9 +148,7 @@ class Program:
         effect = self._pick(effects)
         self.writes_unseen |= effect.startswith("raw_")
         self.is_disturbed = True
-        # A watch that another thread reads is known to lack what is still deferred.
-        is_elsewhere = self._chance(0.15) and not effect.startswith("note(w")
-        return f"in_thread(lambda: {effect})" if is_elsewhere else effect
+        return f"in_thread(lambda: {effect})" if self._chance(0.15) else effect
 
     def _view(self, leaf, base=None):
         """Of `base`, if that can have the leaf's layout and dtype."""

@@ -7,7 +7,7 @@ from typing import Any
 from safearray._backends.protocol import Already, Backend, NotReady
 from safearray._core.defer.chains import Chain, find_chain
 from safearray._core.defer.launches import NEEDED, OPTIONAL, WRITTEN, Delivery, Launch, run_alone
-from safearray._core.defer.log import NEEDS_VALUES, NOT_COMPILED, WRITES, entry
+from safearray._core.defer.log import CHANGES, NEEDS_VALUES, NOT_COMPILED, WRITES, entry
 from safearray._core.defer.operations import (
     MAP,
     SCATTER,
@@ -310,6 +310,14 @@ def _keep_for_later(
     for each in kept:
         is_part: bool = each.details is None  # which must become a view
         each.role = NEEDED if each.kind != MAP else OPTIONAL if each.is_stale and not is_part else 0
+
+
+def run_watched(watcher: Watcher) -> None:
+    """Run what any thread has deferred under a watch."""
+    each: Pending
+    for each in OPEN.copy():
+        if watcher in each.watchers:
+            each.finish(CHANGES)
 
 
 def _forget_other_threads() -> None:
