@@ -13,7 +13,7 @@ from ._libraries import cupy, finish_compiling
 MIN_ROUNDS, MAX_ROUNDS = 5, 25
 SECONDS_PER_CASE = 0.3
 SECONDS_PER_SAMPLE = 0.004
-SECONDS_TO_RECUR = 1
+SECONDS_TO_RECUR = 0.2
 
 
 class Call(NamedTuple):
@@ -102,17 +102,21 @@ class Best:
     """The best of several single runs after a warm-up, for programs too long to repeat often."""
 
     clock: Callable[[Call, int], float]
-    most_runs: int = 8
+    most_runs: int = 30
+    seconds: float = 1.2  # after which no round starts
     unit: ClassVar[str] = "ms"
 
     def measure(self, contestants: dict[str, Call]) -> dict[str, float]:
         times: dict[str, list[float]] = {name: [] for name in contestants}
         for call in contestants.values():
             warm_up(self.clock, call)
+        turns, deadline = list(contestants.items()), time.perf_counter() + self.seconds
         for _ in range(self.most_runs):
-            for name, call in contestants.items():
-                if sum(times[name]) < SECONDS_PER_CASE:
-                    times[name].append(self.clock(call, 1))
+            for name, call in turns:
+                times[name].append(self.clock(call, 1))
+            if time.perf_counter() > deadline:
+                break
+            turns.append(turns.pop(0))
         return {name: min(each) * 1e3 for name, each in times.items()}
 
 
