@@ -43,6 +43,23 @@ cdef extern from *:
     object frame_variable "safearray_variable"(object, object, Py_ssize_t, bint, object)
     Py_ssize_t references_to "Py_REFCNT"(object)
 
+# An extension type's `__buffer__` is a mere method.
+cdef extern from *:
+    """
+    static int safearray_get_buffer(PyObject* self, Py_buffer* view, int flags) {
+        PyObject* memory = PyObject_CallMethod(self, "__buffer__", "i", flags);
+        view->obj = NULL;
+        int status = memory ? PyObject_GetBuffer(memory, view, flags) : -1;
+        Py_XDECREF(memory);
+        return status;
+    }
+    static inline void safearray_offer_buffer(PyObject* cls) {
+        static PyBufferProcs procedures = {safearray_get_buffer, NULL};
+        ((PyTypeObject*)cls)->tp_as_buffer = &procedures;
+    }
+    """
+    void offer_buffer "safearray_offer_buffer"(object)
+
 # Only inline accessors, so NumPy's table of functions need not be imported.
 cdef extern from "numpy/ndarraytypes.h":
     ctypedef struct PyArrayObject

@@ -47,6 +47,10 @@ def new_instance(cls: type) -> Any:
     return object.__new__(cls)
 
 
+def offer_buffer(cls: type) -> None:
+    """Have its `__buffer__` called. From 3.12, Python does that for an interpreted class."""
+
+
 def set_field(instance: Any, name: str, value: Any) -> None:
     """Set an attribute, even of a frozen dataclass."""
     object.__setattr__(instance, name, value)

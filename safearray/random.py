@@ -3,6 +3,8 @@
 Arrays go to `device=`, or where the arguments are, or to the default device.
 """
 
+import copyreg as _copyreg
+import functools as _functools
 from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
@@ -10,6 +12,7 @@ import numpy.random as _random
 
 from safearray._array import SafeArray as _SafeArray
 from safearray._core import hosted as _hosted
+from safearray._interop.callers import calling_package as _calling_package
 from safearray._namespace.wrappers import made_on_host as _made_on_host
 
 # fmt: off
@@ -22,19 +25,14 @@ __all__ = [
 # fmt: on
 
 
+# These take NumPy's generators, and hand what they draw to compiled code.
+_NEED_PLAIN_ARRAYS = {"numpy", "pandas", "scipy", "sklearn"}
+
+
 class _Source:
-    """Has the methods of one of NumPy's generators."""
+    """Draws from one of NumPy's generators."""
 
-    def __init__(self, source: _Any) -> None:
-        self._source = source
-
-    def __getattr__(self, name: str) -> _Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        attribute = getattr(self._source, name)
-        if not callable(attribute) or name in ("get_state", "set_state"):
-            return attribute
-        return lambda *args, **kwargs: _draw(attribute, *args, **kwargs)
+    _source: _Any
 
     def shuffle(self, x: _Any, *args: _Any, **kwargs: _Any) -> None:
         """As NumPy's `shuffle`. A SafeArray stays on its device."""
@@ -53,26 +51,61 @@ class _Source:
 
 
 def _draw(method: _Callable[..., _Any], /, *args: _Any, **kwargs: _Any) -> _Any:
+    arguments = [*args, *kwargs.values()]
+    if _calling_package() in _NEED_PLAIN_ARRAYS and _SafeArray not in map(type, arguments):
+        return method(*args, **{name: x for name, x in kwargs.items() if name != "device"})
     drawn = _hosted.call(method, *args, **kwargs)
     return drawn if kwargs.get("out") is None else kwargs["out"]
 
 
-class Generator(_Source):
+def _forwarded(method: _Callable[..., _Any]) -> _Callable[..., _Any]:
+    @_functools.wraps(method, assigned=("__name__", "__doc__"), updated=())
+    def forward(self: _Source, /, *args: _Any, **kwargs: _Any) -> _Any:
+        bound = getattr(self._source, method.__name__)
+        is_draw = method.__name__ not in ("get_state", "set_state")
+        return _draw(bound, *args, **kwargs) if is_draw else bound(*args, **kwargs)
+
+    return forward
+
+
+class _Derived(_Source):
+    """Is also of NumPy's class, as libraries require, and shares its source's bit generator.
+
+    Its methods cannot be the inherited ones, which call each other and expect plain arrays.
+    """
+
+    def __init_subclass__(cls) -> None:
+        for name in dir(cls):
+            owner = next(base for base in cls.__mro__ if name in vars(base))
+            is_numpys = owner in (_random.Generator, _random.RandomState)
+            if is_numpys and callable(method := getattr(owner, name)) and not name.startswith("_"):
+                setattr(cls, name, _forwarded(method))
+
+    def __reduce__(self) -> _Any:
+        return _copyreg.__newobj__, (type(self),), vars(self)  # type: ignore[attr-defined]
+
+    def __setstate__(self, state: _Any) -> None:
+        vars(self).update(state)
+        # A RandomState has no public name for it.
+        super().__init__(self._source._bit_generator)  # type: ignore[call-arg]
+
+
+class Generator(_Derived, _random.Generator):
     """As `numpy.random.Generator`."""
 
     def __init__(self, bit_generator: _Any) -> None:
-        super().__init__(_random.Generator(bit_generator))
+        self.__setstate__({"_source": _random.Generator(bit_generator)})
 
-    def spawn(self, n_children: int) -> list["Generator"]:
+    def spawn(self, n_children: int) -> list[_Any]:
         """As `numpy.random.Generator.spawn`."""
         return [Generator(each) for each in self.bit_generator.spawn(n_children)]
 
 
-class RandomState(_Source):
+class RandomState(_Derived, _random.RandomState):
     """As `numpy.random.RandomState`."""
 
     def __init__(self, seed: _Any = None) -> None:
-        super().__init__(_random.RandomState(seed))
+        self.__setstate__({"_source": _random.RandomState(seed)})
 
 
 def default_rng(seed: _Any = None) -> Generator:
@@ -82,7 +115,8 @@ def default_rng(seed: _Any = None) -> Generator:
     return Generator(_random.default_rng(_hosted.on_host(seed)).bit_generator)
 
 
-_global = _Source(_random)
+_global = _Source()
+_global._source = _random
 
 beta = _made_on_host(_random.beta)
 binomial = _made_on_host(_random.binomial)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import numbers
 import sys
 from collections.abc import Iterator, Sequence
 from types import GenericAlias, ModuleType
@@ -17,7 +19,7 @@ from safearray._core.storage import addressable, exported, give_results_as
 from safearray._interop.cupy_hooks import CupyHooks
 from safearray._interop.cupy_kernels import call_kernel
 from safearray._interop.dask.protocols import DaskProtocols
-from safearray._native import acyclic, python_methods
+from safearray._native import acyclic, offer_buffer, python_methods
 from safearray._pickle import reduce_array
 from safearray._status.errors import Errors
 from safearray._status.reactions import noticed
@@ -47,6 +49,11 @@ class SafeArray(Protocols, CupyHooks, DaskProtocols):
     def __init__(self, data: Any) -> None:
         x = creation.asarray(data)
         self._form, self._home, self._scalar = addressable(x), x._storage, False
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` asks for second. It makes a scalar one of Python's `numbers`."""
+        return _class_of_scalars(self._form.dtype.type) if self._scalar else type(self)
 
     @property
     def errors(self) -> Errors:
@@ -94,6 +101,9 @@ class SafeArray(Protocols, CupyHooks, DaskProtocols):
             raise ValueError(f"api_version must be one of {_API_VERSIONS}, got {api_version!r}")
         return sys.modules["safearray"]
 
+    def __buffer__(self, flags: int, /) -> memoryview:
+        return memoryview(export.to_numpy(self, None, None))
+
     def __dlpack__(
         self,
         /,
@@ -106,7 +116,7 @@ class SafeArray(Protocols, CupyHooks, DaskProtocols):
         return dlpack.capsule(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> Any:
-        return self._data.__dlpack_device__()
+        return self._raw.__dlpack_device__()
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -128,4 +138,15 @@ class SafeArray(Protocols, CupyHooks, DaskProtocols):
         return export.describe(self)
 
 
+@functools.cache
+def _class_of_scalars(kind: type) -> type:
+    """It has no instances: the type of every result is SafeArray itself."""
+    for number in (numbers.Integral, numbers.Real, numbers.Complex):
+        if issubclass(kind, number):
+            attributes = {"__slots__": (), "__module__": SafeArray.__module__}
+            return number.register(type("SafeArray", (SafeArray,), attributes))
+    return SafeArray
+
+
 give_results_as(SafeArray)
+offer_buffer(SafeArray)

@@ -79,12 +79,12 @@ class Attributes(Tracked):
     @property
     def flags(self) -> Any:
         """The backing array's flags."""
-        return self._data.flags
+        return self._raw.flags
 
     @property
     def base(self) -> Any:
         """What owns the memory, or None if this array does. An array shares this one's register."""
-        own, whole = self._data, self._backend.expose(self._storage.memory)
+        own, whole = self._raw, self._backend.expose(self._storage.memory)
         base = whole.base
         if own is not whole and not _is_array(base):
             base = whole

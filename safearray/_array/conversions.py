@@ -52,6 +52,18 @@ class Conversions(Attributes):
     def is_integer(self) -> bool:
         return float(self).is_integer()
 
+    def as_integer_ratio(self) -> tuple[int, int]:
+        return _number(self).as_integer_ratio()
+
+    @property
+    def numerator(self) -> int:
+        return int(_whole_scalar(self))
+
+    @property
+    def denominator(self) -> int:
+        _whole_scalar(self)
+        return 1
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return to_numpy(self, dtype, copy)
 
@@ -95,3 +107,9 @@ def _number(x: Any) -> float:
         raise TypeError("only 0-d arrays can be rounded to a Python number; use numpy.round")
     number: Any = x.item()
     return number  # type: ignore[no-any-return]
+
+
+def _whole_scalar(x: Any) -> Any:
+    if not x._scalar or x.dtype.kind not in "iu":
+        raise AttributeError("only an integer scalar has a numerator and a denominator")
+    return x

@@ -122,7 +122,7 @@ class Methods(Conversions):
         return reshape(self, shape[0] if len(shape) == 1 else shape, order, copy)
 
     def setflags(self, write: bool | None = None) -> None:
-        if not isinstance(self._data, np.ndarray):
+        if not isinstance(self._raw, np.ndarray):
             raise NotImplementedError("CuPy has no read-only arrays, so setflags needs the CPU")
         exported(self).setflags(write=write)
 

@@ -1,17 +1,19 @@
 """Python's operators, each of which is a ufunc call."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
 from safearray._array.methods import Methods
 from safearray._backends.views import dtype_of
-from safearray._core.bind import is_foreign
+from safearray._core.bind import is_foreign, is_ordinary
 from safearray._core.calls import execute, writing_to
 from safearray._core.indexing import getitem, setitem
 from safearray._core.storage import OPEN, Tracked, tracked
+from safearray._interop.operands import has_own_arithmetic, is_dense, is_labelled, leave_to_operands
 from safearray._ir.powers import POWER, operator_shortcut
-from safearray._ir.table import OPS, Op
+from safearray._ir.table import ON_INTEGER_SCALARS, OPS, Op
 from safearray._native import acyclic, python_methods
 from safearray._routines.linalg.contraction import matrix_product
 from safearray._routines.registry import apply
@@ -26,6 +28,20 @@ _LESS, _LESS_EQUAL = OPS[np.less], OPS[np.less_equal]
 _GREATER, _GREATER_EQUAL = OPS[np.greater], OPS[np.greater_equal]
 _NEGATIVE, _POSITIVE = OPS[np.negative], OPS[np.positive]
 _ABSOLUTE, _INVERT = OPS[np.absolute], OPS[np.invert]
+_ON_SCALARS: dict[Op, Op] = ON_INTEGER_SCALARS
+_INTEGERS: Any = bool, np.bool, np.integer
+_INTEGER_DTYPES: dict[Any, None] = dict.fromkeys(map(np.dtype, "?" + np.typecodes["AllInteger"]))
+# fmt: off
+_OPERATORS: dict[Any, Any] = {
+    np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul,
+    np.divide: operator.truediv, np.floor_divide: operator.floordiv, np.remainder: operator.mod,
+    np.divmod: divmod, np.power: operator.pow, np.matmul: operator.matmul,
+    np.bitwise_and: operator.and_, np.bitwise_or: operator.or_, np.bitwise_xor: operator.xor,
+    np.left_shift: operator.lshift, np.right_shift: operator.rshift,
+    np.equal: operator.eq, np.not_equal: operator.ne, np.less: operator.lt,
+    np.less_equal: operator.le, np.greater: operator.gt, np.greater_equal: operator.ge,
+}
+# fmt: on
 
 
 def _defer(ufunc: Any, *operands: Any, **options: Any) -> Any:
@@ -36,23 +52,67 @@ def _defer(ufunc: Any, *operands: Any, **options: Any) -> Any:
 
 
 def _binary(op: Op, left: Any, right: Any) -> Any:
-    if is_foreign(left) or is_foreign(right):
-        return _defer(op.function, left, right)
-    return execute(op, [left, right], None)
+    if is_ordinary(left) and is_ordinary(right):
+        return execute(as_operator(op, left, right), [left, right], None)
+    return _with_other_type(op.function, left, right)
+
+
+def as_operator(op: Op, left: Any, right: Any) -> Op:
+    if _is_integer_scalar(left) and _is_integer_scalar(right):
+        return _ON_SCALARS.get(op, op)
+    return op
+
+
+def _unary(op: Op, x: Tracked) -> Any:
+    return execute(_ON_SCALARS[op] if _is_integer_scalar(x) else op, [x], None)
+
+
+def _is_integer_scalar(operand: Any) -> bool:
+    x = tracked(operand)
+    if x is None:
+        return type(operand) is int or isinstance(operand, _INTEGERS)
+    return x._scalar and x._form.dtype in _INTEGER_DTYPES
 
 
 def _matmul(left: Any, right: Any) -> Any:
-    if is_foreign(left) or is_foreign(right):
-        return _defer(np.matmul, left, right)
-    return apply(np.matmul, (left, right), {}) if OPEN else matrix_product(left, right)
+    if is_ordinary(left) and is_ordinary(right):
+        return apply(np.matmul, (left, right), {}) if OPEN else matrix_product(left, right)
+    return _with_other_type(np.matmul, left, right)
+
+
+def _with_other_type(ufunc: Any, left: Any, right: Any) -> Any:
+    x, other = (left, right) if tracked(left) is not None else (right, left)
+    if has_own_arithmetic(other):
+        return leave_to_operands(_OPERATORS[ufunc], _checked(ufunc), (left, right), {})
+    if is_foreign(other):
+        return _defer(ufunc, left, right)
+    is_count: bool = x._scalar and x.dtype.kind in "iu"
+    if is_count and ufunc is np.multiply and isinstance(other, (list, tuple, str, bytes)):
+        return other * operator.index(x) if x is left else NotImplemented  # which `*=` needs
+    return _checked(ufunc)(left, right)
+
+
+def _checked(ufunc: Any) -> Any:
+    if ufunc is np.matmul:
+        return lambda *operands: apply(ufunc, operands, {})
+    return lambda *operands: execute(OPS[ufunc], list(operands), None)
 
 
 def _in_place(op: Op, x: Tracked, other: Any) -> Any:
     if x._scalar:  # rebinds, as a NumPy scalar does
         return _binary(op, x, other)
-    if is_foreign(other):
-        return _defer(op.function, x, other, out=(x,))
-    return execute(op, [x, other], writing_to((x,)))
+    if is_ordinary(other):
+        return execute(op, [x, other], writing_to((x,)))
+    return _update_by_other_type(op.function, x, other)
+
+
+def _update_by_other_type(ufunc: Any, x: Any, other: Any) -> Any:
+    if not has_own_arithmetic(other):
+        return _defer(ufunc, x, other, out=(x,))
+    if not is_dense(other):
+        return NotImplemented  # and so Python rebinds `x` to the result
+    casting = "unsafe" if is_labelled(other) else "same_kind"  # pandas assigns, whatever the dtype
+    return ufunc(x, np.asarray(other), out=(x,), casting=casting)
 
 
 def _equality(op: Op, x: Tracked, other: Any) -> Any:
@@ -60,7 +120,9 @@ def _equality(op: Op, x: Tracked, other: Any) -> Any:
     numeric = tracked(other) is not None or isinstance(
         other, (int, float, complex, list, tuple, range)
     )
-    return _binary(op, x, other) if numeric or hasattr(other, "__array__") else NotImplemented
+    if numeric or hasattr(other, "__array__") or has_own_arithmetic(other):
+        return _binary(op, x, other)
+    return NotImplemented
 
 
 @acyclic
@@ -203,13 +265,13 @@ class Operators(Methods):
         return _binary(_GREATER_EQUAL, self, other)
 
     def __neg__(self) -> Any:
-        return execute(_NEGATIVE, [self], None)
+        return _unary(_NEGATIVE, self)
 
     def __pos__(self) -> Any:
         return execute(_POSITIVE, [self], None)
 
     def __abs__(self) -> Any:
-        return execute(_ABSOLUTE, [self], None)
+        return _unary(_ABSOLUTE, self)
 
     def __invert__(self) -> Any:
         return execute(_INVERT, [self], None)
@@ -234,6 +296,7 @@ class Operators(Methods):
         return _matmul(other, self)
 
     def __imatmul__(self, other: Any) -> Any:
-        if (other.ndim if hasattr(other, "ndim") else np.ndim(other)) < 2:
+        is_vector = (other.ndim if hasattr(other, "ndim") else np.ndim(other)) < 2
+        if is_vector and (is_dense(other) or not has_own_arithmetic(other)):
             raise ValueError("x @= y needs y to have at least two dimensions")
-        return _defer(np.matmul, self, other, out=(self,))
+        return _update_by_other_type(np.matmul, self, other)

@@ -1,17 +1,26 @@
 """Takes the calls that NumPy hands over by `__array_ufunc__` and `__array_function__`."""
 
+import functools
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
-from safearray._array.operators import Operators
+from safearray._array.operators import Operators, as_operator
 from safearray._core import reductions
-from safearray._core.bind import any_foreign, is_foreign_type, unwrap
+from safearray._core.bind import any_foreign, are_ordinary, is_foreign_type, unwrap
 from safearray._core.calls import call_with_options, execute, writing_to
 from safearray._core.creation import SEQUENCES, adopt, from_literal
 from safearray._core.foreign import ForeignPlan, foreign_op
 from safearray._core.indexing import at
+from safearray._core.storage import tracked
 from safearray._interop.dask.contact import decline
+from safearray._interop.operands import (
+    any_own_arithmetic,
+    for_caller,
+    leave_to_operands,
+    pandas_priority,
+)
 from safearray._ir.table import OPS
 from safearray._native import acyclic, python_methods
 from safearray._routines.creation.like import TAKE_LIKE
@@ -19,6 +28,8 @@ from safearray._routines.registry import FUNCTIONS, apply
 from safearray._status.policy import recorded_as
 from safearray._status.reactions import as_one_operation, run_as_one
 
+_INTEGERS: dict[Any, None] = {np.dtype(code).type: None for code in np.typecodes["AllInteger"]}
+_MATRIX: Any = np.matrix
 _OPS: dict[Any, Any] = OPS
 _METHODS: dict[str, Any] = {
     "at": at,
@@ -34,12 +45,19 @@ class Protocols(Operators):
     __slots__ = ()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return apply_ufunc(ufunc, method, inputs, options)
+        result = apply_ufunc(ufunc, method, inputs, options)
+        return for_caller(result) if type(inputs[0]) is ndarray and not options else result
+
+    @property
+    def __pandas_priority__(self) -> int:
+        return pandas_priority()
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         for kind in types:
             if is_foreign_type(kind):
                 return decline(function, args, kwargs)
+            if kind is _MATRIX and function is np.dot and _is_theirs(tuple(args), kwargs):
+                return leave_to_operands(function, None, args, kwargs)  # its operator `*`
         if function in TAKE_LIKE:
             kwargs = {**kwargs, "like": self}
         return apply(function, tuple(args), kwargs)
@@ -48,6 +66,8 @@ class Protocols(Operators):
 def apply_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     is_call: bool = method == "__call__"
     operands = inputs[::2] if not is_call and method in ("at", "reduceat") else inputs
+    if is_call and not are_ordinary(inputs) and _is_theirs(inputs, options):
+        return leave_to_operands(ufunc, functools.partial(_call, ufunc), inputs, options)
     if any_foreign(operands) or (options and any_foreign(tuple(options.get("out", ())))):
         return decline(ufunc if is_call else getattr(ufunc, method), inputs, options)
     op = _OPS.get(ufunc)
@@ -56,6 +76,8 @@ def apply_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[
             return execute(op, list(inputs), writing_to(options["out"]))
         if options:
             return call_with_options(op, inputs, **options)
+        if len(inputs) == 2 and type(inputs[0]) in _INTEGERS:  # as the scalar's operator calls it
+            op = as_operator(op, inputs[0], inputs[1])
         return execute(op, list(inputs), None)
     if ufunc.signature and ufunc in FUNCTIONS:  # matmul and its kin, which have no methods
         return apply(ufunc, inputs, options)
@@ -70,6 +92,16 @@ def apply_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[
         f"safearray cannot check {ufunc.__name__}.{method}: of a ufunc that is not NumPy's, only "
         "elementwise calls and outer are supported; pass x.unwrap() to run it unchecked"
     )
+
+
+def _is_theirs(args: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    out = options.get("out")
+    outs = out if isinstance(out, tuple) else (out,)
+    return any_own_arithmetic(args) and not [x for x in outs if tracked(x) is not None]
+
+
+def _call(ufunc: Any, /, *inputs: Any, **options: Any) -> Any:
+    return apply_ufunc(ufunc, "__call__", inputs, options)
 
 
 def _outer(ufunc: Any, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -154,7 +154,7 @@ def unwrap(operands: Sequence[Any]) -> tuple[Backend, list[Any], History]:
     """Bind for a library: the backend, NumPy's or CuPy's arrays, and their joint history."""
     given = list(operands)
     backend = place(given)
-    raws = [x._data if isinstance(x, Tracked) else x for x in given]
+    raws = [x._raw if isinstance(x, Tracked) else x for x in given]
     return backend, raws, bind_on(backend, given, 0, len(given), None).inherited
 
 
@@ -170,11 +170,21 @@ def is_scalar(x: Any) -> bool:
     return isinstance(x, (float, int, complex, generic))
 
 
+def is_ordinary(x: Any) -> bool:
+    """Whether `x` is of the few types that most operands have, none of which wants a turn."""
+    return tracked(x) is not None or _is_plain_scalar(x) or type(x) is ndarray
+
+
+def are_ordinary(arguments: tuple[Any, ...]) -> bool:
+    for x in arguments:
+        if not is_ordinary(x):
+            return False
+    return True
+
+
 def is_foreign(x: Any) -> bool:
     """Whether `x` is another library's array, which should get its turn at an operation."""
-    if tracked(x) is not None or _is_plain_scalar(x):
-        return False
-    return is_foreign_type(type(x))
+    return not is_ordinary(x) and is_foreign_type(type(x))
 
 
 def is_foreign_type(kind: type) -> bool:

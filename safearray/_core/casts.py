@@ -10,6 +10,7 @@ from safearray._backends.views import dtype_of
 from safearray._core.commit import result_of, warn
 from safearray._core.defer.recorder import admit, recorder_of, with_conversions
 from safearray._core.devices import CPU
+from safearray._core.export import values_of
 from safearray._core.plans import Conversion, Key, Lowered
 from safearray._core.storage import Tracked, new_array, ready
 from safearray._ir.dtypes import DType, Raw, View, is_inexact, require_supported
@@ -81,7 +82,9 @@ def astype(
 ) -> Any:
     source, target = dtype_of(x._form), as_dtype(dtype)
     layout = order if order == "K" or order == "C" else as_order(order, (x._view,))
-    if casting != "unsafe" and not np.can_cast(source, target, casting):
+    if casting == "same_value":  # only NumPy's conversion can tell, and it raises
+        values_of(x).astype(target, casting=casting)
+    elif casting != "unsafe" and not np.can_cast(source, target, casting):
         raise TypeError(
             f"Cannot cast array data from {source!r} to {target!r} according to the rule "
             f"{casting!r}"

@@ -13,6 +13,7 @@ from safearray._core.devices import (
     backend_named,
     backend_of,
     default_backend,
+    from_interface,
     is_device_array,
     is_device_type,
 )
@@ -77,9 +78,22 @@ def adopt(obj: Any) -> Any:
             require_supported(obj.dtype)
             return borrow(obj, backend_of(obj))
         _refuse_masked(type(obj))
+        if _is_only_on_device(obj):
+            return adopt(from_interface(obj))
         obj = np.asarray(obj)
     as_dtype(obj.dtype)
     return borrow(obj, CPU)
+
+
+def _is_only_on_device(obj: Any) -> bool:
+    """Some GPU arrays copy themselves to the host for NumPy, and others refuse to."""
+    if not hasattr(obj, "__cuda_array_interface__"):
+        return False
+    try:
+        obj.__array__()
+    except (AttributeError, TypeError):
+        return True
+    return False
 
 
 def move(x: Tracked, backend: Backend) -> Any:
@@ -150,7 +164,7 @@ def _stack(obj: Any, dtype: DType | None, backend: Backend | None) -> Any:
     for part in parts:
         history = merge(history, part._storage.history)
     with backend.current():
-        return wrap(backend.xp.stack([part._data for part in parts]), backend, history)
+        return wrap(backend.xp.stack([part._raw for part in parts]), backend, history)
 
 
 def _is_plain(obj: Any) -> bool:

@@ -78,6 +78,14 @@ def backend_of(array: Any) -> Backend:
     return gpus.open(array.data.device_id)
 
 
+def from_interface(obj: Any) -> Any:
+    """A CuPy array over what has `__cuda_array_interface__`, once its stream is done."""
+    address, is_read_only = obj.__cuda_array_interface__["data"]
+    backend = gpus.open(gpus.platform.device_holding(address) if address else None)
+    with backend.current():
+        return backend.xp.array(obj, copy=is_read_only or None)
+
+
 def backend_named(device: object) -> Backend:
     """The backend for a name, or for a `cupy.cuda.Device`."""
     if device == "cpu":

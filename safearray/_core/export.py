@@ -14,7 +14,7 @@ from safearray._status.reactions import warn_of
 def values_of(x: Tracked) -> Raw:
     """The values as a NumPy array, waiting for the device if need be. It may be the array's own."""
     backend = x._storage.backend
-    return x._data if backend.on_host else backend.to_host(x._view)
+    return x._raw if backend.on_host else backend.to_host(x._view)
 
 
 def _warn_of_history(x: Tracked) -> None:
@@ -50,8 +50,14 @@ def require_host(x: Tracked) -> None:
 def to_numpy(x: Tracked, dtype: Any, copy: Any) -> Raw:
     require_host(x)
     _warn_of_history(x)
-    data = x._data if copy else exported(x)
+    data = x._raw if copy else exported(x)
     return np.array(data, dtype, copy=True if x._scalar and copy is None else copy)
+
+
+def to_plain(x: Tracked) -> Raw:
+    """What would stand in its place in a program with no SafeArrays."""
+    _warn_of_history(x)
+    return values_of(x)[()] if x._scalar and x._backend.on_host else exported(x)
 
 
 def describe(x: Tracked) -> str:

@@ -63,10 +63,10 @@ def upload(result: Any, backend: Backend, inherited: History = CLEAN, own: Histo
     if isinstance(result, tuple):
         return tuple(upload(each, backend, inherited, own) for each in result)
     if isinstance(result, np.generic):  # which mixes with every device from where it is
-        return deliver(adopt(result)._data, CPU, inherited, own)
+        return deliver(adopt(result)._raw, CPU, inherited, own)
     if not isinstance(result, np.ndarray):
         return result
-    x = deliver(backend.from_host(adopt(result)._data), backend, inherited, own)
+    x = deliver(backend.from_host(adopt(result)._raw), backend, inherited, own)
     x._scalar = False
     x._home.exported = backend.on_host and not result.flags.owndata  # as from a buffer or a file
     return x
@@ -82,7 +82,7 @@ def call(function: Callable[..., Any], /, *args: Any, device: Any = None, **kwar
         result = np.asarray(result)[()]
     own = CLEAN
     if isinstance(result, np.ndarray | np.generic):
-        data = adopt(result)._data
+        data = adopt(result)._raw
         own = judge(CPU, data, lambda: _witnesses(values), Family.LIBRARY, function.__name__)
     return upload(result, backend, history_behind(arguments), own)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from safearray._core.commit import commit, result_of
+from safearray._core.creation import adopt
 from safearray._core.storage import Tracked
 from safearray._ir.dtypes import is_inexact, native
 from safearray._ir.lowering import lower_scan
@@ -14,10 +15,10 @@ from safearray._status.history import CLEAN, History
 from safearray._status.policy import recorded_as
 
 
-def check_numerics(x: Tracked, message: str) -> None:
-    if is_inexact(x._view.dtype):
+def check_numerics(x: Any, message: str) -> None:
+    if is_inexact(x.dtype):
         # In a context of its own, so that not even Ctrl-C can leave its name in force.
-        commit((x,), CLEAN, copy_context().run(_scan, x, message))
+        commit((x,), CLEAN, copy_context().run(_scan, adopt(x), message))
 
 
 def _scan(x: Tracked, message: str) -> History:

@@ -68,7 +68,7 @@ class Tracked:
         return self._home.backend
 
     @property
-    def _data(self) -> Raw:
+    def _raw(self) -> Raw:
         """The NumPy or CuPy array, for a library that will not keep it. See also `exported`."""
         return self._home.backend.expose(addressable(self))
 

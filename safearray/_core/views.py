@@ -29,7 +29,7 @@ def rearranged(x: Tracked, rearrange: Callable[[Raw], Raw]) -> Any:
     """Apply a function of NumPy's or CuPy's that only rearranges."""
     backend = x._storage.backend
     with backend.current():
-        return _viewed_or_copied(x, backend.adopt(rearrange(x._data)))
+        return _viewed_or_copied(x, backend.adopt(rearrange(x._raw)))
 
 
 def reshape(x: Tracked, shape: Any, order: Any = "C", copy: Any = None) -> Any:

@@ -1,32 +1,65 @@
-"""`errors`, which finds the SafeArrays inside other objects."""
+"""Finds the arrays inside other objects."""
 
-import dataclasses
+import contextlib
+import reprlib
 import sys
 import types
+import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from safearray._core.devices import is_device_type
 from safearray._core.storage import Tracked
 from safearray._interop.dask.history import computed_histories, is_dask_array
 from safearray._status.errors import Errors
 from safearray._status.history import merge_all
 from safearray._status.reactions import noticed
 
+_ITEM, _ATTRIBUTE, _ITSELF = "[{}]", ".{}", ""
+# How a part is reached, the key or name by which it is, and the part.
+Parts = Iterable[tuple[str, Any, Any]]
+
+
+def _keyed(pairs: Iterable[tuple[Any, Any]]) -> Parts:
+    return [(_ITEM, key, value) for key, value in pairs]
+
+
 # What the classes of other libraries hold, by module and class name. A library that nobody has
 # imported has no instances, so none is imported here. The first match wins.
-LIBRARY_HOLDERS: dict[tuple[str, str], Callable[[Any], Iterable[Any]]] = {
-    ("xarray", "DataArray"): lambda array: [array.variable, array.coords.variables],
-    ("xarray", "Dataset"): lambda dataset: dataset.variables.values(),
-    ("xarray", "DataTree"): lambda tree: [node.dataset for node in tree.subtree],
-    ("xarray", "Variable"): lambda variable: [variable._data],  # .data would load a lazy file
+_HOLDERS: dict[tuple[str, str], Callable[[Any], Parts]] = {
+    ("xarray", "DataArray"): lambda array: [
+        (_ITSELF, None, array.variable),
+        *_keyed(array.coords.variables.items()),
+    ],
+    ("xarray", "Dataset"): lambda dataset: _keyed(dataset.variables.items()),
+    ("xarray", "DataTree"): lambda tree: _keyed((node.path, node.dataset) for node in tree.subtree),
+    # Its .data would load a lazy file.
+    ("xarray", "Variable"): lambda variable: [(_ITSELF, None, variable._data)],
+    # Loggers lead to each other, and so to the whole program.
+    **{("logging", name): lambda _: () for name in ("Filterer", "LoggerAdapter", "Manager")},
 }
 
 _SCALARS = frozenset({bool, int, float, complex, str, bytes, type(None)})
-# From these, attributes lead to the whole program.
 _CODE = (type, types.ModuleType, types.FunctionType, types.MethodType)
+_COLLECTIONS = (tuple, list, set, frozenset, deque, MappingView)
+
+
+class Found(NamedTuple):
+    item: Any
+    holder: "Found | None" = None
+    form: str = _ITSELF
+    key: Any = None
+
+    def path(self) -> str:
+        """As in ``['layers'][0].weights``."""
+        steps, at = [], self
+        while at.holder is not None:
+            steps.append(at.form.format(reprlib.repr(at.key) if at.form is _ITEM else at.key))
+            at = at.holder
+        return "".join(reversed(steps))
 
 
 def errors(obj: Any) -> Errors:
@@ -35,50 +68,71 @@ def errors(obj: Any) -> Errors:
     Parameters
     ----------
     obj : object
-        A SafeArray, or whatever holds some, at any depth: tuples, lists, mappings, dataclasses,
+        A SafeArray, or whatever holds some, at any depth: tuples, lists, mappings and their views,
         and objects that keep them as attributes, such as named results and fitted models.
         Plain arrays and numbers have no history, and add nothing. A Dask array is computed,
         and only its history is brought back.
     """
-    arrays = computed_histories(list(_arrays_in(obj)))
-    if isinstance(obj, Iterator):
-        raise TypeError("looking into an iterator would use it up; pass a list of its items")
+    arrays = computed_histories([each.item for each in arrays_in(obj) if not is_plain(each.item)])
     found: Errors = noticed(merge_all(x._storage.history for x in arrays).read())
     return found
 
 
-def _arrays_in(obj: Any) -> Iterator[Any]:
+def is_plain(item: Any) -> bool:
+    kind = type(item)
+    return is_device_type(kind) or (kind is np.ndarray and item.dtype != object)
+
+
+def arrays_in(obj: Any) -> list[Found]:
+    """Ours, NumPy's, CuPy's and Dask's, each once."""
+    if issubclass(type(obj), Iterator) and type(obj) not in weakref.ProxyTypes:
+        raise TypeError("looking into an iterator would use it up; pass a list of its items")
     seen: dict[int, Any] = {}  # holds the objects too, or a temporary's id could be reused
-    waiting = [obj]
+    found, waiting = [], [Found(obj)]
     while waiting:
-        item = waiting.pop()
-        if type(item) in _SCALARS or id(item) in seen:
+        at = waiting.pop()
+        item = at.item
+        if id(item) in seen:
             continue
         seen[id(item)] = item
-        if isinstance(item, Tracked) or is_dask_array(item):
-            yield item
-        elif not isinstance(item, _CODE):
-            waiting.extend(_parts(item))
+        if issubclass(type(item), Tracked) or is_plain(item) or is_dask_array(item):
+            found.append(at)
+        else:
+            parts = [each for each in _parts(item) if type(each[2]) not in _SCALARS]
+            waiting += [Found(part, at, form, key) for form, key, part in reversed(parts)]
+    return found
 
 
-def _parts(obj: Any) -> Iterable[Any]:
-    for (module, name), parts in LIBRARY_HOLDERS.items():
-        if isinstance(obj, getattr(sys.modules.get(module), name, ())):
-            return parts(obj)
-    return [*_items(obj), *_attributes(obj)]
+def _parts(obj: Any) -> Parts:
+    """As far as it gives them up: a proxy may be dead, and a mapping's file closed."""
+    parts: list[tuple[str, Any, Any]] = []
+    with contextlib.suppress(Exception):
+        if isinstance(obj, _CODE):
+            return ()
+        for (module, name), parts_of in _HOLDERS.items():
+            if isinstance(obj, getattr(sys.modules.get(module), name, ())):
+                return parts_of(obj)
+        parts += _keyed(_items(obj))
+    with contextlib.suppress(Exception):
+        parts += _attributes(obj)
+    return parts
 
 
-def _items(obj: Any) -> Iterable[Any]:
+def _items(obj: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(obj, Mapping):
-        return obj.values()
-    if isinstance(obj, tuple | list | set | frozenset | deque | type({}.values())):
-        return obj
+        return obj.items()
+    if isinstance(obj, _COLLECTIONS):
+        return enumerate(obj)  # type: ignore[arg-type]
     if isinstance(obj, np.ndarray) and obj.dtype == object:
-        return obj.flat
+        return np.ndenumerate(obj)
     return ()
 
 
-def _attributes(obj: Any) -> Iterator[Any]:
-    yield from getattr(obj, "__dict__", {}).values()
-    if dataclasses.is_dataclass(obj):  # which may have slots
-        yield from (getattr(obj, field.name, None) for field in dataclasses.fields(obj))
+def _attributes(obj: Any) -> Parts:
+    for kind in type(obj).__mro__:
+        for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
+            if isinstance(slot, types.MemberDescriptorType):
+                with contextlib.suppress(AttributeError):  # it is unset
+                    yield _ATTRIBUTE, name, slot.__get__(obj)
+    for name, value in getattr(obj, "__dict__", {}).items():
+        yield _ATTRIBUTE, name, value

@@ -67,7 +67,7 @@ def _arrays(values: Iterable[Any]) -> list[Any]:
 def _raw(x: Any) -> Any:
     if isinstance(x, tuple):
         return tuple(map(_raw, x))
-    data = x._data if isinstance(x, Tracked) else x
+    data = x._raw if isinstance(x, Tracked) else x
     return data[()] if isinstance(data, np.ndarray) else data
 
 

@@ -14,6 +14,12 @@ class Family(enum.Enum):
     DIVISOR = "DivisorRule"  # an integer's last operand is zero
     QUOTIENT = "QuotientRule"  # the same, or INT_MIN // -1
     EXPONENT = "ExponentRule"  # an integer to a negative power
+    # An integer result that is not the true one.
+    ADDITION = "AdditionRule"
+    SUBTRACTION = "SubtractionRule"
+    MULTIPLICATION = "MultiplicationRule"
+    NEGATION = "NegationRule"
+    MAGNITUDE = "MagnitudeRule"
     TO_INTEGER = "ToIntegerRule"  # a float that the integer type cannot hold
     FOUND = "FoundRule"  # a NaN or Inf is present, whoever made it
     # These two judge no step, but a library's result by its witnesses.

@@ -48,7 +48,7 @@ class Op:
             return Rule(Family.COMPLEX, self.pole) if self.creates else None
         if kind == "f":
             return Rule(Family.REAL, self.pole) if self.creates and not self.safe_on_reals else None
-        if self.integer is None or (self.integer is Family.EXPONENT and kind == "u"):
+        if self.integer is None or kind == "b" or (self.integer is Family.EXPONENT and kind == "u"):
             return None
         return Rule(self.integer)
 
@@ -155,6 +155,15 @@ _ROWS = (
 )
 
 OPS: dict[Callable[..., Any], Op] = {op.function: op for op in _ROWS}
+
+# Python's operators on integer scalars, whose overflow NumPy warns of.
+ON_INTEGER_SCALARS: dict[Op, Op] = {
+    OPS[np.add]: Op(np.add, integer=Family.ADDITION),
+    OPS[np.subtract]: Op(np.subtract, integer=Family.SUBTRACTION),
+    OPS[np.multiply]: Op(np.multiply, integer=Family.MULTIPLICATION),
+    OPS[np.negative]: Op(np.negative, integer=Family.NEGATION),
+    OPS[np.absolute]: Op(np.absolute, integer=Family.MAGNITUDE),
+}
 
 # Steps that are not ufuncs.
 CAST = Op(np.astype, spreads=(0,))

@@ -1,5 +1,6 @@
 """Scans of an array's present values, as opposed to its history."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,29 +8,60 @@ import numpy as np
 from safearray._array import SafeArray
 from safearray._core import scans
 from safearray._core.creation import as_tracked
+from safearray._core.storage import Tracked
+from safearray._interop.containers import Found, arrays_in
+from safearray._interop.dask.history import is_dask_array
+from safearray._ir.dtypes import is_supported
 from safearray._ir.summary import Summary
+from safearray._status.reactions import as_one_operation
 
 
-def check_numerics(x: Any, message: str = "") -> SafeArray:
+def check_numerics(x: Any, message: str = "") -> Any:
     """Record any NaN or Inf that `x` holds now, whoever made it. One pass, with no wait.
 
     Parameters
     ----------
-    x : array_like
-        Anything but a SafeArray is wrapped first.
+    x : array_like or object
+        A SafeArray, or a container of arrays, as for `errors`. Other data is wrapped first.
     message : str
-        Shown with the faults.
+        Shown with the faults, before the array's place in a container.
 
     Returns
     -------
-    SafeArray
-        `x`, with `Kind.NAN_FOUND` and `Kind.INF_FOUND` in its register as the values warrant.
+    SafeArray or object
+        `x`, with `Kind.NAN_FOUND` and `Kind.INF_FOUND` in each register as the values warrant.
+        A plain array in a container has no register, so its faults are warned of.
     """
     if not isinstance(message, str):
         raise TypeError(f"message must be a str, got {type(message).__name__}")
-    array: SafeArray = as_tracked(x)
+    if not isinstance(x, Tracked):
+        found = arrays_in(x)
+        ours = [each for each in found if isinstance(each.item, Tracked)]
+        if not _is_data(x, found, ours):
+            as_one_operation(_check_each, found, message)
+            return x
+        as_one_operation(_check_each, ours, message)
+    array = as_tracked(x)
     scans.check_numerics(array, message)
     return array
+
+
+def _is_data(x: Any, found: list[Found], ours: list[Found]) -> bool:
+    """Whether `x` stands for one array, as a list of scalars does."""
+    if isinstance(x, list | tuple):
+        return not any(each.item.ndim for each in ours)
+    return not ours and (hasattr(x, "__array__") or not (found or isinstance(x, Mapping)))
+
+
+def _check_each(found: list[Found], message: str) -> None:
+    for each in found:
+        if is_dask_array(each.item):
+            raise TypeError(
+                f"{each.path()} is a Dask array; check it with x.map_blocks(sa.check_numerics)"
+            )
+    for each in found:
+        if is_supported(each.item.dtype):
+            scans.check_numerics(each.item, ": ".join(filter(None, [message, each.path()])))
 
 
 def contains_nan(x: Any) -> SafeArray:

@@ -1,14 +1,18 @@
 """Takes a call of one of our names to our version of it, or to another library's."""
 
+import functools
 from typing import Any
 
 from safearray._array.protocols import apply_ufunc
 from safearray._core.bind import is_foreign, is_foreign_type
 from safearray._core.nesting import descend
 from safearray._core.storage import tracked
+from safearray._interop.operands import is_labelled, leave_to_operands
 from safearray._ir.dtypes import PYTHON_SCALARS
 from safearray._native import Size
-from safearray._routines.registry import Function, apply
+from safearray._routines.registry import FUNCTIONS, Function, Group, apply, run
+
+_COMPUTING = Group.COMPOSED, Group.LIBRARY
 
 
 def holds_foreign(arguments: Any) -> bool:
@@ -49,8 +53,23 @@ def dispatcher(function: Function) -> Function:
 
 def _dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if holds_foreign(args) or (kwargs and holds_foreign(kwargs.values())):
-        return function(*args, **kwargs)
+        return _leave_to_others(function, args, kwargs)
     return apply(function, args, kwargs)
+
+
+def _leave_to_others(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """pandas has no functions of its own for NumPy to find, so its data can still be checked."""
+    others = [x for x in (*args, *kwargs.values()) if not is_labelled(x)]
+    comes_back = [x for x in others if tracked(x) is not None]
+    if comes_back or holds_foreign(others) or not _is_pure(function):
+        return function(*args, **kwargs)
+    return leave_to_operands(function, functools.partial(run, function), args, kwargs)
+
+
+def _is_pure(function: Function) -> bool:
+    """Whether it computes, and may be called twice."""
+    entry = FUNCTIONS.get(function)
+    return entry is not None and entry.group in _COMPUTING and not entry.calls_back
 
 
 def call_on_ours(ufunc: Any, inputs: Size, args: tuple[Any, ...]) -> Any:

@@ -82,10 +82,10 @@ def _checked(
 
     x = adopt(result)
     return deliver(
-        x._data,
+        x._raw,
         x._backend,
         inherited,
-        judge(x._backend, x._data, witnesses, Family.LIBRARY, name),
+        judge(x._backend, x._raw, witnesses, Family.LIBRARY, name),
     )
 
 

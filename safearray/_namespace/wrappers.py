@@ -12,6 +12,7 @@ from safearray._core.defer.terms import declare, role_of
 from safearray._core.devices import is_device_array
 from safearray._core.indexing import at
 from safearray._core.storage import Tracked
+from safearray._interop.operands import any_own_arithmetic, leave_to_operands
 from safearray._ir.dtypes import PYTHON_SCALARS
 from safearray._ir.table import OPS
 from safearray._namespace.dispatch import call_on_ours, dispatcher, holds_foreign
@@ -88,6 +89,9 @@ def _call(method: Function, inputs: int, args: tuple[Any, ...], kwargs: dict[str
         if is_device_array(x):  # NumPy would hand the call to CuPy
             break
     others = [*args, *kwargs.values()]
+    if any_own_arithmetic(args[:inputs]):
+        ours = functools.partial(_call_with, method, inputs)
+        return leave_to_operands(method, ours if len(args) == inputs else None, args, kwargs)
     if not args or holds_foreign(others):
         return method(*args, **kwargs)
     position = min(range(len(args[:inputs])), key=lambda i: _reluctance(args[i]))
@@ -95,6 +99,10 @@ def _call(method: Function, inputs: int, args: tuple[Any, ...], kwargs: dict[str
     if is_scalar(x) or isinstance(x, SEQUENCES):
         device = _device_for_literal(x, others)
     return method(*args[:position], asarray(x, device=device), *args[position + 1 :], **kwargs)
+
+
+def _call_with(method: Function, inputs: int, /, *args: Any, **kwargs: Any) -> Any:
+    return _call(method, inputs, args, kwargs)
 
 
 def _reluctance(x: Any) -> int:

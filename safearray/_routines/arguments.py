@@ -58,7 +58,7 @@ def peek(obj: Any) -> Any:
         return obj
     if is_array(obj):
         x = adopt(obj)
-        return x._backend.to_host(x._data)
+        return x._backend.to_host(x._raw)
     return _each(peek, obj) if type(obj) in (list, tuple) else obj
 
 

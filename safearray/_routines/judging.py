@@ -65,13 +65,13 @@ def _faults_at_poles(result: Any, witnesses: Witnesses, poles: Any) -> History:
         inputs = sum((marks(each) for each in witnesses()), ZERO)
         new_nan, new_inf = np.isnan(result) & (inputs == inputs), np.isinf(result) & (inputs == 0)
         dividend: Any = np.where(poles & (new_nan | new_inf), np.where(new_nan, ZERO, ONE), NAN)
-    return history_behind([wrap(dividend._data, dividend._backend) / ZERO])
+    return history_behind([wrap(dividend._raw, dividend._backend) / ZERO])
 
 
 def marks(x: Any) -> Any:
     """NaN for a NaN, +Inf for an Inf and otherwise 0. A sum of marks witnesses all its terms."""
     x = x if isinstance(x, Tracked) else wrap(np.asarray(0 if type(x) is int else x), CPU)
-    (data,), _ = x._backend.elementwise(_lower_marks(x._view.dtype), [x._data])
+    (data,), _ = x._backend.elementwise(_lower_marks(x._view.dtype), [x._raw])
     return wrap(data, x._backend)
 
 
@@ -94,7 +94,7 @@ def vetted(x: Any, bad: Any, error: Exception) -> Any:
     """For values that NumPy refuses: the CPU raises too, and a GPU, rather than wait, records."""
     if not bad._backend.on_host:
         return invalid_where(x, bad)
-    if bad._data.any():
+    if bad._raw.any():
         raise error
     return x
 
@@ -102,5 +102,5 @@ def vetted(x: Any, bad: Any, error: Exception) -> Any:
 def either(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
     """Choose by a 0-d condition. A GPU computes both sides rather than wait."""
     if condition._backend.on_host:
-        return if_true() if condition._data else if_false()
+        return if_true() if condition._raw else if_false()
     return np.where(condition, if_true(), if_false())

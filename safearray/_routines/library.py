@@ -41,7 +41,7 @@ class Call:
             if x is not None:
                 self.backend = x._storage.backend
                 self.inherited = merge(self.inherited, x._storage.history)
-            self.arrays.append(None if x is None else x._data)
+            self.arrays.append(None if x is None else x._raw)
         self.xp, self.on_cpu = self.backend.xp, self.backend.on_host
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -89,5 +89,5 @@ class _Addresses:
 
 def _footprint(x: Any) -> Any:
     if x._backend.on_host:
-        return x._data
-    return _Addresses(x._data) if x._view.size else np.empty(0)
+        return x._raw
+    return _Addresses(x._raw) if x._view.size else np.empty(0)

@@ -38,7 +38,7 @@ def moved(function: Callable[..., Any], *operands: Any) -> Any:
     arrays = together(*operands)
     backend, history = arrays[0]._backend, history_behind(arrays)
     with backend.current():
-        result = function(backend.xp, *(x._data for x in arrays))
+        result = function(backend.xp, *(x._raw for x in arrays))
 
     def track(raw: Raw) -> Any:
         if isinstance(raw, np.generic):

@@ -107,10 +107,8 @@ def unique_inverse(x: Any) -> Any:
 
 @implements(Group.MOVEMENT, np.unique_values)
 def unique_values(x: Any) -> Any:
-    array = as_tracked(x)
-    if array._backend.on_host and array.dtype.name != "bfloat16":  # in NumPy's own order
-        return moved(lambda xp, data: xp.unique_values(data), array)
-    return unique(array, equal_nan=False)
+    """Sorted, as libraries assume, though NumPy's own are not always."""
+    return unique(as_tracked(x), equal_nan=False)
 
 
 @implements(Group.MOVEMENT, np.isin)

@@ -178,3 +178,12 @@ def test_a_value_that_broadcasts_saturates_every_cell(device, rows):
     x[...] = sa.asarray([1.5, np.nan, 1e30], device=device)
     np.testing.assert_array_equal(x.to_device("cpu").unwrap(), [[1, 0, 2**31 - 1]] * rows)
     assert [(fault.count, fault.index) for fault in x.errors] == [(2 * rows, (0, 1))]
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="new in NumPy 2.4")
+def test_same_value_casting_refuses_a_change(device):
+    x = sa.asarray([1.0, 300.0], device=device)
+    assert x.astype("int16", casting="same_value").tolist() == [1, 300]
+    for changed, dtype in (x, "int8"), (x / 7, "float32"):
+        with pytest.raises(ValueError, match="same_value"):
+            changed.astype(dtype, casting="same_value")

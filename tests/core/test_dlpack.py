@@ -1,5 +1,7 @@
 """Sharing memory through DLPack. The emulated GPU has no capsules, so it records the requests."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -68,3 +70,27 @@ def test_export_runs_on_the_arrays_device(emulator, monkeypatch):
     monkeypatch.setattr(emulated.ndarray, "__dlpack_device__", lambda self: (2, 1), raising=False)
     assert sa.zeros(2, device="cuda:1").__dlpack__(stream=7) == (1, 7)
     assert emulator.waits == 0
+
+
+def is_flagged_as_a_copy(capsule):
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    return bool(ctypes.c_uint64.from_address(address + 24).value & 2)
+
+
+@real_devices
+def test_a_copy_is_flagged_as_one(device):
+    x = sa.ones(2, device=device)
+    requests = (x, None), (x, True), (x[0], None)
+    capsules = [each.__dlpack__(max_version=(1, 0), copy=copy) for each, copy in requests]
+    assert [is_flagged_as_a_copy(capsule) for capsule in capsules] == [False, True, True]
+
+
+@real_devices
+@pytest.mark.parametrize("source", [np.s_[::2], np.s_[1::2]])
+def test_strided_imports_are_seen_to_overlap(device, xp, source):
+    base = xp.arange(1 << 23, dtype="float32")
+    expected = base[1 << 22 :] + base[source]
+    x = sa.from_dlpack(base[1 << 22 :])
+    x += sa.from_dlpack(base[source])
+    assert (x.unwrap() == expected).all()

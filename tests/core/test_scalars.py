@@ -1,6 +1,11 @@
 """Where NumPy returns a scalar, the result is a 0-d SafeArray that behaves like one."""
 
+import itertools
+import numbers
 import operator
+import pickle
+import warnings
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -99,3 +104,54 @@ def test_conversions_that_numpy_refuses(x):
     for convert, argument in [(float, x), (operator.index, x[0]), (len, x[0]), (list, x[0])]:
         with pytest.raises(TypeError):
             convert(argument)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "float64", "complex64"])
+def test_a_scalar_is_the_kind_of_number_that_numpys_is(device, dtype):
+    x = sa.ones(2, dtype, device=device)
+    for kind in (numbers.Number, numbers.Complex, numbers.Real, numbers.Integral):
+        assert isinstance(x[0], kind) == isinstance(np.ones(2, dtype)[0], kind)
+        assert not isinstance(x, kind) and not isinstance(x[0, ...], kind)
+    assert type(x[0]) is sa.SafeArray and type(pickle.loads(pickle.dumps(x[0]))) is sa.SafeArray
+
+
+def test_the_standard_library_takes_scalars(device, x):
+    count = sa.asarray([3], device=device)[0]
+    assert Fraction(count, 6) == Fraction(*(x[0] / 2).as_integer_ratio()) == Fraction(1, 2)
+    assert not hasattr(x, "numerator") and not hasattr(x[0], "denominator")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64", "uint64"])
+@pytest.mark.parametrize(
+    "function", [operator.add, operator.sub, operator.mul, operator.neg, operator.abs]
+)
+def test_integer_overflow_is_a_fault_where_numpy_warns(device, function, dtype):
+    lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    edges = {lowest, lowest + 1, max(lowest, -1), 0, 1, 2, highest // 2 + 1, highest}
+    values = np.array(sorted(edges), dtype)
+    ours, count = sa.asarray(values, device=device), 1 + (function.__name__ not in ("neg", "abs"))
+    results, expected = [], []
+    for places in itertools.product(range(len(values)), repeat=count):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            value = function(*values[list(places)])
+        expected.append((value, [Kind.OVERFLOW] * len(caught)))
+        results.append(function(*[ours[place] for place in places]))
+    got = [([fault.kind for fault in each.errors], each.item())[::-1] for each in results]
+    assert got == expected
+    assert not function(*[ours] * count).errors
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, sa.fuse], ids=["eager", "fused"])
+def test_which_operands_make_an_overflow_a_fault(device, wrap):
+    x = sa.asarray([100, 1], "int8", device=device)
+    faulty = [
+        lambda x: x[0] + 100,
+        lambda x: np.int8(2) * x[0] * x[1],
+        lambda x: x.max() * 2 + x,
+        lambda x: x[0] * sa.asarray(np.int16([1000]), device=device)[0],
+    ]
+    clean = [lambda x: np.add(x[0], x[0]), lambda x: x[0] ** 2, lambda x: x[0, ...] + x[0]]
+    for function in faulty:
+        assert [(f.kind, f.count) for f in wrap(function)(x).errors] == [(Kind.OVERFLOW, 1)]
+    for function in [*clean, lambda x: (x[0] > 0) + (x[1] > 0)]:
+        assert not wrap(function)(x).errors

@@ -20,4 +20,4 @@ __all__ = ["cupy", "load_platform", "monitor"]
 def load_platform():
     scipy = SimpleNamespace(special=special)
     cupyx = SimpleNamespace(empty_pinned=empty_pinned, lapack=lapack, scipy=scipy)
-    return Platform(cupy, cupyx, Compiler(compile_cubin, compile_cubin))
+    return Platform(cupy, cupyx, Compiler(compile_cubin, compile_cubin, lambda: [75, 90]))

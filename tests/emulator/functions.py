@@ -16,10 +16,11 @@ import scipy
 from tests.emulator import cuda, memory
 from tests.emulator.array import add_methods, adopt, ndarray, run, upload
 
-# CuPy reads values back in these, mostly to size the result.
+# CuPy reads values back in these, mostly to size the result, and so do cuSOLVER's iterations.
 _WAITING = """
     argwhere bincount compress extract flatnonzero intersect1d nonzero place setdiff1d setxor1d
     trim_zeros union1d unique unique_all unique_counts unique_inverse unique_values
+    eig eigh eigvals eigvalsh svd
 """.split()  # noqa: SIM905
 # NumPy warns in these whatever its error state, and CuPy does not.
 _WARNING = ("nan", "mean", "median", "var", "std", "average", "cov", "corrcoef")
@@ -165,6 +166,11 @@ def _digitize(x, bins, right=False):
     return np.digitize(x, np.sort(bins)[::step], right)
 
 
+def _interp(x, xp, fp, left=None, right=None, period=None):
+    fills = [None if fill is None else np.asarray(fill)[()] for fill in (left, right)]
+    return np.interp(x, xp, fp, *fills, period)
+
+
 def _gesv(a, b):
     assert a.flags.f_contiguous and b.flags.f_contiguous and a.dtype == b.dtype
     getrf, getrs = scipy.linalg.get_lapack_funcs(["getrf", "getrs"], [a._host])
@@ -209,10 +215,11 @@ class Plan1d:
 
 
 cupy = _Namespace("cupy", np)
-cupy.digitize = _forward("digitize", _digitize)
+cupy.digitize, cupy.interp = _forward("digitize", _digitize), _forward("interp", _interp)
 cuda.MemoryPool, cuda.using_allocator = memory.MemoryPool, memory.using_allocator
 cuda.alloc = memory.alloc
-cuda.cublas, cuda.get_cublas_handle = SimpleNamespace(gemmEx=_gemm), int
+cuda.cublas = SimpleNamespace(gemmEx=_gemm, getMathMode=int, setMathMode=lambda handle, mode: None)
+cuda.get_cublas_handle, cuda.runtime.pointerGetAttributes = int, memory.pointer_attributes
 cupy._core = SimpleNamespace(get_compute_type=lambda dtype: 1)
 cuda.cufft, cupy.fft.config = SimpleNamespace(Plan1d=Plan1d), SimpleNamespace(get_plan_cache=dict)
 lapack = SimpleNamespace(gesv=_gesv)

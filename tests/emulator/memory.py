@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -112,3 +113,10 @@ def empty_pinned(shape, dtype=float, order="C"):
     array = np.empty(shape, dtype, order)
     array.reshape(-1, order="A").view(np.uint8).fill(POISON)
     return array
+
+
+def pointer_attributes(address):
+    for memory in list(_live.values()):
+        if address in memory:
+            return SimpleNamespace(type=2, device=memory.device_id)
+    return SimpleNamespace(type=0, device=-2)

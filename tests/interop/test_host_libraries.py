@@ -1,11 +1,13 @@
 """pandas, matplotlib and numpy.testing, which read the values through NumPy."""
 
 import functools
+import sys
 
 import numpy as np
 import pytest
 
 import safearray as sa
+from safearray._loader import CORE
 from tests.backends.cuda.support import on_cuda, require
 from tests.interop.support import sample
 
@@ -76,3 +78,18 @@ def test_none_copies_from_a_gpu_unasked(device):
     for consume in (require("pandas").DataFrame, new_axes().plot, compare):
         with pytest.raises(TypeError, match=r"to_device\('cpu'\)"):
             consume(x)
+
+
+@pytest.mark.skipif(
+    CORE != "compiled" and sys.version_info < (3, 12), reason="only C has buffers before 3.12"
+)
+def test_compiled_code_reads_and_writes_through_a_buffer(emulator):
+    x = sa.asarray(X[0], copy=True)
+    shapiro = require("scipy.stats").shapiro
+    assert shapiro(x).statistic == shapiro(X[0]).statistic
+    memoryview(x)[0] = 7
+    assert x[0] == 7
+    with pytest.warns(sa.NumericsWarning, match="divide by zero"):
+        assert memoryview(faulty()).tolist() == X.tolist()
+    with pytest.raises(TypeError, match="to_device"):
+        memoryview(x.to_device("cuda"))

@@ -1,5 +1,6 @@
 """Runs every call case on every device, against NumPy. `harness.py` describes the cases."""
 
+import sys
 import warnings
 from contextlib import nullcontext
 
@@ -10,6 +11,7 @@ import safearray as sa
 from safearray._routines.registry import FUNCTIONS, Group
 from safearray._status.policy import recorded_as
 from tests.assertions import host
+from tests.backends.cuda.support import never_waiting
 from tests.emulator import monitor
 from tests.routines.harness import all_cases
 
@@ -25,7 +27,7 @@ EXPORTERS |= {np.save, np.savetxt, np.savez, np.savez_compressed}
 
 
 @pytest.mark.parametrize(("case", "device"), CALLS, indirect=["device"])
-def test_call(case, device):
+def test_call(case, device, xp):
     if case.expected.raises:
         with pytest.raises(case.expected.raises):
             run_numpy(case)
@@ -35,6 +37,10 @@ def test_call(case, device):
     else:
         check_results(case, device)
         check_histories(case, device)
+        if xp is sys.modules.get("cupy") and not case.expected.waits:
+            call, _ = bind(case, device)
+            with never_waiting(xp):
+                call()
 
 
 def run_numpy(case):
@@ -161,7 +167,7 @@ def check_sharing(result, expected, arrays, numpy_arrays):
         is_view = is_array(expected) and np.may_share_memory(expected, theirs)
         assert (result._storage is x._storage) == is_view, f"the register of array {number}"
         if x.size:
-            assert x._backend.is_view(result._data, x._data) == is_view, f"array {number}'s memory"
+            assert x._backend.is_view(result._raw, x._raw) == is_view, f"array {number}'s memory"
 
 
 def exports(case):

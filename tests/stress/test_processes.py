@@ -1,5 +1,6 @@
 """Forking, and ending, a process that has work behind it."""
 
+import contextlib
 import multiprocessing
 import subprocess
 import sys
@@ -30,9 +31,11 @@ def assert_passes_in_a_fork(function):
     assert exit_code == 0
 
 
-def test_a_fork_does_not_inherit_another_threads_lock():
+@pytest.mark.parametrize("block", [contextlib.nullcontext, sa.watch])
+def test_a_fork_does_not_inherit_another_threads_lock(block):
     x, faulty = sa.asarray([1.0]), sa.asarray([1.0]) / 0
     x += faulty
+    zero = sa.zeros(1)
     paused, resumed = threading.Semaphore(0), threading.Semaphore(0)
 
     def pause():
@@ -40,13 +43,15 @@ def test_a_fork_does_not_inherit_another_threads_lock():
         resumed.acquire()
 
     def update(intrusion):
-        with intrusion:
-            x.__iadd__(faulty)
+        with block(), intrusion:
+            x.__iadd__(faulty if block is contextlib.nullcontext else 1 / zero)
         if not intrusion.happened:
             pause()
 
     def child():
-        assert report(sa.asarray([1.0]).__itruediv__(0)) == [BY_ZERO]
+        with sa.watch() as watch:
+            assert report(sa.asarray([1.0]).__itruediv__(0)) == [BY_ZERO]
+        assert report(watch) == [BY_ZERO]
 
     for intrusion in at_every_line(pause):
         thread = threading.Thread(target=update, args=(intrusion,), daemon=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from safearray._backends.cpu.blocks import BLOCK
-from safearray._backends.cpu.flags import quietly, take_flags
+from safearray._backends.cpu.flags import ARE_PROVED, quietly, take_flags
 from safearray._backends.cpu.tally import Finding
 from safearray._backends.cpu.verdicts import is_clean, judge, mend
 from safearray._backends.views import ndim_of
@@ -132,6 +132,8 @@ def _integer_power(base: Raw, exponent: Raw, **options: Any) -> Raw:
 def trusts_flags(program: Program, step: Step) -> bool:
     """Whether NumPy's status flags see every fault of a step. It emulates the 16-bit floats."""
     dtype = program.dtypes[step.args[0]]
+    if not ARE_PROVED:
+        return False
     if step.op is CAST:
         return (dtype, program.dtypes[step.results[0]]) in FLAGGED_CASTS
     return dtype.kind in step.op.flags and dtype != np.float16

@@ -5,6 +5,8 @@ A prepared context costs a thirtieth of what `np.errstate` does per call.
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable
 from contextvars import Context
 from typing import Any, TypeVar, final
@@ -12,6 +14,9 @@ from typing import Any, TypeVar, final
 import numpy as np
 
 T = TypeVar("T")
+
+# Whether the flags miss no fault depends on NumPy's loops and the C library. Elsewhere we scan.
+ARE_PROVED = sys.platform == "linux" and os.uname().machine == "x86_64"
 
 _QUIET = Context()
 _QUIET.run(np.seterr, all="ignore")

@@ -12,7 +12,7 @@ from numpy import isfinite, isinf, isnan, ndarray
 
 from safearray._backends.cpu.blocks import BLOCK, blocks, memory_order
 from safearray._backends.cpu.flags import quietly
-from safearray._backends.views import count_of, dtype_of
+from safearray._backends.views import count_of, dtype_of, ndim_of
 from safearray._ir.dtypes import DType, Raw, is_inexact, limits
 from safearray._ir.rules import Family, Pole, Rule
 from safearray._native import Size, ndarray_is_contiguous, ndarray_is_finite
@@ -28,6 +28,13 @@ _PARTS: dict[DType, int] = {np.dtype(code): 1 + code.isupper() for code in "fdFD
 _SHORT: Final[Size] = 4096  # up to which a loop in C beats two calls of NumPy's
 _SHOWN_BY_RESULT = Family.REAL, Family.COMPLEX, Family.FOUND
 _MENDED = Family.DIVISOR, Family.EXPONENT, Family.TO_INTEGER
+_EXACTLY: dict[Family, Any] = {
+    Family.ADDITION: operator.add,
+    Family.SUBTRACTION: operator.sub,
+    Family.MULTIPLICATION: operator.mul,
+    Family.NEGATION: operator.neg,
+    Family.MAGNITUDE: operator.abs,
+}
 
 
 def any_true(mask: Raw) -> bool:
@@ -72,6 +79,9 @@ def is_clean(rule: Rule, result: Raw, args: Sequence[Raw]) -> bool:
     """
     if rule.family in _SHOWN_BY_RESULT:
         return all_finite(result)
+    exactly = _EXACTLY.get(rule.family)
+    if exactly is not None and not ndim_of(result):
+        return bool(exactly(*[int(arg) for arg in args]) == int(result))
     return bool(quietly(_are_operands_sound, rule, result, args))
 
 
@@ -99,6 +109,9 @@ def judge(rule: Rule, result: Raw, args: Sequence[Raw]) -> Verdict:
         return {Kind.INVALID: args[1] < 0}
     if family is Family.TO_INTEGER:
         return {Kind.INVALID: _unrepresentable(args[0], result.dtype)}
+    if family in _EXACTLY:
+        exact = _EXACTLY[family](*[np.asarray(arg).astype(object) for arg in args])
+        return {Kind.OVERFLOW: np.asarray(exact, object) != np.asarray(result).astype(object)}
     assert family is Family.FOUND
     return {Kind.NAN_FOUND: np.isnan(result), Kind.INF_FOUND: np.isinf(result)}
 

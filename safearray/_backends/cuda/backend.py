@@ -90,6 +90,8 @@ class CudaBackend(Backend):
     def from_host(self, array: Raw) -> Raw:
         array = np.asarray(array, native(array.dtype))
         with self.current():
+            if array.size and self.runtime.is_pinned(array):  # which CuPy would read later
+                array = array.copy("K")
             if array.ndim or array:
                 return self.xp.asarray(array)
             # CuPy would drop the sign of a lone zero.

@@ -33,6 +33,7 @@ class Kernel(NamedTuple):
     members: tuple[str, ...] = ()  # what the loop needs beyond the program
     policy: str = ""
     source: Program | None = None  # a second program, rendered as the struct Source
+    resident_blocks: int = 0  # for which a processor must have registers enough; 0 for any number
 
     @property
     def name(self) -> str:
@@ -51,6 +52,7 @@ def render(kernel: Kernel) -> str:
     policy = f"<{kernel.policy}>" if kernel.policy else ""
     run = f"{kernel.loop}{policy}(args);"
     source = _struct("Source", _program_members(kernel.source, {})) if kernel.source else ""
+    bounds = f", {kernel.resident_blocks}" if kernel.resident_blocks else ""
     return f"""\
 {slots.header()}\
 #include "{kernel.loop}.cuh"
@@ -58,7 +60,7 @@ def render(kernel: Kernel) -> str:
 #include "rules.cuh"
 
 {source}{_struct("K", _members(kernel))}\
-extern "C" __global__ void __launch_bounds__(K::THREADS)
+extern "C" __global__ void __launch_bounds__(K::THREADS{bounds})
 {kernel.name}(const __grid_constant__ {kernel.args}<K> args) {{ {run} }}
 """
 

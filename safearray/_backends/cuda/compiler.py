@@ -13,6 +13,7 @@ import sys
 import warnings
 from pathlib import Path
 
+from cuda.bindings import nvrtc
 from cuda.core import Program, ProgramOptions
 from cuda.core.utils import FileStreamProgramCache, make_program_cache_key
 from cuda.pathfinder import load_nvidia_dynamic_lib
@@ -41,6 +42,7 @@ def _options(architecture: str) -> ProgramOptions:
         fma=False,  # NumPy rounds each operation
         device_as_default_execution_space=True,
         include_path=[str(INCLUDE)],
+        no_source_include=True,  # which would put the working directory first
     )
 
 
@@ -53,6 +55,11 @@ def _key(source: str, architecture: str) -> bytes:
         extra_digest=_headers_digest(),
     )
     return key
+
+
+def architectures() -> list[int]:
+    """The compute capabilities that this NVRTC compiles for, such as 90."""
+    return list(nvrtc.nvrtcGetSupportedArchs()[1])
 
 
 def compile_cubin(source: str, architecture: str) -> bytes:
@@ -74,9 +81,9 @@ def compile_in_worker(source: str, architecture: str) -> bytes:
     if (cubin := _recall(_key(source, architecture))) is not None:
         return cubin
     # It takes the same NVRTC, so that its math functions round as ours do.
-    nvrtc = load_nvidia_dynamic_lib("nvrtc").abs_path
+    library = load_nvidia_dynamic_lib("nvrtc").abs_path
     done = subprocess.run(
-        [sys.executable, "-P", __file__, architecture, nvrtc],
+        [sys.executable, "-P", __file__, architecture, library],
         input=source.encode(),
         capture_output=True,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},

@@ -20,6 +20,9 @@ ACCESSES = "VALUE", "DENSE", "ROW", "REPEAT", "STRIDED"  # as `geometry.py` numb
 MAP_THREADS, REDUCE_THREADS, LINE_THREADS = 128, 256, 256
 # A long program is bound by arithmetic, and was measured to run faster in larger blocks.
 _LONG_PROGRAM_STEPS, _LONG_PROGRAM_THREADS = 32, 256
+# Its rare judging would take registers, and so threads, from its common path. With four blocks a
+# thread has 64 registers, which is enough where its operands fill no more than half.
+_LONG_PROGRAM_BLOCKS, _MOST_OPERAND_REGISTERS = 4, 32
 _PACKS = 2
 _MANY_PACKS = 4  # to keep enough loads in flight with nothing to store, and to make tiles wide
 _MOST_UNROLLED_STEPS = 512
@@ -55,7 +58,11 @@ def map_kernel(program: Program, pattern: list[int]) -> Kernel:
     packs = min(_PACKS if program.outputs and not tiled else _MANY_PACKS, 16 // width)
     while packs * width > most_elements(program):
         packs, width = (packs // 2, width) if packs > 1 else (1, width // 2)
-    threads = _LONG_PROGRAM_THREADS if len(program.steps) >= _LONG_PROGRAM_STEPS else MAP_THREADS
+    is_long = len(program.steps) >= _LONG_PROGRAM_STEPS
+    threads = _LONG_PROGRAM_THREADS if is_long else MAP_THREADS
+    arrays = sum(ACCESSES[access] != "VALUE" for access in accesses)
+    is_narrow = all(dtype.itemsize <= 4 for dtype in program.dtypes)
+    is_lean = is_narrow and arrays * packs * width <= _MOST_OPERAND_REGISTERS
     masked = len(accesses) > program.inputs + len(program.outputs)
     read = [f"v{value}" for value in range(program.inputs)] + ["mask"] * masked
     bound = bindings(accesses, read + [f"v{value}" for value in program.outputs])
@@ -69,6 +76,7 @@ def map_kernel(program: Program, pattern: list[int]) -> Kernel:
         outputs=bound[len(read) :],
         mask="mask" if masked else "true",
         members=("bool mask;",) * masked,
+        resident_blocks=_LONG_PROGRAM_BLOCKS if is_long and is_lean else 0,
     )
 
 

@@ -1,5 +1,6 @@
 """Sums of products: by one kernel that also judges them, or as matrices where cuBLAS is faster."""
 
+from contextlib import nullcontext
 from typing import Final, final
 
 from safearray._backends.cuda.cublas import Gemm, has_gemm
@@ -7,7 +8,7 @@ from safearray._backends.cuda.geometry import broadcast_shape
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.view import DeviceView, adopted, size_of
 from safearray._backends.protocol import Backend, Outcome, ProductsPlan, ReducePlan, outcome
-from safearray._ir.dtypes import DType, Shape, View
+from safearray._ir.dtypes import DType, Shape, View, is_inexact
 from safearray._ir.products import lower_products
 from safearray._ir.recipes import default_parameters
 from safearray._ir.reduction import Parameters
@@ -148,7 +149,9 @@ class CudaProductsPlan(ProductsPlan):
         product = self._by_gemm(a, b) if a.ndim == 2 and has_gemm(self.dtype) else None
         if product is not None:
             return product
-        array = self._runtime.xp.matmul(a.array(), b.array())
+        is_narrow: bool = a.itemsize == 2 and is_inexact(self.dtype)
+        with self._runtime.summing_in_single_precision() if is_narrow else nullcontext():
+            array = self._runtime.xp.matmul(a.array(), b.array())
         return adopted(self._runtime, array.astype(self.dtype, copy=False))
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -9,15 +10,18 @@ from safearray._backends.cuda.background import Background
 from safearray._ir.dtypes import DType, Raw, Shape
 
 _OLDEST_ARCHITECTURE = 70  # for independent thread scheduling and 16-bit atomics
-_DEFAULT_COMPUTE_TYPE = 1
+_OLDEST_CUPY = 14, 0
+# Of CuPy's compute types, cudaMemoryType and cublasMath_t.
+_DEFAULT_COMPUTE_TYPE, _UNREGISTERED, _NO_REDUCED_PRECISION_REDUCTION = 1, 0, 16
 MOST_LOADED = 4096  # kernels, beyond those that plans still use
 
 
 class Compiler(NamedTuple):
-    """Each takes a source and an architecture, and gives a cubin."""
+    """The first two take a source and an architecture, and give a cubin."""
 
     at_once: Callable[[str, str], bytes]
     in_background: Callable[[str, str], bytes]
+    architectures: Callable[[], list[int]]  # for which they compile
 
 
 def array_maker(ndarray: Any) -> Callable[[Shape, DType, Any, Shape], Raw]:
@@ -53,6 +57,7 @@ class Runtime:
                 f"GPU {index} has compute capability {int(architecture) / 10}, and "
                 "safearray needs 7.0 or later; use device='cpu'"
             )
+        _require_compiler_for(index, int(architecture), compiler.architectures())
         self._cupyx = cupyx
         self._compile, self._architecture = compiler.at_once, architecture
         self.background = Background(compiler.in_background, architecture)
@@ -85,6 +90,22 @@ class Runtime:
             function = self._functions.setdefault(source, module.get_function(name))
         return function
 
+    def is_pinned(self, array: Raw) -> bool:
+        """Whether CUDA knows a NumPy array's memory."""
+        attributes = self.xp.cuda.runtime.pointerGetAttributes(array.ctypes.data)
+        return bool(attributes.type != _UNREGISTERED)
+
+    @contextlib.contextmanager
+    def summing_in_single_precision(self) -> Iterator[None]:
+        """cuBLAS may otherwise add up a 16-bit product's partial sums in 16 bits."""
+        cublas, handle = self.xp.cuda.cublas, self.cublas_handle()
+        mode = cublas.getMathMode(handle)
+        cublas.setMathMode(handle, mode | _NO_REDUCED_PRECISION_REDUCTION)
+        try:
+            yield
+        finally:
+            cublas.setMathMode(handle, mode)
+
     def load_gemm(self) -> Callable[..., None]:
         """cuBLAS's `gemmEx`, on the current stream. CuPy loads the library when first asked."""
         gemm: Callable[..., None] = self.xp.cuda.cublas.gemmEx
@@ -116,6 +137,16 @@ class Runtime:
         return self.xp.cuda.Stream.null if per_thread else stream
 
 
+def _require_compiler_for(index: int, architecture: int, known: list[int]) -> None:
+    if architecture not in known:
+        is_old = architecture < min(known)
+        remedy = "install the cuda12 extra in place of cuda13" if is_old else "upgrade CUDA"
+        raise RuntimeError(
+            f"GPU {index} has compute capability {architecture / 10}, and the installed CUDA "
+            f"compiles for {min(known) / 10} to {max(known) / 10}; {remedy}, or use device='cpu'"
+        )
+
+
 class Platform:
     """CuPy and the compiler, once both are known to be there."""
 
@@ -134,6 +165,9 @@ class Platform:
                 f"CuPy finds no GPU ({error}); check the NVIDIA driver with nvidia-smi, "
                 "or use device='cpu'"
             ) from error
+
+    def device_holding(self, address: int) -> int:
+        return int(self._cupy.cuda.runtime.pointerGetAttributes(address).device)
 
     def describe(self) -> list[tuple[str, str]]:
         """The versions of CUDA, and each GPU."""
@@ -160,4 +194,16 @@ def load_platform() -> Platform:
             f"the GPU needs CuPy and cuda-core ({error}); install safearray's cuda12 or cuda13 "
             "extra, as in pip install '.[cuda13]', or use device='cpu'"
         ) from error
-    return Platform(cupy, cupyx, Compiler(compiler.compile_cubin, compiler.compile_in_worker))
+    _require_supported(cupy)
+    parts = compiler.compile_cubin, compiler.compile_in_worker, compiler.architectures
+    return Platform(cupy, cupyx, Compiler(*parts))
+
+
+def _require_supported(cupy: Any) -> None:
+    version = tuple(map(int, re.findall("[0-9]+", cupy.__version__)[:2]))
+    if version < _OLDEST_CUPY or cupy.cuda.runtime.is_hip:
+        raise RuntimeError(
+            f"the GPU needs CuPy 14.0 or later, built for CUDA, and this is {cupy.__version__}"
+            f"{' for ROCm' * cupy.cuda.runtime.is_hip}; install safearray's cuda12 or cuda13 "
+            "extra in its place, or use device='cpu'"
+        )

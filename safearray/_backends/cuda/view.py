@@ -113,7 +113,21 @@ def adopted(runtime: Runtime, array: Raw) -> DeviceView:
     pointer = array.data
     view = _view(runtime, pointer, array.dtype, array.itemsize, array.shape, array.strides)
     view.address, view.is_whole, view._array = pointer.ptr, True, array
+    if not _is_aligned(view):
+        raise ValueError(
+            f"a GPU cannot read {view.dtype} that is not aligned to {view.itemsize} bytes; copy "
+            "the array before viewing it as that dtype, as in x.copy().view(dtype)"
+        )
     return view
+
+
+def _is_aligned(view: DeviceView) -> bool:
+    offsets: Size = view.address
+    for axis in range(view.ndim):
+        extent: Size = view.shape[axis]
+        stride: Size = view.strides[axis]
+        offsets |= stride if extent > 1 else 0
+    return not view.size or not offsets & (view.itemsize - 1)
 
 
 def allocated(

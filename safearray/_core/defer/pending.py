@@ -17,6 +17,7 @@ from safearray._core.defer.operations import (
     new_mark,
     snapshot,
 )
+from safearray._core.defer.sites import rest
 from safearray._core.storage import OPEN, Backlog, Tracked
 from safearray._ir.dtypes import View
 from safearray._native import Size, thread_serial, unchecked
@@ -182,7 +183,7 @@ class Pending(Backlog):
         for _ in range(chain.results):
             values.append(None)
         self._prepare_writes(batch, chain.deliveries)
-        replay.origins = [unchecked(Deferred, each).origin for each in batch]
+        replay.origins = [unchecked(Deferred, step).origin for step in batch]
         found: list[History] = []
         launch: Launch
         try:
@@ -194,9 +195,12 @@ class Pending(Backlog):
             chain.arrival = lack.args[0]
             return None
         delivery: Delivery
+        each: Deferred
         histories = [delivery.history(batch, found) for delivery in chain.deliveries]
         for each in batch:
-            unchecked(Deferred, each).is_stale = True
+            each.is_stale = True
+            if not self.is_fused and len(found) >= len(batch):
+                rest(each.code, each.offset)
         for position in range(len(histories)):
             delivery = chain.deliveries[position]
             result = values[delivery.place]

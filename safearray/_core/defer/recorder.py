@@ -132,6 +132,9 @@ class Recorder(Pending):
         site = site_at(code, offset)
         if site is None or site.consumer is None or (is_first and not is_automatic()):
             return False
+        if is_first and site.rests and not self.logs:
+            site.rests -= 1
+            return False
         consumer: Term | None = consumer_of(site, frame)
         if consumer is None:
             return False

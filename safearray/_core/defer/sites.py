@@ -7,6 +7,7 @@ from safearray._core.defer.terms import Term, is_deferring, is_where
 from safearray._native import Size, environment_variable, unchecked
 
 _MOST_CODES: Final[Size] = 1024
+_REST: Final[Size] = 64  # calls, after which its operands may have other shapes
 _SETTINGS: dict[str, bool] = {
     **dict.fromkeys(["", "1", "on", "true", "yes"], True),
     **dict.fromkeys(["0", "off", "false", "no"], False),
@@ -41,6 +42,13 @@ def site_at(code: Any, offset: Size) -> Term | None:
         _latest = entry
     sites: dict[int, Term] = entry[1]
     return unchecked(Term, sites.get(offset))
+
+
+def rest(code: Any, offset: Size) -> None:
+    """Do not defer the operation there for a while."""
+    site = site_at(code, offset)
+    if site is not None:
+        site.rests = _REST
 
 
 def consumer_of(site: Term | None, frame: Any) -> Term | None:

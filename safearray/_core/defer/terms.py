@@ -60,10 +60,11 @@ class Term:
     parts: list[Term]
     offset: Size  # the highest that a frame shows while it runs
     consumer: Term | None  # the operator, call or store that alone takes its result
+    rests: Size  # how many more times it runs at once, since deferring it saved no kernel
 
     def __init__(self, kind: Size, value: Any, parts: list[Term], offset: Size) -> None:
         self.kind, self.value, self.parts, self.offset = kind, value, parts, offset
-        self.index, self.consumer = 0, None
+        self.index, self.consumer, self.rests = 0, None, 0
 
 
 def declare(function: Any, role: Any) -> None:

@@ -11,7 +11,7 @@ from safearray._status.history import CLEAN
 
 
 def is_dask_array(obj: object) -> bool:
-    return isinstance(obj, getattr(sys.modules.get("dask.array"), "Array", ()))
+    return issubclass(type(obj), getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
 def computed_histories(arrays: list[Any]) -> list[Tracked]:

@@ -26,7 +26,7 @@ def _like(zeroed: bool, a: Any, dtype: Any, order: Any, shape: Any, device: Any)
     if order == "K" and shape is None and backend is home and not is_laid_out(view, "C"):
         with backend.current():  # the library knows how to keep any order of axes
             make = backend.xp.zeros_like if zeroed else backend.xp.empty_like
-            return wrap(make(x._data, dtype, order), backend)
+            return wrap(make(x._raw, dtype, order), backend)
     shape = view.shape if shape is None else np.broadcast_shapes(on_host(shape))
     if order == "K":
         order = as_order("A", (view,)) if len(shape) == view.ndim else "C"

@@ -52,7 +52,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
             value, converted = cast_scalar(value, dtype)
         program = lower_cast(value.dtype, dtype)
         warn_of_lost_parts(program)
-        _, own = x._backend.elementwise(program, [value], [x._data], *masks)
+        _, own = x._backend.elementwise(program, [value], [x._raw], *masks)
         commit((x,), inherited, merge(converted, own))
 
 
@@ -99,13 +99,13 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
             values = reshape(take(values, turns, mode="wrap"), x.shape)
         if values.size:
             copyto(x, values, where=mask)
-        elif run(np.any, mask)._data:
+        elif run(np.any, mask)._raw:
             raise ValueError("Cannot insert from an empty array!")
 
 
 def _put_flat(x: Any, key: Any, values: Any) -> None:
     """Write by flat position, through a copy if the strides allow no flat view."""
-    flat = reshape(x, -1) if x.ndim else view_of(x, x._data.reshape(1))
+    flat = reshape(x, -1) if x.ndim else view_of(x, x._raw.reshape(1))
     setitem(flat, key, values)
     if flat._storage is not x._storage:
         setitem(x, ..., reshape(flat, x.shape))

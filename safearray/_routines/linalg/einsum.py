@@ -1,6 +1,7 @@
 """Einstein summation. Each output is judged by the slices of the operands behind it."""
 
 import functools
+import itertools
 import math
 import operator
 import string
@@ -14,18 +15,20 @@ from safearray._core.bind import as_target
 from safearray._core.casts import as_dtype, as_order, astype
 from safearray._core.indexing import copy_into
 from safearray._core.storage import view_of
-from safearray._ir.dtypes import DType, Raw, Shape
+from safearray._ir.dtypes import DType, Raw, Shape, is_inexact
 from safearray._ir.rules import Family
 from safearray._routines.arguments import together
 from safearray._routines.library import Call
 from safearray._routines.linalg.contraction import Form, contract
 from safearray._routines.registry import Group, implements, judged
+from safearray._status.policy import unrecorded
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
-_WORTH_PLANNING = 1 << 22  # terms, which one kernel sums in the time that CuPy takes to plan
+_WORTH_PLANNING = 1 << 22  # terms, which one kernel sums in the time that planning takes
 
 # A letter's code, or for an axis under the ellipsis, its negative position there.
 Labels = list[int]
+Term = tuple[Shape, Any]  # the places of an array's axes, and the array
 
 
 def _split(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
@@ -71,7 +74,7 @@ def _rearranged(form: Form, subscripts: str, x: Any) -> Any:
     """One operand with nothing to sum gives a view."""
     backend = x._backend
     form.require_fit([x._view])
-    view = np.einsum(subscripts, x._data) if backend.on_host else form.aligned(backend, x._view, 0)
+    view = np.einsum(subscripts, x._raw) if backend.on_host else form.aligned(backend, x._view, 0)
     return view_of(x, view)
 
 
@@ -80,7 +83,7 @@ def _goes_by_pairs(form: Form, arrays: list[Any], optimize: Any) -> bool:
     has_steps = len(arrays) > 2 or any(
         place >= form.ndim for place in set(form.places[0]) ^ set(form.places[-1])
     )
-    if arrays[0]._backend.on_host or not has_steps:
+    if arrays[0]._backend.on_host or not has_steps or form.ndim + form.depth > len(_LETTERS):
         return False
     views = [x._view for x in arrays]
     form.require_fit(views)
@@ -90,11 +93,39 @@ def _goes_by_pairs(form: Form, arrays: list[Any], optimize: Any) -> bool:
     return math.prod(shape) > (0 if optimize else max(_WORTH_PLANNING, 2 * elements))
 
 
-def _by_pairs(form: Form, subscripts: str, arrays: list[Any], optimize: Any) -> Any:
-    call = Call("einsum", *arrays)
-    result = call.run(call.xp.einsum, subscripts, *call.arrays, optimize=optimize or False)
-    views = [x._view for x in arrays]
-    return call.finish(result, lambda: form.witnesses(call.backend, views), Family.SUM)
+def _by_pairs(form: Form, arrays: list[Any], optimize: Any) -> Any:
+    """In our own steps, since CuPy's take subnormals for zero and keep 16-bit intermediates."""
+    call, views = Call("einsum", *arrays), [x._view for x in arrays]
+    dtype, output = np.result_type(*(x.dtype for x in arrays)), tuple(range(form.ndim))
+    wide = np.dtype(np.float32) if is_inexact(dtype) and dtype.itemsize == 2 else dtype
+    samples = [np.broadcast_to(0, x.shape) for x in arrays]
+    path = np.einsum_path(_spelled(form.places, output), *samples, optimize=optimize or True)[0]
+    with unrecorded():
+        widened = [astype(x, wide, copy=False) for x in arrays]
+        terms = list(zip(form.places, widened, strict=True))
+        for step in path[1:]:
+            chosen = [terms.pop(position) for position in sorted(step, reverse=True)][::-1]
+            for position in range(len(chosen)):  # first over the axes that one alone has
+                others = [*terms, *chosen[:position], *chosen[position + 1 :]]
+                chosen[position] = _summed(chosen[position : position + 1], others, output)
+            terms.append(_summed(chosen, terms, output))
+        result = astype(_summed(terms, [], output)[1], dtype, copy=False)
+    return call.finish(result._raw, lambda: form.witnesses(call.backend, views), Family.SUM)
+
+
+def _summed(factors: list[Term], others: list[Term], output: Shape) -> Term:
+    """Their product, summed over the places that nothing else has. The rest come in order."""
+    inputs = [places for places, _ in factors]
+    needed = set(output).union(*(places for places, _ in others))
+    kept = tuple(sorted(needed.intersection(itertools.chain(*inputs))))
+    if inputs == [kept]:
+        return factors[0]
+    form = _read_form(_spelled(inputs, kept), tuple(map(len, inputs)), False)
+    return kept, contract(form, [x for _, x in factors], np.einsum)
+
+
+def _spelled(inputs: list[Shape], output: Shape) -> str:
+    return f"{','.join(map(_spell, inputs))}->{_spell(output)}"
 
 
 def _converted(x: Any, dtype: DType, casting: Any) -> Any:
@@ -126,7 +157,7 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any
         return data.copy() if data.base is not None and len(views) == 1 else data
 
     if _goes_by_pairs(form, arrays, optimize):
-        result = _by_pairs(form, subscripts, arrays, optimize)
+        result = _by_pairs(form, arrays, optimize)
     else:
         result = contract(form, arrays, on_host)
     if out is not None:

@@ -24,7 +24,7 @@ from safearray._status.policy import recorded_as
 def _into_exact(out: Any, result: Any) -> Any:
     if out is None:
         return result
-    data = as_target(out)._data
+    data = as_target(out)._raw
     if data.dtype != result.dtype or not data.flags.c_contiguous:
         raise ValueError(f"out must be C-contiguous and have the result's dtype, {result.dtype}")
     return copy_into(out, result)

@@ -155,7 +155,7 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
     for i in range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim):
         used = flatnonzero(run(np.any, moveaxis(mask, i, 0), tuple(range(1, x.ndim))))
         if used.size:
-            first, last = (int(used._data[end]) for end in (0, -1))
+            first, last = (int(used._raw[end]) for end in (0, -1))
             key[i] = slice(first if "f" in ends else None, last + 1 if "b" in ends else None)
         else:
             key[i] = slice(0)

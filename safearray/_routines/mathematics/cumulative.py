@@ -57,7 +57,7 @@ def _flat(x: Tracked) -> Any:
 
 def _after_identity(recipe: Recipe, x: Tracked, axis: int) -> Any:
     assert recipe.ufunc is not None
-    data, backend = x._data, x._backend
+    data, backend = x._raw, x._backend
     with backend.current():
         padded = backend.xp.empty(
             [n + (each == axis) for each, n in enumerate(data.shape)], native(data.dtype)

@@ -50,6 +50,8 @@ def _interpolate_on_gpu(call: Call, period: float | None) -> Raw:
         return _look_up(call, x, nodes, values, fills)
     points = call.run(call.xp.ascontiguousarray, call.convert(x, DOUBLE)).reshape(-1)
     nodes = call.convert(nodes, DOUBLE)
+    if period is None and nodes.size == 1:  # whose value NumPy gives for a NaN too
+        points = call.run(call.xp.where, call.run(call.xp.isnan, points), nodes[0], points)
     rest = [None if a is None else call.convert(a, dtype) for a in (values, *fills)]
     return call.run(call.xp.interp, points, nodes, *rest, period).reshape(x.shape)
 

@@ -41,7 +41,7 @@ def i0(x: Any) -> Any:
     backend = x._backend
     with unrecorded(), backend.current():
         size = abs(x if x.dtype.kind == "f" else x.astype(float))
-        result = wrap(quietly(backend.xp.i0, size._data), backend)
+        result = wrap(quietly(backend.xp.i0, size._raw), backend)
         if not backend.on_host:  # NumPy's overflows as soon as exp does, a little before CUDA's
             growth = np.exp(size)
             result = np.where(np.isinf(growth), growth / size, result)

@@ -93,7 +93,7 @@ def _round_scaled(a: Tracked, decimals: int) -> Any:
     scale, own = cast_scalar(rounding_scale(decimals), lowered.program.dtypes[1])
     if dtype.kind != "c":
         return apply_lowered(lowered, a, [scale], "K", own)
-    data = a._data
+    data = a._raw
     with backend.current():
         result = backend.xp.empty_like(data)
     for part, out in (data.real, result.real), (data.imag, result.imag):

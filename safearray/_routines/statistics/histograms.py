@@ -41,7 +41,7 @@ def _unwrap_option(call: Call, option: Any) -> Any:
     if x._backend is not call.backend and (not x._backend.on_host or x.ndim):
         raise device_mismatch(call.backend, x._backend)
     call.inherited = merge(call.inherited, x._storage.history)
-    return x._data[()] if x._backend.on_host else x._data
+    return x._raw[()] if x._backend.on_host else x._raw
 
 
 def _add_up(call: Call, shape: Shape, indices: Sequence[Raw], weights: Raw) -> Raw:

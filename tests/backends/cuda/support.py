@@ -1,5 +1,7 @@
 """Marks and helpers for tests of the CUDA backend alone."""
 
+import contextlib
+import functools
 import importlib
 import os
 
@@ -25,3 +27,29 @@ def keep_busy(cupy, seconds):
     }"""
     cupy.RawKernel(source, "spin")((1,), (1,), (cupy.int64(seconds * 1.5e9),))
     return cupy.cuda.get_current_stream().record()
+
+
+@functools.cache
+def _gate(cupy):
+    source = """extern "C" __global__ void gate(unsigned long long address) {
+        unsigned long long start, now;
+        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+        do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+        while (!*(volatile int*)address && now - start < 1500000000ull);
+    }"""
+    return cupy.RawKernel(source, "gate"), importlib.import_module("cupyx").zeros_pinned(1, "i4")
+
+
+@contextlib.contextmanager
+def never_waiting(cupy):
+    """A kernel holds the stream until the block ends, or for long enough to show that it waited."""
+    kernel, is_open = _gate(cupy)
+    is_open[0] = 0
+    kernel((1,), (1,), (cupy.uint64(is_open.ctypes.data),))
+    passed = cupy.cuda.get_current_stream().record()
+    try:
+        yield
+        assert not passed.done, "it waited for the device"
+    finally:
+        is_open[0] = 1
+        passed.synchronize()

@@ -86,3 +86,16 @@ def test_the_headers_are_part_of_the_cache_key(compiler, tmp_path, monkeypatch):
         cubins.add(compiler.compile_cubin(source, "90"))
     compiler._headers_digest.cache_clear()
     assert len(cubins) == 2
+
+
+def test_headers_in_the_working_directory_are_not_ours(compiler, sources, tmp_path, monkeypatch):
+    ones("f4", 3) / 2
+    for header in compiler.INCLUDE.glob("*.cuh"):
+        (tmp_path / header.name).write_text("#error not ours")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(compiler, "_recall", lambda key: None)
+    assert compiler.compile_cubin(next(iter(sources)), "90").startswith(b"\x7fELF")
+
+
+def test_nvrtc_lists_what_it_compiles_for(compiler):
+    assert 90 in compiler.architectures() and 20 not in compiler.architectures()

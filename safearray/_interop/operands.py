@@ -1,0 +1,108 @@
+"""Operands that give arithmetic a meaning of their own, and cannot hold a SafeArray.
+
+These are `np.matrix`, masked and sparse arrays, and pandas's types. Their library computes the
+result, from our backing arrays.
+"""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from safearray._core.bind import is_foreign_type
+from safearray._core.export import to_plain
+from safearray._core.storage import Tracked
+from safearray._interop.callers import calling_frame, calling_package
+from safearray._ir.dtypes import is_supported
+from safearray._status.history import merge_all
+from safearray._status.reactions import warn_of
+
+Function = Callable[..., Any]
+
+_ABOVE_PANDAS = 5000
+_UPDATES_IN_PLACE = "_inplace_method"  # private to pandas
+
+
+def is_labelled(x: Any) -> bool:
+    return hasattr(type(x), "__pandas_priority__") and not isinstance(x, Tracked)
+
+
+def pandas_priority() -> int:
+    """That which makes pandas leave an operator to us, except for `+=`, which cannot."""
+    frame = calling_frame().f_back
+    return 0 if frame is not None and frame.f_code.co_name == _UPDATES_IN_PLACE else _ABOVE_PANDAS
+
+
+def for_caller(result: Any) -> Any:
+    """pandas would keep a ufunc's result as a block of its own, which must be an ndarray."""
+    if "pandas" in sys.modules and calling_package() == "pandas":
+        return _plain(result)
+    return result
+
+
+def has_own_arithmetic(x: Any) -> bool:
+    """By the signs that make an ndarray leave an operator to it, or take on its type."""
+    kind = type(x)
+    if is_labelled(x):
+        return True
+    if not getattr(kind, "__array_priority__", 0) or is_foreign_type(kind):
+        return False
+    if isinstance(x, np.ndarray):
+        return x.__array_priority__ > 0
+    return not hasattr(kind, "__array__")
+
+
+def any_own_arithmetic(operands: tuple[Any, ...]) -> bool:
+    return any(map(has_own_arithmetic, operands))
+
+
+def is_dense(x: Any) -> bool:
+    """Of those with arithmetic of their own."""
+    return hasattr(x, "__array__")
+
+
+def leave_to_operands(function: Function, ours: Function | None, args: Any, kwargs: Any) -> Any:
+    """Call `function` with no SafeArray. If that is pandas's arithmetic, `ours` checks it."""
+    plain = [_plain(x) for x in args]
+    options = {name: _plain(x) for name, x in kwargs.items()}
+    if ours is None or not _can_check(plain, options):
+        return function(*plain, **options)
+    with np.errstate(all="ignore"):
+        result = function(*plain, **options)
+    _check(ours, [np.asarray(x) if is_labelled(x) else x for x in plain], options)
+    return result
+
+
+def _plain(x: Any) -> Any:
+    return to_plain(x) if isinstance(x, Tracked) else x
+
+
+def _can_check(args: list[Any], options: dict[str, Any]) -> bool:
+    """Whether pandas's operands are numbers that pair up by position, and nothing is written."""
+    labelled = [x for x in args if is_labelled(x)]
+    return (
+        bool(labelled)
+        and "out" not in options
+        and all(map(_is_numeric, labelled))
+        and all(_are_aligned(labelled[0], x) for x in labelled[1:])
+    )
+
+
+def _is_numeric(x: Any) -> bool:
+    dtypes = [x.dtype] if x.ndim == 1 else x.dtypes
+    return all(isinstance(dtype, np.dtype) and is_supported(dtype) for dtype in dtypes)
+
+
+def _are_aligned(one: Any, other: Any) -> bool:
+    pairs = zip(getattr(one, "axes", ()), getattr(other, "axes", ()), strict=False)
+    return one.ndim == other.ndim and all(a.equals(b) for a, b in pairs)
+
+
+def _check(ours: Function, args: list[Any], options: dict[str, Any]) -> None:
+    with contextlib.suppress(TypeError):  # of a call that is not about numbers alone
+        results = ours(*args, **options)
+        parts = results if isinstance(results, tuple) else (results,)
+        history = merge_all(x._storage.history for x in parts if isinstance(x, Tracked))
+        warn_of(history.read(), "pandas")

@@ -1,0 +1,46 @@
+"""Other libraries take our random generators for NumPy's, and draw the same numbers from them."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import safearray as sa
+from tests.backends.cuda.support import require
+
+X = np.random.default_rng(0).normal(size=(12, 2))
+USES = {
+    "split": lambda r: require("sklearn.model_selection").train_test_split(X, random_state=r)[0],
+    "tree": lambda r: (
+        require("sklearn.ensemble")
+        .RandomForestRegressor(2, random_state=r)
+        .fit(X, X[:, 0])
+        .predict(X)
+    ),
+    "rvs": lambda r: require("scipy.stats").norm.rvs(size=3, random_state=r),
+    "qmc": lambda r: require("scipy.stats.qmc").LatinHypercube(2, seed=r).random(3),
+    "sample": lambda r: require("pandas").Series(X[:, 0]).sample(3, random_state=r).to_numpy(),
+}
+
+
+@pytest.mark.parametrize(
+    ("use", "name"),
+    [(use, "RandomState") for use in USES] + [(use, "default_rng") for use in list(USES)[2:]],
+)
+def test_a_library_draws_what_it_would_from_numpys(device, use, name):
+    with sa.default_device(device):
+        ours, theirs = getattr(sa.random, name)(0), getattr(np.random, name)(0)
+        np.testing.assert_array_equal(USES[use](ours), USES[use](theirs), strict=True)
+        assert ours.normal(size=2).tolist() == theirs.normal(size=2).tolist()
+
+
+@pytest.mark.parametrize("name", ["RandomState", "default_rng"])
+def test_a_copy_continues_the_stream(name):
+    ours = getattr(sa.random, name)(0)
+    ours.normal()
+    copies = [copy.deepcopy(ours), pickle.loads(pickle.dumps(ours))]
+    expected = ours.choice(100, 3, replace=False)
+    for each in copies:
+        drawn = each.choice(100, 3, replace=False)
+        assert type(drawn) is sa.SafeArray and drawn.tolist() == expected.tolist()
