@@ -108,7 +108,7 @@ __all__ = [
     "ldexp", "left_shift", "less", "less_equal", "lexsort", "lib", "linalg", "linspace", "load",
     "loadtxt", "log", "log1p", "log2", "log10", "logaddexp", "logaddexp2", "logical_and",
     "logical_not", "logical_or", "logical_xor", "logspace", "long", "longlong", "matmul",
-    "matrix_transpose", "matvec", "max", "maximum", "may_share_memory", "mean", "median",
+    "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "median",
     "meshgrid", "mgrid", "min", "min_scalar_type", "minimum", "mod", "modf", "moveaxis", "multiply",
     "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean",
     "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar",
@@ -129,10 +129,12 @@ __all__ = [
     "true_divide", "trunc", "ubyte", "uint", "uint8", "uint16", "uint32", "uint64", "uintc",
     "uintp", "ulong", "ulonglong", "union1d", "unique", "unique_all", "unique_counts",
     "unique_inverse", "unique_values", "unpackbits", "unravel_index", "unsignedinteger", "unstack",
-    "unwrap", "ushort", "vander", "var", "vdot", "vecdot", "vecmat", "vsplit", "vstack", "where",
+    "unwrap", "ushort", "vander", "var", "vdot", "vecdot", "vsplit", "vstack", "where",
     "zeros", "zeros_like",
 ]
 # fmt: on
+if "matvec" in globals():  # as in NumPy, from 2.2
+    __all__ += ["matvec", "vecmat"]
 
 # What is slow to import loads on first use.
 if _typing.TYPE_CHECKING:

@@ -4,7 +4,6 @@ Arrays go to `device=`, or where the arguments are, or to the default device.
 """
 
 import copyreg as _copyreg
-import functools as _functools
 from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
@@ -27,12 +26,23 @@ __all__ = [
 
 # These take NumPy's generators, and hand what they draw to compiled code.
 _NEED_PLAIN_ARRAYS = {"numpy", "pandas", "scipy", "sklearn"}
+_FORWARDED = {
+    name for name in (*dir(_random.Generator), *dir(_random.RandomState)) if name[0] != "_"
+} - {"permutation", "shuffle", "spawn"}
 
 
 class _Source:
     """Draws from one of NumPy's generators."""
 
     _source: _Any
+
+    def __getattr__(self, name: str) -> _Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        attribute = getattr(self._source, name)
+        if not callable(attribute) or name in ("get_state", "set_state"):
+            return attribute
+        return lambda *args, **kwargs: _draw(attribute, *args, **kwargs)
 
     def shuffle(self, x: _Any, *args: _Any, **kwargs: _Any) -> None:
         """As NumPy's `shuffle`. A SafeArray stays on its device."""
@@ -58,28 +68,14 @@ def _draw(method: _Callable[..., _Any], /, *args: _Any, **kwargs: _Any) -> _Any:
     return drawn if kwargs.get("out") is None else kwargs["out"]
 
 
-def _forwarded(method: _Callable[..., _Any]) -> _Callable[..., _Any]:
-    @_functools.wraps(method, assigned=("__name__", "__doc__"), updated=())
-    def forward(self: _Source, /, *args: _Any, **kwargs: _Any) -> _Any:
-        bound = getattr(self._source, method.__name__)
-        is_draw = method.__name__ not in ("get_state", "set_state")
-        return _draw(bound, *args, **kwargs) if is_draw else bound(*args, **kwargs)
-
-    return forward
-
-
 class _Derived(_Source):
     """Is also of NumPy's class, as libraries require, and shares its source's bit generator.
 
     Its methods cannot be the inherited ones, which call each other and expect plain arrays.
     """
 
-    def __init_subclass__(cls) -> None:
-        for name in dir(cls):
-            owner = next(base for base in cls.__mro__ if name in vars(base))
-            is_numpys = owner in (_random.Generator, _random.RandomState)
-            if is_numpys and callable(method := getattr(owner, name)) and not name.startswith("_"):
-                setattr(cls, name, _forwarded(method))
+    def __getattribute__(self, name: str) -> _Any:
+        return self.__getattr__(name) if name in _FORWARDED else super().__getattribute__(name)
 
     def __reduce__(self) -> _Any:
         return _copyreg.__newobj__, (type(self),), vars(self)  # type: ignore[attr-defined]

@@ -64,7 +64,6 @@ logical_not = _Ufunc(_np.logical_not)
 logical_or = _Ufunc(_np.logical_or)
 logical_xor = _Ufunc(_np.logical_xor)
 matmul = _Ufunc(_np.matmul)
-matvec = _Ufunc(_np.matvec)
 maximum = _Ufunc(_np.maximum)
 minimum = _Ufunc(_np.minimum)
 modf = _Ufunc(_np.modf)
@@ -92,7 +91,8 @@ tan = _Ufunc(_np.tan)
 tanh = _Ufunc(_np.tanh)
 trunc = _Ufunc(_np.trunc)
 vecdot = _Ufunc(_np.vecdot)
-vecmat = _Ufunc(_np.vecmat)
+if hasattr(_np, "matvec"):  # from NumPy 2.2
+    matvec, vecmat = _Ufunc(_np.matvec), _Ufunc(_np.vecmat)
 
 abs = absolute
 acos = arccos

@@ -58,11 +58,17 @@ CASES = [
     refused(ValueError, np.vecdot, A, B, axes=[0, 0]),
     close(np.vecdot, A, A.T, axes=[1, 0]),
     close(np.linalg.vecdot, A, A, axis=0),
-    close(np.matvec, STACK, V),
-    close(np.matvec, Z, W),
-    close(np.vecmat, A, B),
-    close(np.vecmat, W, Z.T),
-    refused(ValueError, np.matvec, V, V),
+    *(
+        [
+            close(np.matvec, STACK, V),
+            close(np.matvec, Z, W),
+            close(np.vecmat, A, B),
+            close(np.vecmat, W, Z.T),
+            refused(ValueError, np.matvec, V, V),
+        ]
+        if hasattr(np, "matvec")
+        else []
+    ),
     close(np.dot, A, B),
     close(np.dot, V, V),
     close(np.dot, STACK, floats(2, 3, 4)),

@@ -180,7 +180,7 @@ def cored(ufunc: Any, m: int, n: int, first: Shape, second: Shape, last: Shape) 
         others = iter(loop[len(loop) - (rank - len(known)) :])
         places.append(tuple([known[i] if i in known else next(others) for i in range(rank)]))
     form = Form(ufunc.__name__, places, ndim, 1)
-    form.ufunc, form.conjugates = ufunc, ufunc in (np.vecdot, np.vecmat)
+    form.ufunc, form.conjugates = ufunc, form.name in ("vecdot", "vecmat")
     return form
 
 

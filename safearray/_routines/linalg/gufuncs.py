@@ -17,7 +17,9 @@ from safearray._routines.registry import Group, implements
 from safearray._status.policy import recorded_as
 
 # How many core axes each operand has. A vector given to matmul has one.
-_CORES = {np.matmul: (2, 2), np.vecdot: (1, 1), np.matvec: (2, 1), np.vecmat: (1, 2)}
+_CORES: dict[Any, tuple[int, int]] = {np.matmul: (2, 2), np.vecdot: (1, 1)}
+if hasattr(np, "matvec"):  # from NumPy 2.2
+    _CORES |= {np.matvec: (2, 1), np.vecmat: (1, 2)}
 
 
 def _last(count: int) -> Shape:
@@ -121,7 +123,7 @@ def _register(ufunc: Any) -> Callable[..., Any]:
     return apply
 
 
-matmul, vecdot, matvec, vecmat = map(_register, _CORES)
+matmul, vecdot, *_ = map(_register, _CORES)
 
 
 @implements(Group.LIBRARY, np.linalg.matmul)
