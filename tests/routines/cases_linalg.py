@@ -5,7 +5,7 @@ from numpy import linalg
 from numpy.linalg import LinAlgError
 
 from tests.routines.cases_products import refused
-from tests.routines.harness import Case, floats, integers
+from tests.routines.harness import ITERATING, Case, floats, integers
 
 
 def close(function, /, *args, **kwargs):
@@ -111,16 +111,20 @@ CASES = [
     close(linalg.norm, integers(4), keepdims=True),
     close(linalg.norm, floats(0), np.inf),
     *(close(linalg.norm, TALL, order, 1) for order in (None, 0, 1, 3, -1, np.inf, -np.inf)),
-    *(close(linalg.norm, TALL, order) for order in ("fro", "nuc", 1, 2, -2, -np.inf)),
-    *(close(linalg.norm, STACK, order, (2, 0), True) for order in (None, 1, 2)),
+    *(close(linalg.norm, TALL, order) for order in ("fro", 1, -np.inf)),
+    *(close(linalg.norm, TALL, order).expect(waits=True) for order in ("nuc", 2, -2)),
+    *(close(linalg.norm, STACK, order, (2, 0), True) for order in (None, 1)),
+    close(linalg.norm, STACK, 2, (2, 0), True).expect(waits=True),
+    close(linalg.matrix_norm, STACK, ord=2).expect(waits=True),
     refused(ValueError, linalg.norm, V, "fro"),
     refused(ValueError, linalg.norm, STACK, 2),
     refused(np.exceptions.AxisError, linalg.norm, V, axis=1),
     close(linalg.matrix_norm, STACK, ord=1, keepdims=True),
     close(linalg.vector_norm, STACK),
     close(linalg.vector_norm, STACK, axis=(0, 2), ord=1, keepdims=True),
-    *(close(linalg.cond, STACK, order) for order in (None, -2, 1, "fro", "nuc")),
-    close(linalg.cond, TALL),
+    *(close(linalg.cond, STACK, order) for order in (1, "fro")),
+    *(close(linalg.cond, STACK, order).expect(waits=True) for order in (None, -2, "nuc")),
+    close(linalg.cond, TALL).expect(waits=True),
     refused(LinAlgError, linalg.cond, TALL, 1),
     refused(LinAlgError, linalg.cond, floats(0, 0)),
     Case(linalg.matrix_rank, STACK),
@@ -131,7 +135,9 @@ CASES = [
     refused(ValueError, linalg.matrix_rank, A, 1, rtol=1),
 ]
 CASES += [
-    Case(function, positive(*shape, dtype=dtype)).expect(rtol=1e-3, emulated=False)
+    Case(function, positive(*shape, dtype=dtype)).expect(
+        rtol=1e-3, emulated=False, waits=function in (*ITERATING, linalg.cond)
+    )
     for dtype in ("f4", "c8")
     for shape in ((4, 4), (2, 4, 4))
     for function in (

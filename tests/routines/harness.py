@@ -26,6 +26,12 @@ from typing import Any
 
 import numpy as np
 
+# cuSOLVER waits in these to see whether it has converged.
+ITERATING = {
+    *(np.linalg.eig, np.linalg.eigh, np.linalg.eigvals, np.linalg.eigvalsh, np.linalg.lstsq),
+    *(np.linalg.matrix_rank, np.linalg.pinv, np.linalg.svd, np.linalg.svdvals, np.polyfit),
+}
+
 
 @dataclasses.dataclass(frozen=True)
 class Expectations:
@@ -53,7 +59,7 @@ class Plain:
 class Case:
     def __init__(self, function, /, *args, **kwargs):
         self.function, self.args, self.kwargs = function, args, kwargs
-        self.expected = Expectations()
+        self.expected = Expectations(waits=function in ITERATING)
 
     def expect(self, **expectations):
         self.expected = dataclasses.replace(self.expected, **expectations)

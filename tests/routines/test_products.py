@@ -20,7 +20,7 @@ FORMS = {
     "tensordot": lambda a, b: np.tensordot(a.T, b, (0, 0)),
     "vecdot": lambda a, b: np.vecdot(a[:, None], b.T),
     "matvec": lambda a, b: np.matvec(a, b.T, axes=[(-2, -1), -1, 0]),
-    "vecmat": np.vecmat,
+    "vecmat": lambda a, b: np.vecmat(a, b),
     "einsum": lambda a, b: np.einsum("ji,kj->ik", a.T, b.T),
 }
 

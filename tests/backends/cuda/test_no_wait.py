@@ -1,8 +1,11 @@
 """Operations return before the device has run them, and their status is not lost for it."""
 
 import gc
+import pickle
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 import safearray as sa
 from safearray import Kind
@@ -80,3 +83,32 @@ def test_a_long_chain_holds_few_pages(emulator):
         x = x / 1
     assert pages() <= before + 3
     assert x.errors.kinds == Kind.DIVIDE_BY_ZERO | Kind.INVALID
+
+
+WAITS = {
+    "x.errors": "Reading `.errors`",
+    "sa.errors([x])": "`sa.errors`",
+    "sa.summarize(x)": "`summarize`",
+    "repr(x)": "printing",
+    "pickle.dumps(x)": "pickling",
+    "bool(x[0] > 0)": "`if x > 0:`",
+    "x[: index[0]]": "slice bound",
+    "x[x > 0]": "`x[mask]`",
+    "np.sqrt(x, out=x.unwrap())": "writes into a plain array",
+    "sa.check_numerics({'plain': x.unwrap()})": "plain array in a container",
+    "sa.strict(np.sqrt)(x)": "under `strict`",
+    "np.errstate(all='raise')(np.sqrt)(x)": '`"raise"`',
+    "x.to_device('cpu')": "`to_device`",
+}
+if np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+    WAITS["x.astype('f8', casting='same_value')"] = "same_value"
+
+
+@pytest.mark.parametrize("code", WAITS)
+def test_what_the_manual_says_waits_does(emulator, code):
+    limits = (Path(__file__).parents[3] / "docs" / "limits.md").read_text(encoding="utf-8")
+    assert WAITS[code] in limits.partition("## What waits")[2].partition("\n## ")[0]
+    x, index = sa.sqrt(sa.ones(3, "float32", device="cuda")), inputs()[1]
+    with emulator.hold_events():
+        eval(code, {"np": np, "sa": sa, "pickle": pickle, "x": x, "index": index})
+    assert emulator.waits > 0
