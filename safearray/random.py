@@ -26,9 +26,6 @@ __all__ = [
 
 # These take NumPy's generators, and hand what they draw to compiled code.
 _NEED_PLAIN_ARRAYS = {"numpy", "pandas", "scipy", "sklearn"}
-_FORWARDED = {
-    name for name in (*dir(_random.Generator), *dir(_random.RandomState)) if name[0] != "_"
-} - {"permutation", "shuffle", "spawn"}
 
 
 class _Source:
@@ -68,14 +65,28 @@ def _draw(method: _Callable[..., _Any], /, *args: _Any, **kwargs: _Any) -> _Any:
     return drawn if kwargs.get("out") is None else kwargs["out"]
 
 
+class _Forwarded:
+    """Hides an inherited method, and can itself be overridden."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: _Source | None, owner: type) -> _Any:
+        return self if instance is None else instance.__getattr__(self._name)
+
+
 class _Derived(_Source):
     """Is also of NumPy's class, as libraries require, and shares its source's bit generator.
 
     Its methods cannot be the inherited ones, which call each other and expect plain arrays.
     """
 
-    def __getattribute__(self, name: str) -> _Any:
-        return self.__getattr__(name) if name in _FORWARDED else super().__getattribute__(name)
+    def __init_subclass__(cls) -> None:
+        for numpys in {_random.Generator, _random.RandomState}.intersection(cls.__bases__):
+            for name in dir(numpys):
+                is_inherited = name not in vars(cls) and not hasattr(_Source, name)
+                if is_inherited and not name.startswith("_") and callable(getattr(numpys, name)):
+                    setattr(cls, name, _Forwarded(name))
 
     def __reduce__(self) -> _Any:
         return _copyreg.__newobj__, (type(self),), vars(self)  # type: ignore[attr-defined]

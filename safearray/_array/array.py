@@ -102,7 +102,7 @@ class SafeArray(Protocols, CupyHooks, DaskProtocols):
         return sys.modules["safearray"]
 
     def __buffer__(self, flags: int, /) -> memoryview:
-        return memoryview(export.to_numpy(self, None, None))
+        return export.to_buffer(self)
 
     def __dlpack__(
         self,

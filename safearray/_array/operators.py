@@ -1,5 +1,6 @@
 """Python's operators, each of which is a ufunc call."""
 
+import functools
 import operator
 from typing import Any
 
@@ -16,7 +17,7 @@ from safearray._ir.powers import POWER, operator_shortcut
 from safearray._ir.table import ON_INTEGER_SCALARS, OPS, Op
 from safearray._native import acyclic, python_methods
 from safearray._routines.linalg.contraction import matrix_product
-from safearray._routines.registry import apply
+from safearray._routines.registry import apply, run
 
 _ADD, _SUBTRACT, _MULTIPLY = OPS[np.add], OPS[np.subtract], OPS[np.multiply]
 _DIVIDE, _FLOOR_DIVIDE = OPS[np.divide], OPS[np.floor_divide]
@@ -83,7 +84,10 @@ def _matmul(left: Any, right: Any) -> Any:
 def _with_other_type(ufunc: Any, left: Any, right: Any) -> Any:
     x, other = (left, right) if tracked(left) is not None else (right, left)
     if has_own_arithmetic(other):
-        return leave_to_operands(_OPERATORS[ufunc], _checked(ufunc), (left, right), {})
+        ours = _checked(ufunc)
+        if isinstance(other, np.matrix) and ufunc in (np.multiply, np.power):
+            ours = functools.partial(run, np.dot) if ufunc is np.multiply else None
+        return leave_to_operands(_OPERATORS[ufunc], ours, (left, right), {})
     if is_foreign(other):
         return _defer(ufunc, left, right)
     is_count: bool = x._scalar and x.dtype.kind in "iu"
@@ -120,7 +124,8 @@ def _equality(op: Op, x: Tracked, other: Any) -> Any:
     numeric = tracked(other) is not None or isinstance(
         other, (int, float, complex, list, tuple, range)
     )
-    if numeric or hasattr(other, "__array__") or has_own_arithmetic(other):
+    is_array = hasattr(other, "__array__") or hasattr(other, "__cuda_array_interface__")
+    if numeric or is_array or has_own_arithmetic(other):
         return _binary(op, x, other)
     return NotImplemented
 

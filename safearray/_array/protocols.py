@@ -14,17 +14,19 @@ from safearray._core.creation import SEQUENCES, adopt, from_literal
 from safearray._core.foreign import ForeignPlan, foreign_op
 from safearray._core.indexing import at
 from safearray._core.storage import tracked
+from safearray._interop.callers import is_called_by_operator
 from safearray._interop.dask.contact import decline
 from safearray._interop.operands import (
     any_own_arithmetic,
     for_caller,
+    is_labelled,
     leave_to_operands,
     pandas_priority,
 )
 from safearray._ir.table import OPS
 from safearray._native import acyclic, python_methods
 from safearray._routines.creation.like import TAKE_LIKE
-from safearray._routines.registry import FUNCTIONS, apply
+from safearray._routines.registry import FUNCTIONS, apply, run
 from safearray._status.policy import recorded_as
 from safearray._status.reactions import as_one_operation, run_as_one
 
@@ -56,8 +58,9 @@ class Protocols(Operators):
         for kind in types:
             if is_foreign_type(kind):
                 return decline(function, args, kwargs)
+            # A matrix's `*` calls this.
             if kind is _MATRIX and function is np.dot and _is_theirs(tuple(args), kwargs):
-                return leave_to_operands(function, None, args, kwargs)  # its operator `*`
+                return leave_to_operands(function, functools.partial(run, function), args, kwargs)
         if function in TAKE_LIKE:
             kwargs = {**kwargs, "like": self}
         return apply(function, tuple(args), kwargs)
@@ -66,8 +69,10 @@ class Protocols(Operators):
 def apply_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     is_call: bool = method == "__call__"
     operands = inputs[::2] if not is_call and method in ("at", "reduceat") else inputs
-    if is_call and not are_ordinary(inputs) and _is_theirs(inputs, options):
-        return leave_to_operands(ufunc, functools.partial(_call, ufunc), inputs, options)
+    if is_call and not are_ordinary(inputs):
+        if _is_theirs(inputs, options):
+            return leave_to_operands(ufunc, functools.partial(_call, ufunc), inputs, options)
+        operands = inputs = tuple([np.asarray(x) if is_labelled(x) else x for x in inputs])
     if any_foreign(operands) or (options and any_foreign(tuple(options.get("out", ())))):
         return decline(ufunc if is_call else getattr(ufunc, method), inputs, options)
     op = _OPS.get(ufunc)
@@ -76,7 +81,7 @@ def apply_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[
             return execute(op, list(inputs), writing_to(options["out"]))
         if options:
             return call_with_options(op, inputs, **options)
-        if len(inputs) == 2 and type(inputs[0]) in _INTEGERS:  # as the scalar's operator calls it
+        if len(inputs) == 2 and type(inputs[0]) in _INTEGERS and is_called_by_operator():
             op = as_operator(op, inputs[0], inputs[1])
         return execute(op, list(inputs), None)
     if ufunc.signature and ufunc in FUNCTIONS:  # matmul and its kin, which have no methods

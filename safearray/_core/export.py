@@ -7,7 +7,9 @@ import numpy as np
 from safearray._backends.views import dtype_of, ndim_of
 from safearray._core.storage import Tracked, exported, ready
 from safearray._ir.dtypes import Raw
+from safearray._status.errors import NumericsError
 from safearray._status.history import CLEAN
+from safearray._status.policy import current_policy
 from safearray._status.reactions import warn_of
 
 
@@ -52,6 +54,19 @@ def to_numpy(x: Tracked, dtype: Any, copy: Any) -> Raw:
     _warn_of_history(x)
     data = x._raw if copy else exported(x)
     return np.array(data, dtype, copy=True if x._scalar and copy is None else copy)
+
+
+def to_buffer(x: Tracked) -> memoryview:
+    """NumPy asks for this first and drops any exception, so held faults must stay held."""
+    ready(x)
+    held = current_policy().held
+    before = list(held or ())
+    try:
+        return memoryview(to_numpy(x, None, None))
+    except NumericsError:
+        if held is not None:
+            held[:] = before
+        raise
 
 
 def to_plain(x: Tracked) -> Raw:

@@ -1,5 +1,6 @@
-"""Says which library has called us, for those that have no hook and need NumPy's own types."""
+"""Says who has called us, where no protocol tells and the answer must depend on it."""
 
+import opcode
 import sys
 from types import FrameType
 
@@ -13,6 +14,12 @@ def calling_frame() -> FrameType:
 
 def calling_package() -> str:
     return _package_of(calling_frame())
+
+
+def is_called_by_operator() -> bool:
+    """A NumPy scalar's operator calls a ufunc, and so looks like a call by name."""
+    frame = calling_frame()
+    return frame.f_code.co_code[frame.f_lasti] == opcode.opmap["BINARY_OP"]
 
 
 def _package_of(frame: FrameType) -> str:

@@ -80,7 +80,7 @@ def errors(obj: Any) -> Errors:
 
 def is_plain(item: Any) -> bool:
     kind = type(item)
-    return is_device_type(kind) or (kind is np.ndarray and item.dtype != object)
+    return is_device_type(kind) or (issubclass(kind, np.ndarray) and item.dtype != object)
 
 
 def arrays_in(obj: Any) -> list[Found]:

@@ -64,14 +64,14 @@ def is_dense(x: Any) -> bool:
 
 
 def leave_to_operands(function: Function, ours: Function | None, args: Any, kwargs: Any) -> Any:
-    """Call `function` with no SafeArray. If that is pandas's arithmetic, `ours` checks it."""
+    """Call `function` with no SafeArray. Then `ours` checks it, where it means the same."""
     plain = [_plain(x) for x in args]
     options = {name: _plain(x) for name, x in kwargs.items()}
-    if ours is None or not _can_check(plain, options):
+    if ours is None or not any_own_arithmetic(tuple(plain)) or not _can_check(plain, options):
         return function(*plain, **options)
     with np.errstate(all="ignore"):
         result = function(*plain, **options)
-    _check(ours, [np.asarray(x) if is_labelled(x) else x for x in plain], options)
+    _check(ours, [np.asarray(x) if has_own_arithmetic(x) else x for x in plain], options)
     return result
 
 
@@ -80,18 +80,19 @@ def _plain(x: Any) -> Any:
 
 
 def _can_check(args: list[Any], options: dict[str, Any]) -> bool:
-    """Whether pandas's operands are numbers that pair up by position, and nothing is written."""
+    """Whether the operands are numbers that pair up by position, and nothing is written."""
     labelled = [x for x in args if is_labelled(x)]
     return (
-        bool(labelled)
-        and "out" not in options
-        and all(map(_is_numeric, labelled))
+        "out" not in options
+        and all(_is_numeric(x) for x in args if has_own_arithmetic(x))
         and all(_are_aligned(labelled[0], x) for x in labelled[1:])
     )
 
 
 def _is_numeric(x: Any) -> bool:
-    dtypes = [x.dtype] if x.ndim == 1 else x.dtypes
+    if not is_dense(x) or (isinstance(x, np.ndarray) and hasattr(x, "mask")):
+        return False
+    dtypes = x.dtypes if is_labelled(x) and x.ndim > 1 else [x.dtype]
     return all(isinstance(dtype, np.dtype) and is_supported(dtype) for dtype in dtypes)
 
 
@@ -101,8 +102,8 @@ def _are_aligned(one: Any, other: Any) -> bool:
 
 
 def _check(ours: Function, args: list[Any], options: dict[str, Any]) -> None:
-    with contextlib.suppress(TypeError):  # of a call that is not about numbers alone
+    with contextlib.suppress(TypeError, ValueError):  # of a call that is not about numbers alone
         results = ours(*args, **options)
         parts = results if isinstance(results, tuple) else (results,)
         history = merge_all(x._storage.history for x in parts if isinstance(x, Tracked))
-        warn_of(history.read(), "pandas")
+        warn_of(history.read(), "another library's array")

@@ -13,6 +13,8 @@ from safearray._native import Size
 from safearray._routines.registry import FUNCTIONS, Function, Group, apply, run
 
 _COMPUTING = Group.COMPOSED, Group.LIBRARY
+# For these NumPy calls pandas's methods, which skip NaN and have other default axes.
+_METHODS = {"amax", "amin", "cumprod", "cumsum", "max", "mean", "min", "prod", "std", "sum", "var"}
 
 
 def holds_foreign(arguments: Any) -> bool:
@@ -63,7 +65,13 @@ def _leave_to_others(function: Function, args: tuple[Any, ...], kwargs: dict[str
     comes_back = [x for x in others if tracked(x) is not None]
     if comes_back or holds_foreign(others) or not _is_pure(function):
         return function(*args, **kwargs)
+    if function.__name__ in _METHODS and not _is_complete_vector(args[0] if args else None):
+        return function(*args, **kwargs)
     return leave_to_operands(function, functools.partial(run, function), args, kwargs)
+
+
+def _is_complete_vector(x: Any) -> bool:
+    return is_labelled(x) and x.ndim == 1 and not x.hasnans
 
 
 def _is_pure(function: Function) -> bool:

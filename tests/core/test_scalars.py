@@ -151,6 +151,7 @@ def test_which_operands_make_an_overflow_a_fault(device, wrap):
         lambda x: x[0] * sa.asarray(np.int16([1000]), device=device)[0],
     ]
     clean = [lambda x: np.add(x[0], x[0]), lambda x: x[0] ** 2, lambda x: x[0, ...] + x[0]]
+    clean.append(lambda x: sa.multiply(np.int8(2), x[0]) | np.add(np.int8(99), x[0]))
     for function in faulty:
         assert [(f.kind, f.count) for f in wrap(function)(x).errors] == [(Kind.OVERFLOW, 1)]
     for function in [*clean, lambda x: (x[0] > 0) + (x[1] > 0)]:

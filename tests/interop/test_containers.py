@@ -59,15 +59,24 @@ def test_each_array_gets_its_own_faults_before_strict_raises(device):
     assert [[fault.message for fault in x.errors] for x in arrays] == [["[0]"], [], ["[2]"]]
 
 
-def test_a_list_of_scalars_is_still_one_array(device):
-    loss = sa.asarray([np.nan], device=device)[0]
-    assert Kind.NAN_FOUND in sa.check_numerics([loss, 1.0]).errors
+@pytest.mark.parametrize(("key", "other"), [(0, 1.0), (..., [1.0])])
+def test_a_list_that_can_be_stacked_is_also_one_array(device, key, other):
+    loss = sa.asarray([np.nan], device=device)[key]
+    assert Kind.NAN_FOUND in sa.check_numerics([loss, other]).errors
     assert Kind.NAN_FOUND in loss.errors
+
+
+def test_a_list_of_containers_and_a_flat_iterator():
+    loss = sa.asarray([np.nan])[0]
+    sa.check_numerics([{"loss": loss}])
+    assert loss.errors.first.message == "[0]['loss']"
+    assert sa.check_numerics(sa.asarray([np.inf]).flat).errors
 
 
 def test_a_plain_array_inside_is_warned_of():
     with pytest.warns(sa.NumericsWarning, match=r"\['b'\]"):
         sa.check_numerics({"names": np.array(["p"]), "b": np.array([np.inf])})
+    sa.check_numerics({"hidden": np.ma.masked_invalid([np.nan])})
 
 
 def test_a_lazy_array_inside_is_refused():

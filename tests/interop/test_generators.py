@@ -44,3 +44,16 @@ def test_a_copy_continues_the_stream(name):
     for each in copies:
         drawn = each.choice(100, 3, replace=False)
         assert type(drawn) is sa.SafeArray and drawn.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("base", [sa.random.Generator, sa.random.RandomState])
+def test_a_method_can_be_overridden(base):
+    class Shifted(base):
+        def normal(self, size):
+            return super().normal(size=size) + 100
+
+    generator = Shifted(np.random.PCG64(0))
+    drawn = generator.normal(2)
+    assert type(drawn) is sa.SafeArray and drawn.min() > 90
+    generator.random = lambda: "mine"
+    assert generator.random() == "mine"

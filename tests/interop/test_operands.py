@@ -108,6 +108,7 @@ def test_pandas_keeps_no_safearray_as_a_block():
     assert type(frame[0].values) is np.ndarray and frame.values.tolist() == [[1, 2]]
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize(
     ("call", "op"),
     [
@@ -116,12 +117,14 @@ def test_pandas_keeps_no_safearray_as_a_block():
         (lambda xp, s: xp.asarray([1.0, 1.0]) / s, "divide"),
         (lambda xp, s: s.to_frame() / xp.zeros(1), "divide"),
         (lambda xp, s: xp.gradient([1.0, 2.0], s * 0), "gradient"),
+        (lambda xp, s: xp.ones(2) / np.asarray(s).view(np.matrix), "divide"),
+        (lambda xp, s: xp.full(1, 1e308) * np.asarray(s + 9).view(np.matrix), "dot"),
         (lambda xp, s: xp.sum(s * 0 + 1e308), "sum"),
     ],
 )
-def test_what_pandas_computes_for_us_is_checked(call, op):
+def test_what_another_library_computes_for_us_is_checked(call, op):
     series = require("pandas").Series([0.0, 1.0], index=["p", "q"])
-    with sa.watch() as watch, pytest.warns(sa.NumericsWarning, match="gone into pandas"):
+    with sa.watch() as watch, pytest.warns(sa.NumericsWarning, match="gone into another library"):
         got = call(sa, series)
     with np.errstate(all="ignore"):
         assert plainly(got) == plainly(call(np, series))
@@ -153,4 +156,19 @@ def test_a_count_repeats_a_sequence(device):
 def test_an_update_by_a_masked_array_is_checked():
     x = sa.ones(2, device="cpu")
     x /= np.ma.array([1.0, 0.0], mask=[0, 1])
+    assert Kind.DIVIDE_BY_ZERO in x.errors
+
+
+def test_pandass_own_reductions_are_left_to_it():
+    pd = require("pandas")
+    with sa.strict():
+        assert sa.cumsum(pd.DataFrame([[1e308, 1e308]])).values.tolist() == [[1e308, 1e308]]
+        assert np.isnan(sa.max(pd.Series([], dtype=float)))
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        sa.sum(pd.Series([1e308, 1e308, np.nan]))
+
+
+def test_a_series_is_an_operand_of_a_ufunc_that_writes_to_ours():
+    x = sa.ones(2, device="cpu")
+    assert np.divide(x, require("pandas").Series([0.0, 1]), out=x) is x
     assert Kind.DIVIDE_BY_ZERO in x.errors

@@ -23,7 +23,7 @@ from safearray._ir.rules import Rule
 from safearray._ir.table import CAST, WHERE
 from safearray._native import Size
 from safearray._status.history import CLEAN, History
-from safearray._status.origin import Name, checks_of
+from safearray._status.origin import checks_of
 
 _BLOCK: Final[Size] = BLOCK
 _JUDGED_BLOCK = 4 * BLOCK  # since masks are an eighth of the size of values
@@ -112,7 +112,8 @@ class CallPlan(StepwisePlan):
                 return StepwisePlan.run(self, inputs, outs or [np.asarray(result)], where, order)
             name = self._program.checks[0]
             if result.size > _BLOCK:
-                history = quietly(_judge_blocks, name, self._rule, result, inputs)
+                tally: Tally = quietly(_judge_blocks, self._rule, result, inputs)
+                history = tally.history(checks_of((name,), result.shape, None))
             else:
                 result, verdict = quietly(_judged, self._rule, result, inputs)
                 history = history_of_verdict(name, result, verdict)
@@ -137,8 +138,8 @@ def _judged(rule: Rule, result: Raw, inputs: list[Raw]) -> tuple[Raw, Verdict]:
     return mended, verdict
 
 
-def _judge_blocks(name: Name, rule: Rule, result: Raw, inputs: list[Raw]) -> History:
-    """Mends the result in place."""
+def _judge_blocks(rule: Rule, result: Raw, inputs: list[Raw]) -> Tally:
+    """Mends the result in place. It makes no history, since it runs without the user's policy."""
     tally, shape = Tally(), result.shape
     inputs = [stretched(x, shape) for x in inputs]
     for block in blocks(shape, memory_order(result), _JUDGED_BLOCK):
@@ -146,7 +147,7 @@ def _judge_blocks(name: Name, rule: Rule, result: Raw, inputs: list[Raw]) -> His
         finding = Finding(0, _judged(rule, part, args)[1], part)
         first = functools.partial(first_in_block, shape, block)
         tally.add_findings([finding], part.shape, None, first)
-    return tally.history(checks_of((name,), shape, None))
+    return tally
 
 
 @final

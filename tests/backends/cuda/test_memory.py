@@ -54,6 +54,7 @@ def test_an_array_that_offers_only_the_interface_is_adopted(device, xp):
     x += 1
     assert plain.tolist() == [1, 2, 3, 4] and x.device == "cuda:0"
     assert Kind.DIVIDE_BY_ZERO in (x / Foreign(plain - 1)).errors
+    assert (x == Foreign(plain)).tolist() == [True] * 4
     assert Kind.INVALID in sa.sqrt(Foreign(-plain)).errors
 
 

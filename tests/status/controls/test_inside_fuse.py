@@ -99,3 +99,8 @@ def test_a_watch_sees_the_steps_of_its_own_block(device):
     result, watch = steps(sa.ones(2, device=device))
     assert [fault.op for fault in watch.errors] == ["divide"]
     assert [fault.op for fault in result.errors][:2] == ["log", "divide"]
+
+
+def test_strict_raises_though_numpy_drops_the_exception_of_a_buffer():
+    with pytest.raises(sa.NumericsError), sa.strict():
+        sa.fuse(lambda x: np.asarray(x / 0).tolist())(sa.ones(2, device="cpu"))
