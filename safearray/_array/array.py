@@ -23,6 +23,7 @@ from safearray._native import acyclic, offer_buffer, python_methods
 from safearray._pickle import reduce_array
 from safearray._status.errors import Errors
 from safearray._status.reactions import noticed
+from safearray._status.schedulers import is_rehearsal
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 # Compiled, `__init__` has none that `inspect` could read.
@@ -53,7 +54,9 @@ class SafeArray(Protocols, CupyHooks, DaskProtocols):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """What `isinstance` asks for second. It makes a scalar one of Python's `numbers`."""
-        return _class_of_scalars(self._form.dtype.type) if self._scalar else type(self)
+        if not self._scalar or is_rehearsal():  # Dask would infer that its chunks are NumPy's
+            return type(self)
+        return _class_of_scalars(self._form.dtype.type)
 
     @property
     def errors(self) -> Errors:

@@ -12,9 +12,12 @@ class log_kernels:
     one entry, however many kernels it launches.
     """
 
+    def __init__(self) -> None:
+        self._kernels: list[Kernel] = []
+
     def __enter__(self) -> list[Kernel]:
         recorder = recorder_of_thread()
-        self._kernels: list[Kernel] = []
+        self._kernels = []
         recorder.logs.append(self._kernels)
         recorder.users += 1
         recorder.update_listing()

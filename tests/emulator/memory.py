@@ -105,8 +105,13 @@ def alloc(size):
     return MemoryPointer(Memory(size), 0)
 
 
+def _holding(address):
+    memories = (reference() for reference in _live.valuerefs())  # which other threads cannot upset
+    return (memory for memory in memories if memory is not None and address in memory)
+
+
 def memory_at(address):
-    return next(memory for memory in list(_live.values()) if address in memory)
+    return next(_holding(address))
 
 
 def empty_pinned(shape, dtype=float, order="C"):
@@ -116,7 +121,6 @@ def empty_pinned(shape, dtype=float, order="C"):
 
 
 def pointer_attributes(address):
-    for memory in list(_live.values()):
-        if address in memory:
-            return SimpleNamespace(type=2, device=memory.device_id)
+    for memory in _holding(address):
+        return SimpleNamespace(type=2, device=memory.device_id)
     return SimpleNamespace(type=0, device=-2)
