@@ -14,7 +14,7 @@ from safearray._backends.cpu.elementwise import allocate, copy_into, overlaps, r
 from safearray._backends.cpu.evaluate import function_of, trusts_flags
 from safearray._backends.cpu.flags import Flags, quietly, take_flags
 from safearray._backends.cpu.tally import Finding, Tally, first_in_block, history_of_verdict
-from safearray._backends.cpu.verdicts import Verdict, is_clean, judge, mend
+from safearray._backends.cpu.verdicts import EXACTLY, Verdict, is_clean, judge, mend
 from safearray._backends.protocol import Backend, MapPlan, Outcome, outcome, outcome_of_all
 from safearray._backends.views import assign, count_of, dtype_of, ndim_of
 from safearray._ir.dtypes import DType, Raw, View
@@ -239,8 +239,9 @@ def plan_map(backend: Backend, program: Program) -> MapPlan:
     if last.op is WHERE:
         return WherePlan(backend, program)
     loop = tuple([program.dtypes[value] for value in last.args + last.results])
-    # With no flags, even the quick test of an integer's rule needs the operands after their casts.
-    reads_operands = last.op.integer and loop[0].kind in "iu" and not trusts_flags(program, last)
+    # With no flags, even the quick test of most integer rules needs the operands after their casts.
+    is_integer = last.op.integer and last.op.integer not in EXACTLY and loop[0].kind in "iu"
+    reads_operands = is_integer and not trusts_flags(program, last)
     if not isinstance(last.op.function, np.ufunc) or (casts and reads_operands):
         return StepwisePlan(backend, program)
     return UfuncPlan(backend, program, loop)

@@ -28,7 +28,7 @@ _PARTS: dict[DType, int] = {np.dtype(code): 1 + code.isupper() for code in "fdFD
 _SHORT: Final[Size] = 4096  # up to which a loop in C beats two calls of NumPy's
 _SHOWN_BY_RESULT = Family.REAL, Family.COMPLEX, Family.FOUND
 _MENDED = Family.DIVISOR, Family.EXPONENT, Family.TO_INTEGER
-_EXACTLY: dict[Family, Any] = {
+EXACTLY: Final[dict[Any, Any]] = {
     Family.ADDITION: operator.add,
     Family.SUBTRACTION: operator.sub,
     Family.MULTIPLICATION: operator.mul,
@@ -79,9 +79,11 @@ def is_clean(rule: Rule, result: Raw, args: Sequence[Raw]) -> bool:
     """
     if rule.family in _SHOWN_BY_RESULT:
         return all_finite(result)
-    exactly = _EXACTLY.get(rule.family)
+    exactly = EXACTLY.get(rule.family)
     if exactly is not None and not ndim_of(result):
-        return bool(exactly(*[int(arg) for arg in args]) == int(result))
+        first = int(args[0])
+        exact = exactly(first, int(args[1])) if len(args) > 1 else exactly(first)
+        return bool(exact == int(result))
     return bool(quietly(_are_operands_sound, rule, result, args))
 
 
@@ -109,8 +111,8 @@ def judge(rule: Rule, result: Raw, args: Sequence[Raw]) -> Verdict:
         return {Kind.INVALID: args[1] < 0}
     if family is Family.TO_INTEGER:
         return {Kind.INVALID: _unrepresentable(args[0], result.dtype)}
-    if family in _EXACTLY:
-        exact = _EXACTLY[family](*[np.asarray(arg).astype(object) for arg in args])
+    if family in EXACTLY:
+        exact = EXACTLY[family](*[np.asarray(arg).astype(object) for arg in args])
         return {Kind.OVERFLOW: np.asarray(exact, object) != np.asarray(result).astype(object)}
     assert family is Family.FOUND
     return {Kind.NAN_FOUND: np.isnan(result), Kind.INF_FOUND: np.isinf(result)}
