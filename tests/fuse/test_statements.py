@@ -204,3 +204,21 @@ def test_a_program_ends_while_the_compiler_runs(device, request):
     env = os.environ | {"SAFEARRAY_FUSE": "1"}
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=env)
     assert (done.returncode, done.stdout, done.stderr) == (0, "[3.0, 3.0, 3.0]\n", "")
+
+
+@needs_local_variables
+def test_a_statement_rests_from_deferral_that_saves_no_kernel(device, emulator):
+    def run(a, b):
+        return a * 2 + b
+
+    def launches(a):
+        before = emulator.launches
+        result = run(a, table)
+        return emulator.launches - before, result
+
+    row, table = sa.asarray(A[0], device=device), sa.asarray(A, device=device)
+    assert len(warm(lambda: run(table, table))[1]) == 1
+    assert len(warm(lambda: run(row, table))[1]) == 2
+    counts, results = zip(*[launches(table) for _ in range(100)], strict=True)
+    assert (counts[0], counts[-1]) == (2, 1)
+    assert_clean(results[0] - results[-1], np.zeros_like(A))
