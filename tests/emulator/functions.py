@@ -178,21 +178,25 @@ def _gesv(a, b):
     b._host[...], _ = getrs(a._host, pivots, b._host)
 
 
-def _gemm(handle, flip_a, flip_b, m, n, k, one, a, kind, lda, b, _, ldb, zero, c, __, ldc, *modes):
+def _gemm(
+    handle, flip_a, flip_b, m, n, k, one, a, kind, lda, b, _, ldb, zero, c, of_c, ldc, *modes
+):
     """cuBLAS's, whose matrices lie by columns."""
-    dtype = np.dtype({0: "f4", 1: "f8", 4: "c8", 5: "c16"}[kind])
+    names = {0: "f4", 1: "f8", 2: "f2", 4: "c8", 5: "c16", 14: "bfloat16"}
+    result = np.dtype(names[of_c])
 
-    def matrix(address, rows, columns, leading):
+    def matrix(address, rows, columns, leading, kind=kind):
         assert leading >= rows
+        dtype = np.dtype(names[kind])
         strides = dtype.itemsize, leading * dtype.itemsize
         return memory.memory_at(address).view((rows, columns), dtype, address, strides, "C")
 
     left = matrix(a, k, m, lda).T if flip_a else matrix(a, m, k, lda)
     right = matrix(b, n, k, ldb).T if flip_b else matrix(b, k, n, ldb)
-    scalars = [np.frombuffer(ctypes.string_at(at, dtype.itemsize), dtype)[0] for at in (one, zero)]
+    scalars = [np.frombuffer(ctypes.string_at(x, result.itemsize), result)[0] for x in (one, zero)]
     assert scalars == [1, 0]
     with np.errstate(all="ignore"):
-        matrix(c, m, n, ldc)[...] = left @ right
+        matrix(c, m, n, ldc, of_c)[...] = left.astype(result) @ right.astype(result)
 
 
 class Plan1d:
@@ -218,7 +222,7 @@ cupy = _Namespace("cupy", np)
 cupy.digitize, cupy.interp = _forward("digitize", _digitize), _forward("interp", _interp)
 cuda.MemoryPool, cuda.using_allocator = memory.MemoryPool, memory.using_allocator
 cuda.alloc = memory.alloc
-cuda.cublas = SimpleNamespace(gemmEx=_gemm, getMathMode=int, setMathMode=lambda handle, mode: None)
+cuda.cublas = SimpleNamespace(gemmEx=_gemm)
 cuda.get_cublas_handle, cuda.runtime.pointerGetAttributes = int, memory.pointer_attributes
 cupy._core = SimpleNamespace(get_compute_type=lambda dtype: 1)
 cuda.cufft, cupy.fft.config = SimpleNamespace(Plan1d=Plan1d), SimpleNamespace(get_plan_cache=dict)

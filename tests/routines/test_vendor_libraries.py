@@ -14,11 +14,12 @@ from tests.backends.cuda.support import on_gpu
     "product",
     [
         np.matmul,
+        lambda a, b: a[:, ::2] @ b[::2, ::2],
         lambda a, b: a[None] @ np.stack([b, b]),
         lambda a, b: np.einsum("ij,jk,k->ik", a, b, b[0], optimize=True),
         lambda a, b: np.tensordot(a, b, 1),
     ],
-    ids=["matmul", "stacked", "einsum", "tensordot"],
+    ids=["matmul", "strided", "stacked", "einsum", "tensordot"],
 )
 def test_float16_products_accumulate_in_float32(device, product):
     rows = sa.asarray(np.repeat(np.float16([8, -8]), 1 << 19), device=device)

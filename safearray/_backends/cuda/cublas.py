@@ -11,7 +11,8 @@ from safearray._native import Size
 
 _LONGEST: Final[Size] = 2**31 - 1
 # The numbers of cudaDataType and cublasComputeType.
-_TYPES = {"f": (0, 68), "d": (1, 70), "F": (4, 68), "D": (5, 70)}
+_TYPES = {"f": (0, 68), "d": (1, 70), "F": (4, 68), "D": (5, 70), "e": (2, 68), "E": (14, 68)}
+_SINGLE = np.dtype(np.float32)
 _ALGORITHM = 99  # CUBLAS_GEMM_DEFAULT_TENSOR_OP, as in CuPy
 
 
@@ -31,20 +32,23 @@ def leading_dimension(matrix: DeviceView, transposed: bool) -> Size:
 
 @final
 class Gemm:
-    """For one dtype."""
+    """For one dtype. 16 bits give float32, as cuBLAS keeps partial sums in the result's dtype."""
 
     _runtime: Runtime
-    _dtype: DType
+    _dtype: DType  # of the result
     _gemm: Any
     _type: int
+    _result_type: int
     _compute_type: int
     _scalars: Any
     _one: int  # addresses in `_scalars`
     _zero: int
 
     def __init__(self, runtime: Runtime, dtype: DType) -> None:
-        self._runtime, self._dtype, self._gemm = runtime, dtype, runtime.load_gemm()
         self._type, self._compute_type = _TYPES[dtype.char]
+        dtype = _SINGLE if dtype.itemsize == 2 else dtype
+        self._runtime, self._dtype, self._gemm = runtime, dtype, runtime.load_gemm()
+        self._result_type = _TYPES[dtype.char][0]
         self._scalars = np.array([1, 0], dtype)
         self._one = self._scalars.ctypes.data
         self._zero = self._one + dtype.itemsize
@@ -58,14 +62,15 @@ class Gemm:
         a_step, b_step = a_rows or leading_dimension(a, True), b_rows or leading_dimension(b, True)
         if not a_step or not b_step or max(rows, terms, columns) > _LONGEST:
             return None
-        if not self._runtime.has_default_precision(self._dtype):
+        if a.itemsize > 2 and not self._runtime.has_default_precision(self._dtype):
             return None
-        product = allocated(self._runtime, self._dtype, a.itemsize, (rows, columns), None)
+        itemsize: Size = max(a.itemsize, 4)
+        product = allocated(self._runtime, self._dtype, itemsize, (rows, columns), None)
         kind = self._type
         # cuBLAS reads by columns, so it is asked for the transpose of the product.
         self._gemm(
             self._runtime.cublas_handle(), not b_rows, not a_rows, columns, rows, terms,
             self._one, b.address, kind, b_step, a.address, kind, a_step,
-            self._zero, product.address, kind, columns, self._compute_type, _ALGORITHM,
+            self._zero, product.address, self._result_type, columns, self._compute_type, _ALGORITHM,
         )  # fmt: skip
         return product

@@ -1,14 +1,13 @@
 """Sums of products: by one kernel that also judges them, or as matrices where cuBLAS is faster."""
 
-from contextlib import nullcontext
 from typing import Final, final
 
-from safearray._backends.cuda.cublas import Gemm, has_gemm
+from safearray._backends.cuda.cublas import Gemm, has_gemm, leading_dimension
 from safearray._backends.cuda.geometry import broadcast_shape
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.view import DeviceView, adopted, size_of
 from safearray._backends.protocol import Backend, Outcome, ProductsPlan, ReducePlan, outcome
-from safearray._ir.dtypes import DType, Shape, View, is_inexact
+from safearray._ir.dtypes import DType, Shape, View
 from safearray._ir.products import lower_products
 from safearray._ir.recipes import default_parameters
 from safearray._ir.reduction import Parameters
@@ -109,7 +108,7 @@ class CudaProductsPlan(ProductsPlan):
             return None
         if matrix.strides[1] == matrix.itemsize and shape[1] >= _LONG_ROW:
             return None
-        if self._conjugates or not has_gemm(self.dtype):
+        if self._conjugates or not has_gemm(self.dtype) or matrix.itemsize == 2:
             return None
         step: Size = vector.strides[1]
         product = self._by_gemm(matrix, vector.derived((shape[1], 1), (step, vector.itemsize), 0))
@@ -146,13 +145,22 @@ class CudaProductsPlan(ProductsPlan):
         return gemm.run(a, b)
 
     def _multiply(self, a: DeviceView, b: DeviceView) -> DeviceView:
-        product = self._by_gemm(a, b) if a.ndim == 2 and has_gemm(self.dtype) else None
-        if product is not None:
+        product: DeviceView | None = None
+        if a.ndim == 2 and has_gemm(self.dtype):
+            if a.itemsize == 2:  # which CuPy must not get, unless as a stack
+                a, b = self._readable(a), self._readable(b)
+            product = self._by_gemm(a, b)
+        if product is not None and a.itemsize > 2:
             return product
-        is_narrow: bool = a.itemsize == 2 and is_inexact(self.dtype)
-        with self._runtime.summing_in_single_precision() if is_narrow else nullcontext():
-            array = self._runtime.xp.matmul(a.array(), b.array())
+        matmul = self._runtime.xp.matmul
+        array = matmul(a.array(), b.array()) if product is None else product.array()
         return adopted(self._runtime, array.astype(self.dtype, copy=False))
+
+    def _readable(self, matrix: DeviceView) -> DeviceView:
+        if leading_dimension(matrix, False) or leading_dimension(matrix, True):
+            return matrix
+        copy: DeviceView = self.backend.copy(matrix, "C")
+        return copy
 
 
 def _last_run(axes: list[int], after: Size) -> list[int]:

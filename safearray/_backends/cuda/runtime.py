@@ -11,8 +11,8 @@ from safearray._ir.dtypes import DType, Raw, Shape
 
 _OLDEST_ARCHITECTURE = 70  # for independent thread scheduling and 16-bit atomics
 _OLDEST_CUPY = 14, 0
-# Of CuPy's compute types, cudaMemoryType and cublasMath_t.
-_DEFAULT_COMPUTE_TYPE, _UNREGISTERED, _NO_REDUCED_PRECISION_REDUCTION = 1, 0, 16
+_DEFAULT_COMPUTE_TYPE = 1
+_UNREGISTERED = 0  # of cudaMemoryType
 MOST_LOADED = 4096  # kernels, beyond those that plans still use
 
 
@@ -94,17 +94,6 @@ class Runtime:
         """Whether CUDA knows a NumPy array's memory."""
         attributes = self.xp.cuda.runtime.pointerGetAttributes(array.ctypes.data)
         return bool(attributes.type != _UNREGISTERED)
-
-    @contextlib.contextmanager
-    def summing_in_single_precision(self) -> Iterator[None]:
-        """cuBLAS may otherwise add up a 16-bit product's partial sums in 16 bits."""
-        cublas, handle = self.xp.cuda.cublas, self.cublas_handle()
-        mode = cublas.getMathMode(handle)
-        cublas.setMathMode(handle, mode | _NO_REDUCED_PRECISION_REDUCTION)
-        try:
-            yield
-        finally:
-            cublas.setMathMode(handle, mode)
 
     def load_gemm(self) -> Callable[..., None]:
         """cuBLAS's `gemmEx`, on the current stream. CuPy loads the library when first asked."""
