@@ -6,7 +6,7 @@ import pytest
 import safearray as sa
 from safearray import Kind
 from tests.assertions import assert_clean, host
-from tests.backends.cuda.support import on_gpu
+from tests.backends.cuda.support import on_cuda, on_gpu
 
 
 @on_gpu
@@ -25,6 +25,15 @@ def test_float16_products_accumulate_in_float32(device, product):
     rows = sa.asarray(np.repeat(np.float16([8, -8]), 1 << 19), device=device)
     result = product(np.tile(rows, (32, 1)), sa.ones((1 << 20, 32), "float16", device=device))
     assert not result.errors and not result.any()
+
+
+@on_cuda
+@pytest.mark.parametrize("shape", [(2, 1 << 18), (96, 1 << 15)], ids=["deep", "by tensor cores"])
+def test_partial_sums_beyond_float16_do_not_overflow(device, shape):
+    count, terms = shape
+    rows = np.tile(np.repeat(np.float16([4096, -4096]), terms // 2), (count, 1))
+    product = sa.asarray(rows, device=device) @ sa.ones((terms, count), "float16", device=device)
+    assert_clean(product, np.zeros((count, count), "float16"))
 
 
 @pytest.mark.parametrize("diagonal", [np.float32([1e-38, 1, 1e38]), np.array([1e-308, 1, 1e308])])

@@ -20,6 +20,7 @@ from safearray._status.history import CLEAN
 _FEW_TERMS: Final[Size] = 1 << 19
 _FEW_ELEMENTS: Final[Size] = 1 << 22  # the same, for a matrix and a vector
 _LONG_ROW: Final[Size] = 256
+_DEEP: Final[Size] = 1024  # terms for each row or column of a result
 
 
 @final
@@ -146,7 +147,9 @@ class CudaProductsPlan(ProductsPlan):
 
     def _multiply(self, a: DeviceView, b: DeviceView) -> DeviceView:
         product: DeviceView | None = None
-        if a.ndim == 2 and has_gemm(self.dtype):
+        if a.itemsize == 2 and has_gemm(self.dtype) and _is_deep(a, b):
+            a, b = self._widened(a), self._widened(b)
+        elif a.ndim == 2 and has_gemm(self.dtype):
             if a.itemsize == 2:  # which CuPy must not get, unless as a stack
                 a, b = self._readable(a), self._readable(b)
             product = self._by_gemm(a, b)
@@ -156,11 +159,21 @@ class CudaProductsPlan(ProductsPlan):
         array = matmul(a.array(), b.array()) if product is None else product.array()
         return adopted(self._runtime, array.astype(self.dtype, copy=False))
 
+    def _widened(self, matrix: DeviceView) -> DeviceView:
+        return adopted(self._runtime, matrix.array().astype("float32"))
+
     def _readable(self, matrix: DeviceView) -> DeviceView:
         if leading_dimension(matrix, False) or leading_dimension(matrix, True):
             return matrix
         copy: DeviceView = self.backend.copy(matrix, "C")
         return copy
+
+
+def _is_deep(a: DeviceView, b: DeviceView) -> bool:
+    """Tensor cores were seen to get a sum of 2^20 whole numbers wrong. Such products are bound by
+    memory, and so need none.
+    """
+    return a.ndim == 2 and a.shape[1] > _DEEP * max(a.shape[0], b.shape[1])
 
 
 def _last_run(axes: list[int], after: Size) -> list[int]:
