@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
+from types import ModuleType
 from typing import Any, Self, TypeVar, overload
 
 from safearray._core.defer.pending import run_watched
@@ -10,9 +11,11 @@ from safearray._status.errors import Errors
 from safearray._status.fault import NO_KINDS, Kind
 from safearray._status.policy import Watcher, current_policy, pop, push
 from safearray._status.reactions import noticed
+from safearray._status.silences import Filter
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kinds = Kind | str | Iterable[Kind | str] | None
+Names = str | Callable[..., Any] | ModuleType | Iterable[Any] | None
 
 
 def _chosen(kinds: Any) -> Kind:
@@ -38,12 +41,16 @@ def _is_function(argument: Any) -> bool:
 class _Setting:
     """A context manager and decorator that makes some kinds strict and others ignored."""
 
-    def __init__(self, strict: Kind = NO_KINDS, ignored: Kind = NO_KINDS) -> None:
-        self._strict, self._ignored = strict, ignored
+    def __init__(
+        self, strict: Kind = NO_KINDS, ignored: Kind = NO_KINDS, filters: Iterable[Filter] = ()
+    ) -> None:
+        self._strict, self._ignored, self._filters = strict, ignored, tuple(filters)
 
     def __enter__(self) -> None:
         outer = current_policy()
+        kept = (each._replace(kinds=each.kinds & ~self._strict) for each in outer.filters)
         push(
+            filters=tuple(dict.fromkeys([*kept, *self._filters])),
             strict=outer.strict & ~self._ignored | self._strict,
             ignored=outer.ignored & ~self._strict | self._ignored,
         )
@@ -91,10 +98,10 @@ def strict(kinds: Any = None) -> Any:
 
 
 @overload
-def ignore(kinds: Kinds = None) -> _Setting: ...
+def ignore(kinds: Kinds = None, *, op: Names = None, module: Names = None) -> _Setting: ...
 @overload
-def ignore(kinds: F) -> F: ...
-def ignore(kinds: Any = None) -> Any:
+def ignore(kinds: F, *, op: Names = None, module: Names = None) -> F: ...
+def ignore(kinds: Any = None, *, op: Names = None, module: Names = None) -> Any:
     """Record no new faults of some kinds. Results still inherit their operands' history.
 
     A context manager and a decorator, for code that makes NaN or Inf on purpose.
@@ -103,8 +110,26 @@ def ignore(kinds: Any = None) -> Any:
     ----------
     kinds : Kind, str or an iterable of them, optional
         By default, every kind.
+    op : str, function or an iterable of them, optional
+        Only in these operations, as `Fault.op` names them.
+    module : str, module or an iterable of them, optional
+        Only in these modules or packages, and in the libraries that they call.
     """
-    return ignore()(kinds) if _is_function(kinds) else _Setting(ignored=_chosen(kinds))
+    if _is_function(kinds):
+        return ignore(op=op, module=module)(kinds)
+    if op is None and module is None:
+        return _Setting(ignored=_chosen(kinds))
+    return _Setting(filters=[Filter(_chosen(kinds), _names("op", op), _names("module", module))])
+
+
+def _names(parameter: str, given: Any) -> frozenset[str]:
+    if given is None:
+        return frozenset()
+    is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    names = frozenset(getattr(each, "__name__", each) for each in (given if is_many else [given]))
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise TypeError(f"{parameter} must be one or more names, got {given!r}")
+    return names
 
 
 class watch:

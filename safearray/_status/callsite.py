@@ -74,6 +74,32 @@ def user_frame() -> Any:
     return running_frame() if library is None else library
 
 
+def library_place(user: Any) -> tuple[str, str] | None:
+    """The module and function of the library that has called us, below the user's frame."""
+    frame = running_frame()
+    while frame is not None:
+        code = frame_code(frame)
+        if frame is user and code is _user_code:
+            break
+        if _rank(code.co_filename) == _LIBRARY:
+            return _module_of(frame), code.co_name
+        frame = None if frame is user else frame.f_back
+    return None
+
+
+def calling_modules() -> tuple[str, ...]:
+    """Those of the frames up to the user's nearest, and of that one."""
+    names, frame = [], running_frame()
+    while frame is not None:
+        names.append(_module_of(frame))
+        frame = None if _rank(frame_code(frame).co_filename) == _USER else frame.f_back
+    return tuple(names)
+
+
+def _module_of(frame: Any) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
 def calling_frame() -> Any:
     """The nearest outside safearray, whose instruction has called it. None if there is none."""
     global _calling_code

@@ -17,11 +17,12 @@ from safearray._native import (
     thread_serial,
     unchecked,
 )
-from safearray._status.callsite import NO_CODE, locate, user_frame
+from safearray._status.callsite import NO_CODE, calling_modules, library_place, locate, user_frame
 from safearray._status.errstate import modes_of
 from safearray._status.fault import NO_KINDS, Fault, Kind
 from safearray._status.policy import Policy, current_policy
 from safearray._status.schedulers import Chunk, running_chunk
+from safearray._status.silences import KNOWN_PLACES, NO_COMMENT, comment_on
 
 # Monotonic within a process, and comparable between processes as far as their clocks agree.
 _EPOCH = time_ns() - perf_counter_ns()
@@ -98,6 +99,8 @@ class Origin:
     started: Size
     policy: Policy
     chunk: Chunk | None
+    library: tuple[str, str] | None
+    modules: tuple[str, ...]  # known only if the policy has filters
     operations: list[Origin] | None  # those of a fused kernel, which stand in for all the above
 
 
@@ -133,6 +136,8 @@ def origin_here() -> Origin:
     origin.offset = 0 if frame is None else frame_offset(frame)
     origin.started, origin.operations = perf_counter_ns(), None
     origin.policy, origin.chunk = current_policy(), running_chunk()
+    origin.library = library_place(frame)
+    origin.modules = calling_modules() if origin.policy.filters else ()
     return origin
 
 
@@ -164,6 +169,12 @@ def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
     started: Any = origin.started
     moment = (_EPOCH + started << _ORDER_BITS) + step * _KINDS
     ignored, unwarned = policy.ignored, modes_of(policy.errstate).unwarned
+    if origin.library is not None or policy.filters:
+        ignored |= _silenced(origin, name)
+    message, comment = policy.message, comment_on(origin.code, lineno)
+    if comment is not NO_COMMENT:
+        ignored |= comment.kinds
+        message = "; ".join([part for part in (message, comment.complaint) if part])
     faults = []
     count: Count
     for count in counts:
@@ -179,13 +190,20 @@ def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
             set_field(fault, "lineno", lineno)
             set_field(fault, "nan", count.nan)
             set_field(fault, "inf", count.inf)
-            set_field(fault, "message", policy.message)
+            set_field(fault, "message", message)
             set_field(fault, "chunk", origin.chunk)
             set_field(fault, "_time", moment + kind._value_.bit_length())
             set_field(fault, "_noticed", unwarned is not NO_KINDS and kind in unwarned)
             set_field(fault, "_response", _response(policy, kind) if policy.waits else None)
             faults.append(fault)
     return faults
+
+
+def _silenced(origin: Origin, op: str) -> Kind:
+    kinds = NO_KINDS if origin.library is None else KNOWN_PLACES.get(origin.library, NO_KINDS)
+    for each in origin.policy.filters:
+        kinds |= each.kinds_for(op, origin.modules)
+    return kinds
 
 
 def _response(policy: Policy, kind: Kind) -> tuple[str, Any] | None:

@@ -9,6 +9,7 @@ from safearray._native import Size, acyclic, unchecked, value_of
 from safearray._status.errstate import ERRSTATE, must_wait
 from safearray._status.fault import NO_KINDS, Kind
 from safearray._status.history import CLEAN, Register
+from safearray._status.silences import Filter
 
 
 @acyclic
@@ -27,6 +28,7 @@ class Policy:
 
     strict: Kind
     ignored: Kind
+    filters: tuple[Filter, ...]
     errstate: object  # NumPy's settings, or None for its defaults
     watchers: tuple[Watcher, ...]
     recording: bool
@@ -43,7 +45,7 @@ class Policy:
         other: Policy = Policy.__new__(Policy)
         other.strict, other.ignored, other.errstate = self.strict, self.ignored, self.errstate
         other.watchers, other.recording, other.held = self.watchers, self.recording, self.held
-        other.outer, other.waits = self.outer, self.waits
+        other.outer, other.waits, other.filters = self.outer, self.waits, self.filters
         other.name, other.message = self.name, self.message
         other.dropped, other._under_errstate = self.dropped, None
         return other
@@ -65,7 +67,7 @@ def _default() -> Policy:
     policy.strict = policy.ignored = NO_KINDS
     policy.errstate = policy.held = policy.name = policy.outer = policy._under_errstate = None
     policy.dropped = None
-    policy.watchers, policy.message = (), ""
+    policy.watchers, policy.filters, policy.message = (), (), ""
     policy.recording, policy.waits = True, False
     return policy
 

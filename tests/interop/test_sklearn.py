@@ -8,7 +8,6 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.mixture import GaussianMixture
 
 import safearray as sa
-from tests.assertions import host, report
 from tests.interop.support import assert_keeps_history, marked, sample
 
 LABELS = np.arange(30) % 3
@@ -47,17 +46,9 @@ def test_the_history_of_the_training_data_reaches_the_model_and_its_output(devic
     assert_keeps_history(output, getattr(expected, method)(X), device)
 
 
-def test_the_standard_scaler_also_records_a_division_that_it_masks(device):
+def test_the_standard_scaler_records_no_division_that_it_masks(device):
     scaled = preprocessing.StandardScaler().fit_transform(marked(X, device))
-    np.testing.assert_allclose(host(scaled), (X - X.mean(0)) / X.std(0))
-    assert report(scaled) == [
-        (sa.Kind.NAN_FOUND, "check_numerics", 1, ()),
-        (sa.Kind.INVALID, "divide", 4, (0,)),
-    ]
-    with sa.ignore(sa.Kind.INVALID):
-        model = preprocessing.StandardScaler().fit(marked(X, device))
-    assert_keeps_history(model.transform(sa.asarray(X, device=device)), host(scaled), device)
-    assert sa.errors(model).kinds == sa.Kind.NAN_FOUND
+    assert_keeps_history(scaled, (X - X.mean(0)) / X.std(0), device)
 
 
 def test_a_score_is_a_float_so_it_warns(device):

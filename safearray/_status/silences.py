@@ -1,0 +1,86 @@
+"""The faults that go unrecorded: by a comment, by a selective `ignore`, or in a known place."""
+
+import contextlib
+import linecache
+import re
+import tokenize
+from types import CodeType
+from typing import NamedTuple
+
+from safearray._status.fault import NO_KINDS, Kind
+
+_POLE, _INVALID, _OVERFLOW = Kind.DIVIDE_BY_ZERO, Kind.INVALID, Kind.OVERFLOW
+# Where a library makes a fault from sound data, and then masks it or documents it as its result.
+# By module and function. tests/interop/test_false_alarms.py has a test for each.
+KNOWN_PLACES: dict[tuple[str, str], Kind] = {
+    ("scipy.integrate._tanhsinh", "post_func_eval"): _POLE | _INVALID | _OVERFLOW,
+    ("scipy.integrate._tanhsinh", "pre_func_eval"): _POLE,
+    ("scipy.integrate._tanhsinh", "tanhsinh"): _INVALID,
+    ("scipy.interpolate._rbfinterp_xp", "thin_plate_spline"): _POLE | _INVALID,
+    ("scipy.special._logsumexp", "logsumexp"): _POLE | _OVERFLOW,
+    ("scipy.stats._morestats", "_mood_statistic_with_ties"): _INVALID,
+    ("scipy.stats._stats_py", "_demean"): _POLE,
+    ("scipy.stats._stats_py", "gmean"): _POLE,
+    ("scipy.stats._stats_py", "hmean"): _POLE,
+    ("sklearn.metrics._classification", "balanced_accuracy_score"): _INVALID,
+    ("sklearn.utils.extmath", "_incremental_mean_and_var"): _INVALID,
+    ("xarray.core.nputils", "f"): _INVALID,  # the reductions that skip NaN
+}
+
+_COMMENT = re.compile(r"#\s*safearray:\s*ignore\b(?:\s*\[([^\]]*)\]?)?")
+_MOST_REMEMBERED = 4096
+
+
+class Filter(NamedTuple):
+    """An `ignore` for some operations or modules. An empty set stands for all."""
+
+    kinds: Kind
+    ops: frozenset[str]
+    modules: frozenset[str]
+
+    def kinds_for(self, op: str, modules: tuple[str, ...]) -> Kind:
+        is_inside = any(f"{name}.".startswith(f"{m}.") for name in modules for m in self.modules)
+        applies = (not self.ops or op in self.ops) and (not self.modules or is_inside)
+        return self.kinds if applies else NO_KINDS
+
+
+class Comment(NamedTuple):
+    kinds: Kind
+    complaint: str  # about a name that is no kind's
+
+
+NO_COMMENT = Comment(NO_KINDS, "")
+# By the code's id and a line. The entry keeps that id in use.
+_comments: dict[tuple[int, int], tuple[CodeType, Comment]] = {}
+
+
+def comment_on(code: CodeType, lineno: int) -> Comment:
+    known = _comments.get((id(code), lineno))
+    if known is None:
+        if len(_comments) >= _MOST_REMEMBERED:
+            _comments.clear()
+        known = _comments[id(code), lineno] = code, _read_comment(code.co_filename, lineno)
+    return known[1]
+
+
+def _read_comment(filename: str, lineno: int) -> Comment:
+    if filename == "<string>" or not _COMMENT.search(linecache.getline(filename, lineno)):
+        return NO_COMMENT
+    # Only the tokens tell a comment from the same words in a string.
+    with contextlib.suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(iter(linecache.getlines(filename)).__next__):
+            is_here = token.type == tokenize.COMMENT and token.start[0] == lineno
+            if is_here and (match := _COMMENT.search(token.string)):
+                return Comment(~NO_KINDS, "") if match[1] is None else _named(match[1])
+    return NO_COMMENT
+
+
+def _named(names: str) -> Comment:
+    kinds, complaint = NO_KINDS, ""
+    for name in map(str.strip, names.split(",")):
+        kind = Kind.__members__.get(re.sub("[- ]", "_", name.upper()))
+        if kind is None:
+            complaint = f"the line's comment names an unknown kind, {name!r}"
+        else:
+            kinds |= kind
+    return Comment(kinds, complaint)
