@@ -17,7 +17,14 @@ from safearray._native import (
     thread_serial,
     unchecked,
 )
-from safearray._status.callsite import NO_CODE, calling_modules, library_place, locate, user_frame
+from safearray._status.callsite import (
+    NO_CODE,
+    calling_frame,
+    calling_modules,
+    library_place,
+    locate,
+    user_frame,
+)
 from safearray._status.errstate import modes_of
 from safearray._status.fault import NO_KINDS, Fault, Kind
 from safearray._status.policy import Policy, current_policy
@@ -109,6 +116,7 @@ class Replay:
     """Tells a thread's launches where the deferred operations that they run were called."""
 
     origins: Any  # one, or a fused batch's list, or None while nothing deferred is running
+    caller: Size  # the id of the frame that runs them; a signal handler or finalizer has another
     thread: Size
 
 
@@ -123,7 +131,7 @@ def replay_of_thread() -> Replay:
         replay = unchecked(Replay, getattr(_thread, "replay", None))
         if replay is None:
             replay = _thread.replay = Replay()
-            replay.origins, replay.thread = None, thread_serial()
+            replay.origins, replay.caller, replay.thread = None, 0, thread_serial()
         _latest = replay
     return replay
 
@@ -143,9 +151,10 @@ def origin_here() -> Origin:
 
 def capture_origin(checks: Checks, slot: Size) -> Origin:
     """Note the operation that is running."""
-    earlier = replay_of_thread().origins
+    replay = replay_of_thread()
+    earlier = replay.origins
     origin: Origin
-    if earlier is None:
+    if earlier is None or replay.caller != id(calling_frame()):
         origin = origin_here()
     else:
         origin = Origin.__new__(Origin)

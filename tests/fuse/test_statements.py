@@ -13,6 +13,7 @@ import pytest
 import safearray as sa
 from safearray import Kind
 from safearray._backends.cuda import background
+from safearray._core import devices
 from safearray._core.defer import chains
 from tests.assertions import assert_clean, host, report
 from tests.fuse.support import faults, finish_compiling, needs_local_variables
@@ -222,3 +223,20 @@ def test_a_statement_rests_from_deferral_that_saves_no_kernel(device, emulator):
     counts, results = zip(*[launches(table) for _ in range(100)], strict=True)
     assert (counts[0], counts[-1]) == (2, 1)
     assert_clean(results[0] - results[-1], np.zeros_like(A))
+
+
+def test_an_intruder_on_a_deferred_launch_keeps_its_own_line(device, monkeypatch):
+    """As a signal handler or a finalizer would be."""
+    x, found = sa.zeros(2, device=device), []
+    runtime = devices.backend_named(device).runtime
+    allocate = runtime.allocate
+
+    def intrude(size):
+        monkeypatch.setattr(runtime, "allocate", allocate)
+        found.append(np.log(x))
+        return allocate(size)
+
+    monkeypatch.setattr(runtime, "allocate", intrude)
+    result = sa.fuse(lambda x: 1 / x + 1)(x)
+    lines = [each.errors.first.lineno for each in (*found, result)]
+    assert lines == [intrude.__code__.co_firstlineno + n for n in (2, 6)]

@@ -74,7 +74,8 @@ def test_the_pool_runs_dry_at_each_allocation_in_turn(device, xp):
         pool.set_limit(size=limit)
         try:
             with xp.cuda.using_allocator(pool.malloc):
-                total = (1 / x).sum()
+                quotient = 1 / x  # a statement of its own, since one kernel would need less
+                total = quotient.sum()
             break
         except MemoryError:
             failures += 1

@@ -21,6 +21,7 @@ from safearray._core.defer.sites import rest
 from safearray._core.storage import OPEN, Backlog, Tracked
 from safearray._ir.dtypes import View
 from safearray._native import Size, thread_serial, unchecked
+from safearray._status.callsite import calling_frame
 from safearray._status.history import CLEAN, History, merge
 from safearray._status.origin import Replay, replay_of_thread
 from safearray._status.policy import DEFAULT_POLICY, Policy, Watcher, current_policy
@@ -44,14 +45,13 @@ class Pending(Backlog):
     logs: list[list[Any]]
     users: Size  # the fused calls and logs that are open
     is_running: bool
-    is_listed: bool
     thread: Size
     _lock: Any
     _replay: Replay
 
     def __init__(self) -> None:
         self.roots, self.writes, self._stranded, self.logs, self.watchers = [], [], [], [], ()
-        self.is_fused = self.is_running = self.is_listed = False
+        self.is_fused = self.is_running = False
         self.policy, self.users, self.stream = DEFAULT_POLICY, 0, None
         self.thread, self._lock, self._replay = thread_serial(), RLock(), replay_of_thread()
 
@@ -60,12 +60,14 @@ class Pending(Backlog):
 
     def update_listing(self) -> None:
         is_open: bool = self.users > 0 or not self.is_empty() or len(self._stranded) > 0
-        if is_open and not self.is_listed:
-            self.is_listed = True
-            OPEN.append(self)
-        elif self.is_listed and not is_open:
-            self.is_listed = False
-            OPEN.remove(self)
+        if is_open:
+            if self not in OPEN:
+                OPEN.append(self)
+        elif self in OPEN:
+            try:  # noqa: SIM105  (another thread may have just done so)
+                OPEN.remove(self)
+            except ValueError:
+                pass
 
     def compute(self, x: Tracked) -> None:
         operation = deferred(x._form)
@@ -112,8 +114,9 @@ class Pending(Backlog):
     ) -> History:
         held = self._prune()
         batch, written = self._select(held if wanted is None else wanted, held, writing)
-        outer = replay.origins
+        outer, outer_caller = replay.origins, replay.caller
         try:
+            replay.caller = id(calling_frame())
             inputs: list[Any] = []
             chain = find_chain(batch, inputs, self.is_fused) if len(batch) > 1 else None
             own = None if chain is None else self._launch(chain, batch, inputs, reason, replay)
@@ -127,7 +130,7 @@ class Pending(Backlog):
             del self.roots[: len(held)]
             raise
         finally:
-            replay.origins = outer
+            replay.origins, replay.caller = outer, outer_caller
         self._prune()
         return own
 

@@ -258,7 +258,7 @@ class Recorder(Pending):
             return
         if operation.storage is None:
             self.roots.append(operation)
-        if not self.is_listed:
+        if self not in OPEN:
             self.update_listing()
         if self._is_over(4 if operation.selects else 5):
             self._make_room(operation)
