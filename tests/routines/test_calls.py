@@ -11,7 +11,7 @@ import safearray as sa
 from safearray._routines.registry import FUNCTIONS, Group
 from safearray._status.policy import recorded_as
 from tests.assertions import host
-from tests.backends.cuda.support import never_waiting
+from tests.backends.cuda.support import always_waits
 from tests.emulator import monitor
 from tests.routines.harness import all_cases
 
@@ -38,9 +38,7 @@ def test_call(case, device, xp):
         check_results(case, device)
         check_histories(case, device)
         if xp is sys.modules.get("cupy") and not case.expected.waits:
-            call, _ = bind(case, device)
-            with never_waiting(xp):
-                call()
+            assert not always_waits(xp, lambda: bind(case, device)[0])
 
 
 def run_numpy(case):

@@ -1,6 +1,5 @@
 """Marks and helpers for tests of the CUDA backend alone."""
 
-import contextlib
 import functools
 import importlib
 import os
@@ -40,16 +39,20 @@ def _gate(cupy):
     return cupy.RawKernel(source, "gate"), importlib.import_module("cupyx").zeros_pinned(1, "i4")
 
 
-@contextlib.contextmanager
-def never_waiting(cupy):
-    """A kernel holds the stream until the block ends, or for long enough to show that it waited."""
+def always_waits(cupy, prepare):
+    """Whether the call that `prepare` makes waits twice running. Once may be an allocation."""
+    return all(_waits(cupy, prepare()) for _ in range(2))
+
+
+def _waits(cupy, call):
+    """A kernel holds the stream until the call ends, or for long enough to show that it waited."""
     kernel, is_open = _gate(cupy)
     is_open[0] = 0
     kernel((1,), (1,), (cupy.uint64(is_open.ctypes.data),))
     passed = cupy.cuda.get_current_stream().record()
     try:
-        yield
-        assert not passed.done, "it waited for the device"
+        call()
+        return passed.done
     finally:
         is_open[0] = 1
         passed.synchronize()

@@ -11,7 +11,7 @@ import safearray as sa
 from safearray import Kind
 from safearray._backends.cuda.pages import SLOTS, DevicePage
 from tests.assertions import report
-from tests.backends.cuda.support import keep_busy, on_cuda, on_gpu
+from tests.backends.cuda.support import always_waits, keep_busy, on_cuda, on_gpu
 
 
 def work(x, index):
@@ -67,10 +67,17 @@ def test_reading_errors_waits_for_the_stream_that_made_them(device, xp):
     x = sa.asarray([1.0], device=device)
     assert (x / 0).errors
     with xp.cuda.Stream(non_blocking=True):
+        assert (x / 0).errors  # the stream's first memory comes from the driver, which may wait
         finished = keep_busy(xp, seconds=0.3)
         y = x / 0
     assert not finished.done
     assert report(y) == [(Kind.DIVIDE_BY_ZERO, "divide", 1, (0,))]
+
+
+@on_gpu
+def test_the_gate_tells_a_call_that_waits(device, xp):
+    x = sa.asarray([1.0], device=device)
+    assert always_waits(xp, lambda: x.tolist) and not always_waits(xp, lambda: x.copy)
 
 
 def test_a_long_chain_holds_few_pages(emulator):
