@@ -1,12 +1,14 @@
 """The modules that are compiled: those that every small call passes through."""
 
 _BY_FOLDER = {
-    "_status": "callsite history merging origin policy reactions schedulers",
+    "_status": """
+        activity callsite history merging occurrences origin policy reactions schedulers stacks
+    """,
     "_ir": "powers selection shapes witness",
     "_backends": "protocol views",
     "_backends/cpu": """
-        accumulate backend elements elementwise evaluate flags gather plan_map reduce scatter tally
-        verdicts witnesses
+        accumulate backend conditions elements elementwise evaluate flags gather plan_map reduce
+        scatter tally verdicts witnesses
     """,
     "_backends/cuda": """
         argument backend cublas cufft geometry launcher overlap pages plan_indexed plan_judge

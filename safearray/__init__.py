@@ -21,12 +21,13 @@ from safearray._ir.summary import Summary
 from safearray._namespace.checks import (
     all_finite,
     check_numerics,
+    check_range,
     contains_inf,
     contains_nan,
     summarize,
 )
 from safearray._namespace.config import show_config
-from safearray._namespace.controls import ignore, strict, watch
+from safearray._namespace.controls import detect, ignore, strict, watch
 from safearray._namespace.creation import asanyarray, asarray
 from safearray._namespace.extras import *
 from safearray._namespace.functions import *
@@ -71,9 +72,9 @@ __array_api_version__ = "2025.12"
 __all__ = [
     # Our own.
     "Errors", "Fault", "Kind", "NumericsError", "NumericsWarning", "SafeArray", "Summary",
-    "all_finite", "call_kernel", "check_numerics", "contains_inf", "contains_nan", "default_device",
-    "errors", "fuse", "ignore", "log_kernels", "show_config", "special", "strict", "summarize",
-    "watch",
+    "all_finite", "call_kernel", "check_numerics", "check_range", "contains_inf", "contains_nan",
+    "default_device", "detect", "errors", "fuse", "ignore", "log_kernels", "show_config", "special",
+    "strict", "summarize", "watch",
     # NumPy's and the standard's.
     "False_", "True_", "__array_api_version__", "__array_namespace_info__", "abs", "absolute",
     "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append",

@@ -43,6 +43,15 @@ cdef extern from *:
     object frame_variable "safearray_variable"(object, object, Py_ssize_t, bint, object)
     Py_ssize_t references_to "Py_REFCNT"(object)
 
+cdef extern from *:
+    """
+    static inline PyObject* safearray_caller(PyObject* frame) {
+        PyObject* back = (PyObject*)PyFrame_GetBack((PyFrameObject*)frame);
+        return back || PyErr_Occurred() ? back : Py_NewRef(Py_None);
+    }
+    """
+    object new_caller_reference "safearray_caller"(object)
+
 # An extension type's `__buffer__` is a mere method.
 cdef extern from *:
     """
@@ -252,6 +261,10 @@ cdef inline copy_bytes(Words words, Size index, object source, Size most):
 cdef inline object running_frame():
     cdef PyFrameObject* frame = PyEval_GetFrame()
     return None if frame == NULL else <object>frame
+
+
+cdef inline object frame_back(object frame):
+    return new_caller_reference(frame)
 
 
 cdef inline object frame_code(object frame):

@@ -146,6 +146,10 @@ def running_frame() -> Any:
     return sys._getframe(1)
 
 
+def frame_back(frame: Any) -> Any:
+    return frame.f_back
+
+
 def frame_code(frame: Any) -> Any:
     return frame.f_code
 

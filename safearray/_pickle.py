@@ -11,16 +11,18 @@ from safearray._core.devices import backend_named
 from safearray._core.export import values_of
 from safearray._core.storage import Tracked, exported, wrap
 from safearray._status.errors import Errors
-from safearray._status.fault import Fault, Kind
+from safearray._status.fault import Fault, Frame, Kind, Span, original
 from safearray._status.history import CLEAN, known_as
 from safearray._status.merging import collect
+from safearray._status.occurrences import Occurrences
 
-VERSION = 1
+VERSION = 2
 
 State = dict[str, Any]
 _PLAIN_FIELDS = (
     *("op", "count", "index", "shape", "filename", "lineno"),
     *("nan", "inf", "message", "chunk"),
+    *("operands", "axis_size", "first_call"),
 )
 
 
@@ -70,13 +72,44 @@ def _load_errors(state: State) -> Errors:
 
 
 def _fault_state(fault: Fault) -> State:
-    plain = {name: getattr(fault, name) for name in _PLAIN_FIELDS}
-    return {"kind": fault.kind.value, "time": fault._time, "noticed": fault._noticed, **plain}
+    calls: Occurrences = fault._calls
+    return {
+        "kind": fault.kind.value,
+        "time": fault._time,
+        "noticed": original(fault)._noticed,
+        "stack": [tuple(frame) for frame in fault.stack],
+        "span": fault._span and tuple(fault._span),
+        "calls": (calls.earliest, calls.older, calls.floor, calls.listed),
+        **{name: getattr(fault, name) for name in _PLAIN_FIELDS},
+    }
 
 
 def _load_fault(state: State) -> Fault:
-    plain = {name: state[name] for name in _PLAIN_FIELDS}
-    return Fault(kind=Kind(state["kind"]), _time=state["time"], _noticed=state["noticed"], **plain)
+    state = state if "calls" in state else _from_format_1(state)
+    calls = Occurrences(*state["calls"])
+    return Fault(
+        kind=Kind(state["kind"]),
+        stack=tuple(Frame(*frame) for frame in state["stack"]),
+        occurrences=calls.count(),
+        _span=state["span"] and Span(*state["span"]),
+        _time=state["time"],
+        _calls=calls,
+        _noticed=state["noticed"],
+        **{name: state[name] for name in _PLAIN_FIELDS},
+    )
+
+
+def _from_format_1(state: State) -> State:
+    """It kept one occurrence, whose time has 24 more bits than nanoseconds."""
+    time = state["time"] >> 24
+    unknown: State = {
+        "operands": (),
+        "axis_size": None,
+        "first_call": None,
+        "stack": [],
+        "span": None,
+    }
+    return {**state, **unknown, "calls": (time, 0, 0, (time,))}
 
 
 copyreg.pickle(Errors, lambda errors: (load, (VERSION, "errors", _errors_state(errors))))

@@ -18,6 +18,7 @@ from safearray._interop.dask.protocols import Shard
 from safearray._interop.dask.stack import is_cutting_shards
 from safearray._native import acyclic, python_methods
 from safearray._routines.registry import apply, run
+from safearray._status.activity import count_call
 
 _modules: dict[str, Any] = sys.modules
 
@@ -78,6 +79,7 @@ class Methods(Conversions):
         subok: Any = True,
         copy: Any = True,
     ) -> Any:
+        count_call()
         return astype(self, dtype, order, casting, copy)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:

@@ -28,8 +28,9 @@ from safearray._ir.dtypes import BOOL, DType, View
 from safearray._ir.program import Program
 from safearray._ir.table import OPS, Op
 from safearray._native import Size, acyclic, pooled
+from safearray._status.activity import count_call
 from safearray._status.history import CLEAN, History, merge
-from safearray._status.reactions import as_one_operation
+from safearray._status.reactions import run_to_the_end
 
 _TWO_RESULTS: set[Op] = {op for op in OPS.values() if op.function.nout > 1}
 
@@ -58,6 +59,7 @@ def writing_to(out: tuple[Any, ...]) -> Options:
 
 def execute(op: Op, operands: list[Any], options: Options | None) -> Any:
     """Every elementwise call comes here. It uses up `operands`."""
+    count_call()
     inputs: Size = len(operands)
     sources: Size = inputs
     asked: Key | None = None
@@ -154,8 +156,8 @@ def _defer(operation: Deferred, op: Op, operands: list[Any], options: Options | 
         return _record(operation, lowered, operands, bound.inherited, CLEAN, target)
     # A scalar's fault counts only if the call goes ahead, and raises with the call's own.
     broadcast(operands)
-    return as_one_operation(
-        _record, operation, lowered, operands, bound.inherited, converted, target
+    return run_to_the_end(
+        _record, (operation, lowered, operands, bound.inherited, converted, target), {}
     )
 
 

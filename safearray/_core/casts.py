@@ -66,7 +66,7 @@ def lowered_cast(source: DType, target: DType) -> Lowered:
     lowered = unchecked(Lowered, key.plan)
     if lowered.discards_imaginary:
         warn_of_lost_parts(lowered.program)
-    return lowered
+    return lowered.as_detected()
 
 
 def cast(backend: Backend, data: Raw, dtype: DType, order: str = "K") -> tuple[Raw, History]:

@@ -21,6 +21,7 @@ from safearray._core.export import values_of
 from safearray._core.nesting import descend
 from safearray._core.storage import Tracked, borrow, new_array, wrap
 from safearray._ir.dtypes import PYTHON_SCALARS, DType, require_supported
+from safearray._status.activity import count_call
 from safearray._status.history import CLEAN, merge
 
 SEQUENCES = (list, tuple, range)
@@ -30,7 +31,9 @@ _LITERALS = (*SEQUENCES, *PYTHON_SCALARS, np.generic)
 def asarray(
     obj: Any, dtype: Any = None, device: Any = None, copy: Any = None, order: Any = None
 ) -> Any:
-    dtype = None if dtype is None else as_dtype(dtype)
+    if dtype is not None:
+        count_call()
+        dtype = as_dtype(dtype)
     backend = None if device is None else backend_named(device)
     x: Tracked
     if isinstance(obj, _LITERALS):

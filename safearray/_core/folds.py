@@ -27,7 +27,8 @@ from safearray._core.defer.operations import Deferred
 from safearray._core.defer.recorder import admit, note_undeferred, recorder_of, with_conversions
 from safearray._core.devices import is_device_array
 from safearray._core.indexing import copy_into
-from safearray._core.plans import LoweredReduction
+from safearray._core.plans import LoweredReduction, as_detected
+from safearray._core.shadows import audit_fold, is_shadowed
 from safearray._core.storage import OPEN, Tracked
 from safearray._ir.dtypes import PYTHON_SCALARS, DType, Shape, View, is_inexact, native
 from safearray._ir.lowering import lower_call
@@ -40,7 +41,7 @@ from safearray._ir.recipes import (
 from safearray._ir.reduction import Reducer, Reduction
 from safearray._native import Size, unchecked
 from safearray._status.history import CLEAN, History, merge
-from safearray._status.policy import recorded_as
+from safearray._status.policy import detected_kinds, recorded_as
 
 # NumPy's default for an argument that was not given, which some libraries pass on.
 NO_VALUE: Final[Any] = inspect.signature(np.sum).parameters["initial"].default
@@ -64,7 +65,9 @@ def reduce_by(
     """A reduction with NumPy's arguments."""
     masked: bool = where is not True and where is not NO_VALUE
     inputs = [a]
-    operation = _admit(inputs, initial) if OPEN and not masked and mean is None else None
+    is_audited: bool = detected_kinds() is not None and is_shadowed(recipe)
+    must_run: bool = masked or (is_audited and _needs_shadow(recipe, a, dtype, out))
+    operation = _admit(inputs, initial) if OPEN and not must_run and mean is None else None
     if operation is None:
         bound = bind_inputs(inputs, where, mean)
         note_undeferred(recipe.name)
@@ -107,12 +110,20 @@ def reduce_by(
         result = recorder_of(operation).reduce(operation, fold, inputs, details, reduced, history)
         return write_out(out, result, recipe.name)
     made = fold.on(backend).run(inputs, axes, parameters)
+    if is_audited:
+        audit_fold(backend, recipe, inputs, axes, parameters, made)
     made.result = keep_dims(made.result, shape, axes, keepdims)
     made.history = merge(converted, made.history)
     if late is not None:
         _combine_initial(fold.reduction, backend, backend.adopt(late), made)
     result = result_of(made.result, backend, inherited, made.history)
     return result if out is None else write_out(out, result, recipe.name)
+
+
+def _needs_shadow(recipe: Recipe, a: Any, dtype: Any, out: Any) -> bool:
+    """False only for a plain sum of floats."""
+    is_float: bool = isinstance(a, Tracked) and is_inexact(a._form.dtype)
+    return recipe.ufunc is np.multiply or not is_float or dtype is not None or out is not None
 
 
 def _admit(inputs: list[Any], initial: Any) -> Deferred | None:
@@ -239,6 +250,7 @@ def _combine_initial(reduction: Reduction, backend: Backend, initial: View, made
     assert reduction.op is not None
     dtype = made.result.dtype
     program = lower_call(reduction.op, (initial.dtype, dtype), None, (dtype,) * 3, "unsafe").program
+    program = as_detected(program)
     with recorded_as(reduction.name):
         combined = backend.map_plan(program).run([initial, made.result], None, None, "K")
     made.result, made.history = combined.result, merge(made.history, combined.history)

@@ -40,15 +40,17 @@ from safearray._core.storage import (
     ready,
     tracked,
 )
+from safearray._ir.detection import detecting_update
 from safearray._ir.dtypes import Shape, View, native, require_supported
 from safearray._ir.lowering import Update, lower_cast, lower_update
 from safearray._ir.powers import POWER, refuse_negative
 from safearray._ir.selection import Selection
 from safearray._ir.table import Op
 from safearray._native import unchecked
+from safearray._status.activity import count_call
 from safearray._status.fault import Kind
 from safearray._status.history import History, merge
-from safearray._status.policy import current_policy
+from safearray._status.policy import current_policy, detected_kinds
 from safearray._status.reactions import as_one_operation, may_be_strict_about, react
 
 _ASSIGNMENT = object()
@@ -61,6 +63,7 @@ def getitem(x: Tracked, key: Any, op: str = "getitem") -> Any:
         key = normalized(key, backend)
         integers = count_integers(key)
     if integers == UNPARSED:
+        count_call()
         parsed = parse(x, key)
         note_undeferred(op)
         made = backend.gather(select(parsed, backend), op)
@@ -80,6 +83,7 @@ def setitem(x: Tracked, key: Any, value: Any) -> None:
     if isinstance(value, (list, tuple, range)):  # whose conversion is a step that can fault
         as_one_operation(_assign_sequence, x, key, value)
         return
+    count_call()
     given = tracked(value)
     if given is not None and given._home.backlog is not None:
         if _assign_deferred(x, key, given):
@@ -145,7 +149,7 @@ def _lowered_assignment(kinds: Key) -> Lowered:
         dtype, is_scalar = native(target), isinstance(source, type)
         program = lower_cast(dtype if is_scalar else source, dtype)
         key.plan = Lowered(program, ((0, dtype),) if is_scalar else ())
-    return unchecked(Lowered, key.plan)
+    return unchecked(Lowered, key.plan).as_detected()
 
 
 def _assign_through(backend: Backend, parsed: Parsed, value: View, whole: View) -> History:
@@ -165,7 +169,15 @@ def scatter(backend: Backend, update: Update, selection: Selection, values: list
     policy = current_policy()
     if may_be_strict_about(_OUT_OF_BOUNDS, policy) and selection.indices:
         react(backend.check_bounds(selection, update.name), policy, True)
-    return backend.scatter(update, selection, values)
+    return backend.scatter(_as_detected(update, selection, values), selection, values)
+
+
+def _as_detected(update: Update, selection: Selection, values: list[View]) -> Update:
+    kinds = detected_kinds()
+    if kinds is None:
+        return update
+    may_differ: bool = len(selection.indices) > 0 and len(values) > 0 and values[0].size > 1
+    return detecting_update(update, kinds if may_differ else kinds & ~Kind.DUPLICATE_INDEX)
 
 
 def _is_full_mask(arrays: tuple[View, ...], ndim: int) -> bool:
@@ -181,6 +193,7 @@ def _fit(value: View, shape: Shape, ndim: int) -> View:
 
 
 def at(op: Op, array: Any, key: Any, *operands: Any) -> None:
+    count_call()
     ufunc = op.function
     if ufunc.nout != 1:
         raise ValueError("Only single output ufuncs supported at this time")
@@ -225,7 +238,7 @@ def _update_deferred(op: Op, x: Tracked, parsed: Parsed, value: Tracked | None) 
     )
     if operation is None or source is None:
         return False
-    update = lower_update(op, dtype_of(x._form), source.dtype)
+    update = _as_detected(lower_update(op, dtype_of(x._form), source.dtype), selection, [])
     warn_of_lost_parts(update.program)
     recorder_of(operation).scatter(operation, update, selection, source, parsed.history, x)
     return True

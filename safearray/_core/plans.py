@@ -6,12 +6,15 @@ from dataclasses import replace
 from typing import Any, Final, final
 
 from safearray._backends.protocol import Backend, MapPlan, ReducePlan
-from safearray._ir.dtypes import DType, is_inexact, limits
+from safearray._ir.detection import detecting
+from safearray._ir.dtypes import DType, is_inexact, limits, smallest
 from safearray._ir.program import Program
 from safearray._ir.recipes import default_parameters
 from safearray._ir.reduction import Parameters, Reducer, Reduction
 from safearray._ir.table import WHERE
 from safearray._native import Size
+from safearray._status.fault import Kind
+from safearray._status.policy import detected_kinds
 
 
 @final
@@ -56,11 +59,13 @@ class Conversion:
     dtype: DType
     _type: Any
     _largest: Any  # up to which a Python number simply converts; None for an integer dtype
+    _least: Any  # below which it may become 0
     _latest: tuple[Any, Any] | None  # since a literal is the same object at every call
 
     def __init__(self, position: Size, dtype: DType) -> None:
         self.position, self.dtype, self._type, self._latest = position, dtype, dtype.type, None
         self._largest = limits(dtype)[1] if is_inexact(dtype) else None
+        self._least = smallest(dtype) if is_inexact(dtype) else 0
 
     def plainly(self, value: Any) -> Any:
         """The NumPy scalar, or None where the conversion may fault."""
@@ -75,10 +80,12 @@ class Conversion:
         elif kind is complex and self.dtype.kind == "c":
             if not (abs(value.real) <= self._largest and abs(value.imag) <= self._largest):
                 return None
+            if 0 < max(abs(value.real), abs(value.imag)) < self._least:
+                return None
             converted = self._type(value)
         elif self._largest is None or (kind is not float and kind is not int):
             return None
-        elif abs(value) <= self._largest:
+        elif self._least <= abs(value) <= self._largest or not value:
             converted = self._type(float(value) if kind is int and abs(value) >> 63 else value)
         else:
             return None
@@ -99,6 +106,7 @@ class Lowered:
     selects: bool  # it is a `where`
     _each_result: list[Lowered] | None
     _plan: MapPlan | None
+    _detecting: dict[Kind, Lowered]
 
     def __init__(self, program: Program, scalars: tuple[tuple[int, DType], ...]) -> None:
         self.program, self.discards_imaginary = program, program.discards_imaginary
@@ -106,6 +114,20 @@ class Lowered:
         self.selects = len(program.steps) > 0 and program.steps[-1].op is WHERE
         self.results, self._each_result, self._plan = len(program.outputs), None, None
         self.conversions = [Conversion(position, dtype) for position, dtype in scalars]
+        self._detecting = {}
+
+    def as_detected(self) -> Lowered:
+        """With the checks that `detect` asks for now."""
+        kinds = detected_kinds()
+        if kinds is None:
+            return self
+        other: Lowered | None = self._detecting.get(kinds)
+        if other is None:
+            program = detecting(self.program, kinds)
+            other = self if program is self.program else Lowered(program, ())
+            other.conversions = self.conversions
+            self._detecting[kinds] = other
+        return other
 
     def on(self, backend: Backend) -> MapPlan:
         plan: MapPlan | None = self._plan
@@ -142,3 +164,8 @@ class LoweredReduction:
         if plan is None or plan.backend is not backend:
             plan = self._plan = backend.reduce_plan(self.reduction)
         return plan
+
+
+def as_detected(program: Program) -> Program:
+    kinds = detected_kinds()
+    return program if kinds is None else detecting(program, kinds)

@@ -21,8 +21,10 @@ from safearray._core.folds import (
     unwrap_initial,
     write_out,
 )
+from safearray._core.plans import as_detected
+from safearray._core.shadows import audit_running, audit_segments
 from safearray._core.storage import Tracked, wrap
-from safearray._ir.chain import lower_chain, lower_masked_cast
+from safearray._ir.chain import Chain, lower_chain, lower_masked_cast
 from safearray._ir.dtypes import DType, View, native
 from safearray._ir.lowering import lower_cast
 from safearray._ir.recipes import (
@@ -36,6 +38,8 @@ from safearray._ir.reduction import Reducer
 from safearray._ir.selection import selection_of
 from safearray._ir.table import Op
 from safearray._status.history import CLEAN, History, merge
+from safearray._status.origin import recast
+from safearray._status.policy import detected_kinds
 
 _INDEX = np.dtype(np.int64)
 
@@ -63,7 +67,8 @@ def reduce(
             f"reduction operation {op.name!r} is not reorderable, so at most one axis may be "
             "specified"
         )
-    chain = lower_chain(op, "reduce", *(loop := _loop(op.function, data, dtype, out)))
+    loop = _loop(op.function, data, dtype, out)
+    chain = _chain(op, "reduce", loop[0], loop[1])
     if mask or any(not data.shape[each] for each in axes):
         require_start(op.function, initial, masked=bool(mask))
     seed, given, converted = _seed(backend, initial, chain.dtype)
@@ -85,7 +90,7 @@ def accumulate(op: Op, array: Any, axis: Any = 0, dtype: Any = None, out: Any = 
     axis, backend = _one_axis("accumulate", axis, x._view), x._backend
     dtype = _uniform_dtype(recipe, x._view, dtype, out)
     values, own = _converted(backend, x._view, dtype)
-    made = backend.chain(lower_chain(op, "accumulate", dtype, dtype), [values], axis, None)
+    made = backend.chain(_chain(op, "accumulate", dtype, dtype), [values], axis, None)
     own = merge(own, made.history)
     return write_out(out, result_of(made.result, backend, x._storage.history, own), recipe.name)
 
@@ -98,6 +103,8 @@ def accumulate_by(recipe: Recipe, x: Tracked, axis: Any, dtype: Any, out: Any) -
     warn_of_lost_parts(reduction.program)
     parameters = default_parameters(reduction.op, reduction.accumulator)
     made = backend.accumulate(reduction, data, axis, parameters)
+    if detected_kinds() is not None:
+        audit_running(backend, recipe, data, axis, made)
     return result_of(made.result, backend, x._storage.history, made.history)
 
 
@@ -116,11 +123,17 @@ def reduceat(
         parameters = default_parameters(op, reduction.accumulator)
         parameters = parameters._replace(initial=parameters.neutral)
         made = backend.reduceat(reduction, values, starts, axis, parameters)
+        audit_segments(backend, recipe, values, starts, axis, made)
     else:
-        chain = lower_chain(op, "reduceat", dtype, dtype)
+        chain = _chain(op, "reduceat", dtype, dtype)
         made = backend.chain(chain, [values], axis, starts)
     own = merge(own, made.history)
     return write_out(out, result_of(made.result, backend, inherited, own), recipe.name)
+
+
+def _chain(op: Op, method: str, dtype: DType, element: DType) -> Chain:
+    chain = lower_chain(op, method, dtype, element)
+    return chain._replace(step=as_detected(chain.step))
 
 
 def _only(out: Any) -> Any:
@@ -161,7 +174,7 @@ def _converted(
     else:
         program, inputs = lower_masked_cast(data.dtype, dtype), [data, mask]
     warn_of_lost_parts(program)
-    made = backend.map_plan(program).run(inputs, None, None, "K")
+    made = backend.map_plan(as_detected(program)).run(inputs, None, None, "K")
     return made.result, made.history
 
 
@@ -199,4 +212,9 @@ def _check_bounds(backend: Backend, starts: View, length: int, dtype: DType, nam
         stand_in = backend.xp.broadcast_to(backend.xp.zeros((), dtype), (length,))
     unsigned = backend.adopt(backend.expose(starts).view(np.uint64))
     selection = selection_of(backend.adopt(stand_in), 0, (unsigned,), starts.shape)
-    return backend.gather(selection, name).history
+    return backend.gather(selection, recast(name, _as_signed)).history
+
+
+def _as_signed(operands: tuple[int, ...]) -> tuple[int, ...]:
+    index: Any = operands[0]
+    return np.uint64(index).astype(_INDEX).item(), operands[1]

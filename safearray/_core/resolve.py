@@ -45,7 +45,7 @@ def resolve(op: Op, kinds: Key, operands: list[Any], options: Key | None) -> Low
     if key.plan is None:
         types = tuple([_operand_type(kind) for kind in kinds.parts()])
         key.plan = Lowered(*lower_call(op, types, *_options(options)))
-    return unchecked(Lowered, key.plan)
+    return unchecked(Lowered, key.plan).as_detected()
 
 
 def _operand_type(kind: Any) -> Any:

@@ -1,15 +1,20 @@
-"""Looks for NaN and Inf among an array's present values."""
+"""Looks for NaN, Inf and values out of range among an array's present values."""
 
+import math
 from contextvars import copy_context
 from typing import Any
 
 import numpy as np
 
+from safearray._backends.protocol import Backend
+from safearray._core.bind import bind, device_mismatch, require_broadcast
 from safearray._core.commit import commit, result_of
 from safearray._core.creation import adopt
 from safearray._core.storage import Tracked
-from safearray._ir.dtypes import is_inexact, native
+from safearray._ir.detection import lower_range_test
+from safearray._ir.dtypes import DType, is_inexact, limits, native
 from safearray._ir.lowering import lower_scan
+from safearray._ir.program import Program
 from safearray._ir.reduction import Parameters, lower_test
 from safearray._status.history import CLEAN, History
 from safearray._status.policy import recorded_as
@@ -17,15 +22,47 @@ from safearray._status.policy import recorded_as
 
 def check_numerics(x: Any, message: str) -> None:
     if is_inexact(x.dtype):
-        # In a context of its own, so that not even Ctrl-C can leave its name in force.
-        commit((x,), CLEAN, copy_context().run(_scan, adopt(x), message))
+        _record(x, lower_scan(x.dtype), [], "check_numerics", message)
 
 
-def _scan(x: Tracked, message: str) -> History:
-    with recorded_as("check_numerics", message):
-        return (
-            x._backend.map_plan(lower_scan(x._view.dtype)).run([x._view], None, None, "K").history
-        )
+def check_range(low: Any, high: Any, x: Any, message: str) -> None:
+    """A bound is None, a real Python number, or an array that broadcasts to `x`."""
+    if x.dtype.kind == "c":
+        raise TypeError("complex numbers have no order; check their abs, real or imag")
+    bounds = [_as_bound(low, native(x.dtype), True), _as_bound(high, native(x.dtype), False)]
+    program = lower_range_test(x.dtype, *[each if each is None else each.dtype for each in bounds])
+    _record(x, program, [each for each in bounds if each is not None], "check_range", message)
+
+
+def _as_bound(bound: Any, dtype: DType, is_lower: bool) -> Any:
+    """A Python number, as a scalar that lets the same values of that dtype pass."""
+    if not isinstance(bound, int | float) or isinstance(bound, np.generic):
+        return bound
+    if is_inexact(dtype):  # it is rounded, as in ``x <= 0.1``, but never to an Inf
+        highest = limits(dtype)[1]
+        return dtype.type(bound if abs(bound) == math.inf else max(-highest, min(bound, highest)))
+    lowest, highest = limits(dtype)
+    if not lowest <= bound <= highest:
+        return np.float64(math.inf if bound > highest else -math.inf)
+    return dtype.type(math.ceil(bound) if is_lower else math.floor(bound))
+
+
+def _record(x: Any, program: Program, others: list[Any], name: str, message: str) -> None:
+    # In a context of its own, so that not even Ctrl-C can leave its name in force.
+    own = copy_context().run(_scan, program, [adopt(x), *others], name, message)
+    commit((x,), CLEAN, own)
+
+
+def _scan(program: Program, operands: list[Any], name: str, message: str) -> History:
+    x = operands[0]
+    backend: Backend = bind(operands, len(operands), 0).backend
+    if backend is not x._backend:
+        raise device_mismatch(x._backend, backend)
+    for other in operands[1:]:
+        require_broadcast(other.shape, operands[0].shape)
+    with recorded_as(name, message):
+        history: History = backend.map_plan(program).run(operands, None, None, "K").history
+    return history
 
 
 def test_values(x: Tracked, test: np.ufunc, everywhere: bool) -> Any:

@@ -14,8 +14,9 @@ import numpy as np
 from safearray._core.bind import is_foreign_type
 from safearray._core.export import to_plain
 from safearray._core.storage import Tracked
-from safearray._interop.callers import calling_frame, calling_package
+from safearray._interop.callers import calling_package
 from safearray._ir.dtypes import is_supported
+from safearray._status.callsite import calling_frame
 from safearray._status.history import merge_all
 from safearray._status.reactions import warn_of
 
@@ -31,7 +32,7 @@ def is_labelled(x: Any) -> bool:
 
 def pandas_priority() -> int:
     """That which makes pandas leave an operator to us, except for `+=`, which cannot."""
-    frame = calling_frame().f_back
+    frame = getattr(calling_frame(), "f_back", None)
     return 0 if frame is not None and frame.f_code.co_name == _UPDATES_IN_PLACE else _ABOVE_PANDAS
 
 

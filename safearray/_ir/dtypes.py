@@ -73,3 +73,9 @@ def limits(dtype: DType) -> tuple[float, float]:
         return np.iinfo(dtype).min, np.iinfo(dtype).max
     highest = _BFLOAT16_MAX if dtype.name == "bfloat16" else float(np.finfo(dtype).max)
     return -highest, highest
+
+
+@functools.cache
+def smallest(dtype: DType) -> float:
+    """The least positive value of an inexact dtype, or of its parts."""
+    return 2.0**-133 if dtype.name == "bfloat16" else float(np.finfo(dtype).smallest_subnormal)

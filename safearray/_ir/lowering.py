@@ -102,12 +102,14 @@ class Update(NamedTuple):
     program: Program
     # If given, the scatter's values are this program's inputs, and the operand is its output.
     source: Program | None = None
+    audit: "Update | None" = None  # a second pass, with the same values
+    only_reads: bool = False  # as such a pass does
 
 
 @functools.cache
 def lower_update(op: Op | None, target: DType, *operand: DType) -> Update:
     """As in `ufunc.at`, the result of every update is cast back to the target's dtype."""
-    builder = Builder([target, *operand])
+    builder = Builder([target, *operand], None if op is None else (0, 1)[: 1 + len(operand)])
     if op is None:
         return Update("setitem", None, builder.finish([builder.cast(1, target)]))
     name = f"{op.name}.at"

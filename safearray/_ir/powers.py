@@ -7,11 +7,17 @@ import numpy as np
 
 from safearray._ir.dtypes import DType
 from safearray._ir.table import OPS, Op
+from safearray._status.origin import recast
 
 POWER = OPS[np.power]
 
+
+def _named_with(exponent: float) -> str:
+    return recast(POWER.name, lambda operands: (*operands, type(operands[0])(exponent)))
+
+
 _BY_EXPONENT: dict[Any, Op] = {
-    exponent: replace(OPS[ufunc], stands_for=POWER.name)
+    exponent: replace(OPS[ufunc], stands_for=_named_with(exponent))
     for exponent, ufunc in ((2, np.square), (1, np.positive), (0.5, np.sqrt), (-1, np.reciprocal))
 }
 

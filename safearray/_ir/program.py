@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from safearray._ir.dtypes import DType, kind_of, native
-from safearray._ir.rules import Rule, cast_rule
+from safearray._ir.dtypes import BOOL, DType, kind_of, native
+from safearray._ir.rules import Family, Rule, cast_rule
 from safearray._ir.table import CAST, REAL_PART, Op
+from safearray._status.fault import Kind
 from safearray._status.origin import Name
 
 ALWAYS, NEVER = -1, -2
@@ -24,6 +25,13 @@ class Step(NamedTuple):
     rule: Rule | None
     # The check that this step's faults are counted in. Steps may share one.
     check: int
+    name: Name  # of that check, if it has or gets one
+    shown: tuple[int, ...]  # the values that a fault gives as its operands
+    optional: Rule | None = None  # a second rule, for a kind that `detect` has asked for
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return tuple(rule for rule in (self.rule, self.optional) if rule)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +52,19 @@ class Program:
         return ALWAYS if self.guards is None else self.guards[step.check]
 
     @functools.cached_property
+    def detects(self) -> bool:
+        return any(step.optional for step in self.steps)
+
+    @functools.cached_property
     def output_dtypes(self) -> list[DType]:
         return [self.dtypes[value] for value in self.outputs]
 
 
 class Builder:
-    """Assembles a program step by step."""
+    """Assembles a program step by step. `shown` are the operands of all its faults, if given."""
 
-    def __init__(self, inputs: Sequence[DType]) -> None:
-        self._inputs = len(inputs)
+    def __init__(self, inputs: Sequence[DType], shown: tuple[int, ...] | None = None) -> None:
+        self._inputs, self._shown = len(inputs), shown
         self._dtypes = [native(dtype) for dtype in inputs]
         self._steps: list[Step] = []
         self._checks: list[Name] = []
@@ -64,12 +76,25 @@ class Builder:
         self, op: Op, args: Sequence[int], results: Sequence[DType], rule: Rule | None, name: Name
     ) -> tuple[int, ...]:
         """Append a step that records as `name`. Neighbours with one name share a check."""
-        if rule and self._checks[-1:] != [name]:
-            self._checks.append(name)
+        shown = tuple(args) if self._shown is None else self._shown
+        last = self._steps[-1] if self._steps else None
+        is_conversion = op in (CAST, REAL_PART) and name != "cast"
+        if last and is_conversion and last.name == name:  # of the result, as for `out=`
+            shown = last.shown
+        return self._append(Step(op, tuple(args), (), rule, 0, name, shown), results)
+
+    def _append(self, step: Step, results: Sequence[DType]) -> tuple[int, ...]:
+        if step.rules and self._checks[-1:] != [step.name]:
+            self._checks.append(step.name)
         values = tuple(range(len(self._dtypes), len(self._dtypes) + len(results)))
         self._dtypes += map(native, results)
-        self._steps.append(Step(op, tuple(args), values, rule, len(self._checks) - 1))
+        self._steps.append(step._replace(results=values, check=len(self._checks) - 1))
         return values
+
+    def flag(self, condition: int, kind: Kind, name: str, shown: tuple[int, ...]) -> None:
+        """Record a fault wherever a boolean value is true."""
+        rule = Rule(Family.FLAGGED, kind=kind)
+        self._append(Step(CAST, (condition,), (), rule, 0, name, shown), [BOOL])
 
     def cast(self, value: int, dtype: DType, name: str = "cast") -> int:
         source = self._dtypes[value]
@@ -93,8 +118,8 @@ class Builder:
         values = dict(enumerate(args))
         for step in program.steps:
             dtypes = [program.dtypes[result] for result in step.results]
-            name = program.checks[step.check] if step.rule else ""
-            results = self.step(step.op, [values[a] for a in step.args], dtypes, step.rule, name)
+            taken, shown = (tuple(values[v] for v in each) for each in (step.args, step.shown))
+            results = self._append(step._replace(args=taken, shown=shown), dtypes)
             values.update(zip(step.results, results, strict=True))
         return tuple(values[output] for output in program.outputs)
 

@@ -132,14 +132,18 @@ class _Judges:
         return None
 
 
-def _traced(node: Node, checks: Sequence[Name]) -> tuple[Name, ...]:
+def _traced(node: Node, checks: Sequence[Any]) -> tuple[Name, ...]:
     if node.number is None:
         return tuple(checks)
-    return tuple(Traced(str(name), node.number, check) for check, name in enumerate(checks))
+    return tuple(Traced(name, node.number, check) for check, name in enumerate(checks))
 
 
 def _named(node: Node, program: Program) -> Program:
-    return dataclasses.replace(program, checks=_traced(node, program.checks))
+    checks = _traced(node, program.checks)
+    steps = tuple(
+        step._replace(name=checks[step.check]) if step.rules else step for step in program.steps
+    )
+    return dataclasses.replace(program, steps=steps, checks=checks)
 
 
 class _StageBuilder(Builder):

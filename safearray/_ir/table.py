@@ -156,13 +156,30 @@ _ROWS = (
 
 OPS: dict[Callable[..., Any], Op] = {op.function: op for op in _ROWS}
 
+# The condition in which each wraps around, on integers.
+WRAPPING: dict[Any, Family] = {
+    np.add: Family.ADDITION,
+    np.subtract: Family.SUBTRACTION,
+    np.multiply: Family.MULTIPLICATION,
+    np.square: Family.MULTIPLICATION,
+    np.negative: Family.NEGATION,
+    np.absolute: Family.MAGNITUDE,
+    np.gcd: Family.MAGNITUDE,
+    np.power: Family.EXPONENTIATION,
+    np.left_shift: Family.LEFT_SHIFT,
+    np.right_shift: Family.RIGHT_SHIFT,
+    np.lcm: Family.COMMON_MULTIPLE,
+}
+# These can give 0 from finite floats, though the true result is 0 only if an operand is.
+VANISHING: set[Any] = {
+    *(np.multiply, np.square, np.divide, np.reciprocal, np.power, np.float_power, np.exp, np.exp2),
+    *(np.radians, np.deg2rad, np.arctan2, np.ldexp),
+}
+
 # Python's operators on integer scalars, whose overflow NumPy warns of.
 ON_INTEGER_SCALARS: dict[Op, Op] = {
-    OPS[np.add]: Op(np.add, integer=Family.ADDITION),
-    OPS[np.subtract]: Op(np.subtract, integer=Family.SUBTRACTION),
-    OPS[np.multiply]: Op(np.multiply, integer=Family.MULTIPLICATION),
-    OPS[np.negative]: Op(np.negative, integer=Family.NEGATION),
-    OPS[np.absolute]: Op(np.absolute, integer=Family.MAGNITUDE),
+    OPS[ufunc]: Op(ufunc, integer=WRAPPING[ufunc])
+    for ufunc in (np.add, np.subtract, np.multiply, np.negative, np.absolute)
 }
 
 # Steps that are not ufuncs.

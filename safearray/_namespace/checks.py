@@ -1,6 +1,7 @@
 """Scans of an array's present values, as opposed to its history."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from safearray._array import SafeArray
 from safearray._array.flat import Flat
 from safearray._core import scans
 from safearray._core.bind import is_scalar
-from safearray._core.creation import as_tracked
+from safearray._core.creation import SEQUENCES, as_tracked, asarray
 from safearray._core.nesting import descend
 from safearray._core.storage import Tracked
 from safearray._interop.containers import Found, arrays_in, is_plain
@@ -17,6 +18,8 @@ from safearray._interop.dask.history import is_dask_array
 from safearray._ir.dtypes import is_supported
 from safearray._ir.summary import Summary
 from safearray._status.reactions import as_one_operation
+
+Scan = Callable[[Any, str], None]
 
 
 def check_numerics(x: Any, message: str = "") -> Any:
@@ -36,21 +39,64 @@ def check_numerics(x: Any, message: str = "") -> Any:
         A plain array in a container has no register, so its faults are warned of.
         A list or tuple that could be stacked is also one array, and that is what is returned.
     """
+    return as_one_operation(_check, scans.check_numerics, x, message)
+
+
+def check_range(x: Any, min: Any = None, max: Any = None, message: str = "") -> Any:
+    """Record `Kind.OUT_OF_RANGE` where ``min <= x <= max`` is false. One pass, with no wait.
+
+    Parameters
+    ----------
+    x : array_like or object
+        As for `check_numerics`. A NaN is in no range.
+    min, max : real number or array_like, optional
+        At least one. An array must broadcast to the shape of `x`.
+    message : str
+        Shown with the fault.
+
+    Returns
+    -------
+    SafeArray or object
+        `x`, as from `check_numerics`.
+    """
+    if min is None and max is None:
+        raise ValueError("check_range needs min, max or both")
+    low, high = _as_bound("min", min), _as_bound("max", max)
+    if is_scalar(low) and is_scalar(high) and low > high:
+        raise ValueError(f"min is {low}, which is above max, {high}")
+    return as_one_operation(_check, functools.partial(_check_range, low, high), x, message)
+
+
+def _as_bound(name: str, bound: Any) -> Any:
+    if bound is None:
+        return None
+    if not is_scalar(bound):
+        bound = np.asarray(bound) if isinstance(bound, SEQUENCES) else as_tracked(bound)
+    elif bound != bound:
+        raise ValueError(f"{name} is NaN; pass None for no bound")
+    if np.iscomplexobj(bound):
+        raise TypeError(f"{name} must be real, got a complex number")
+    return bound
+
+
+def _check_range(low: Any, high: Any, x: Any, message: str) -> None:
+    device = as_tracked(x).device
+    low, high = (asarray(b, device=device) if type(b) is np.ndarray else b for b in (low, high))
+    scans.check_range(low, high, x, message)
+
+
+def _check(scan: Scan, x: Any, message: str) -> Any:
     if not isinstance(message, str):
         raise TypeError(f"message must be a str, got {type(message).__name__}")
-    return as_one_operation(_check, x, message)
-
-
-def _check(x: Any, message: str) -> Any:
     is_array = isinstance(x, Tracked | Flat)
     found = [] if is_array else arrays_in(x)
     ours = [each for each in found if isinstance(each.item, Tracked)]
     if is_array or _is_one_array(x, found, ours):
-        _check_each(ours, message)
+        _check_each(scan, ours, message)
         array = as_tracked(x)
-        scans.check_numerics(array, message)
+        scan(array, message)
         return array
-    _check_each(found, message)
+    _check_each(scan, found, message)
     return x
 
 
@@ -70,7 +116,7 @@ def _shape_when_stacked(x: Any) -> tuple[int, ...] | None:
     return () if is_scalar(x) else None
 
 
-def _check_each(found: list[Found], message: str) -> None:
+def _check_each(scan: Scan, found: list[Found], message: str) -> None:
     for each in found:
         if is_dask_array(each.item):
             raise TypeError(
@@ -80,8 +126,9 @@ def _check_each(found: list[Found], message: str) -> None:
         if is_supported(each.item.dtype):
             array = each.item
             if isinstance(array, np.ndarray) and hasattr(array, "mask"):
-                array = array.filled(0)  # type: ignore[attr-defined]
-            scans.check_numerics(array, ": ".join(filter(None, [message, each.path()])))
+                masked: Any = array
+                array = masked.filled(0) if scan is scans.check_numerics else masked.compressed()
+            scan(array, ": ".join(filter(None, [message, each.path()])))
 
 
 def contains_nan(x: Any) -> SafeArray:

@@ -26,7 +26,13 @@ def _system() -> Iterator[tuple[str, str]]:
     yield "platform", platform.platform()
     yield "safearray's folder", os.path.dirname(os.path.dirname(__file__))
     yield "core", CORE
-    for name in ("SAFEARRAY_DEVICE", "SAFEARRAY_FUSE", "CUDA_VISIBLE_DEVICES", "SCIPY_ARRAY_API"):
+    for name in (
+        "SAFEARRAY_DEVICE",
+        "SAFEARRAY_FUSE",
+        "SAFEARRAY_DETECT",
+        "CUDA_VISIBLE_DEVICES",
+        "SCIPY_ARRAY_API",
+    ):
         yield name, os.environ.get(name, "not set")
 
 

@@ -1,4 +1,4 @@
-"""`strict`, `ignore` and `watch`."""
+"""`strict`, `ignore`, `detect` and `watch`."""
 
 import functools
 import inspect
@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, overload
 
 from safearray._core.defer.pending import run_watched
 from safearray._status.errors import Errors
-from safearray._status.fault import NO_KINDS, Kind
+from safearray._status.fault import NO_KINDS, ON_REQUEST, Kind, kind_named
 from safearray._status.policy import Watcher, current_policy, pop, push
 from safearray._status.reactions import noticed
 from safearray._status.silences import Filter
@@ -25,8 +25,8 @@ def _chosen(kinds: Any) -> Kind:
 def _as_kinds(kinds: Any) -> Kind:
     if isinstance(kinds, Kind):
         return kinds
-    if isinstance(kinds, str) and kinds.upper() in Kind.__members__:
-        return Kind[kinds.upper()]
+    if isinstance(kinds, str) and (kind := kind_named(kinds)):
+        return kind
     if isinstance(kinds, Iterable) and not isinstance(kinds, str | bytes):
         return functools.reduce(Kind.__or__, map(_as_kinds, kinds), NO_KINDS)
     error = ValueError if isinstance(kinds, str) else TypeError
@@ -39,21 +39,10 @@ def _is_function(argument: Any) -> bool:
 
 
 class _Setting:
-    """A context manager and decorator that makes some kinds strict and others ignored."""
-
-    def __init__(
-        self, strict: Kind = NO_KINDS, ignored: Kind = NO_KINDS, filters: Iterable[Filter] = ()
-    ) -> None:
-        self._strict, self._ignored, self._filters = strict, ignored, tuple(filters)
+    """A context manager and decorator that changes the policy."""
 
     def __enter__(self) -> None:
-        outer = current_policy()
-        kept = (each._replace(kinds=each.kinds & ~self._strict) for each in outer.filters)
-        push(
-            filters=tuple(dict.fromkeys([*kept, *self._filters])),
-            strict=outer.strict & ~self._ignored | self._strict,
-            ignored=outer.ignored & ~self._strict | self._ignored,
-        )
+        raise NotImplementedError
 
     def __exit__(self, *exception: object) -> None:
         pop()
@@ -78,6 +67,49 @@ class _Setting:
         return wrapped
 
 
+class _Treating(_Setting):
+    """Makes some kinds strict and others ignored."""
+
+    def __init__(
+        self, strict: Kind = NO_KINDS, ignored: Kind = NO_KINDS, filters: Iterable[Filter] = ()
+    ) -> None:
+        self._strict, self._ignored, self._filters = strict, ignored, tuple(filters)
+
+    def __enter__(self) -> None:
+        outer = current_policy()
+        kept = (each._replace(kinds=each.kinds & ~self._strict) for each in outer.filters)
+        push(
+            filters=tuple(dict.fromkeys([*kept, *self._filters])),
+            strict=outer.strict & ~self._ignored | self._strict,
+            ignored=outer.ignored & ~self._strict | self._ignored,
+        )
+
+
+class _Detecting(_Setting):
+    def __init__(self, kinds: Kind) -> None:
+        self._kinds = kinds
+
+    def __enter__(self) -> None:
+        push(detected=current_policy().detected | self._kinds)
+
+
+@overload
+def detect(kinds: Kinds = None) -> _Setting: ...
+@overload
+def detect(kinds: F) -> F: ...
+def detect(kinds: Any = None) -> Any:
+    """Also record `WRAPAROUND`, `UNDERFLOW` or `DUPLICATE_INDEX`. No value changes.
+
+    A context manager and a decorator. The variable SAFEARRAY_DETECT does the same for a process.
+
+    Parameters
+    ----------
+    kinds : Kind, str or an iterable of them, optional
+        By default, all three. The other kinds are always recorded.
+    """
+    return detect()(kinds) if _is_function(kinds) else _Detecting(_chosen(kinds) & ON_REQUEST)
+
+
 @overload
 def strict(kinds: Kinds = None) -> _Setting: ...
 @overload
@@ -94,7 +126,7 @@ def strict(kinds: Any = None) -> Any:
     kinds : Kind, str or an iterable of them, optional
         By default, every kind.
     """
-    return strict()(kinds) if _is_function(kinds) else _Setting(strict=_chosen(kinds))
+    return strict()(kinds) if _is_function(kinds) else _Treating(strict=_chosen(kinds))
 
 
 @overload
@@ -118,8 +150,8 @@ def ignore(kinds: Any = None, *, op: Names = None, module: Names = None) -> Any:
     if _is_function(kinds):
         return ignore(op=op, module=module)(kinds)
     if op is None and module is None:
-        return _Setting(ignored=_chosen(kinds))
-    return _Setting(filters=[Filter(_chosen(kinds), _names("op", op), _names("module", module))])
+        return _Treating(ignored=_chosen(kinds))
+    return _Treating(filters=[Filter(_chosen(kinds), _names("op", op), _names("module", module))])
 
 
 def _names(parameter: str, given: Any) -> frozenset[str]:

@@ -10,8 +10,9 @@ from safearray._core.defer.recorder import note_undeferred, recorder_of_thread
 from safearray._core.defer.terms import DEFERRING, QUIET, declare
 from safearray._core.storage import OPEN
 from safearray._ir.recipes import RECIPES
-from safearray._status.policy import recorded_as
-from safearray._status.reactions import run_as_one
+from safearray._routines.audits import POLYNOMIALS, audited
+from safearray._status.policy import detected_kinds, recorded_as
+from safearray._status.reactions import run_as_one, run_as_one_call
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -36,13 +37,14 @@ class Entry:
     implementation: Callable[..., Any]
     calls_back: bool
     defers: bool  # it takes deferred arrays, and its own operations may be deferred
+    audit: str | None  # its name, if `detect` must compute it a second time
     name: str | None  # under which all its faults are recorded
 
     def __init__(
         self, group: Group, implementation: Function, calls_back: bool, name: str | None
     ) -> None:
         self.group, self.implementation = group, implementation
-        self.calls_back, self.name, self.defers = calls_back, name, False
+        self.calls_back, self.name, self.defers, self.audit = calls_back, name, False, None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         with recorded_as(self.name):
@@ -94,6 +96,7 @@ def implements(group: Group, *functions: Function, named: bool = False) -> Calla
                 declare(function, DEFERRING)
             elif function not in _CALL_BACK and group is not Group.IN_PLACE:
                 declare(function, QUIET)
+            entry.audit = function.__name__ if function in POLYNOMIALS else None
             entry.defers = function in _DEFER or function in _COMPOSE
         return implementation
 
@@ -145,5 +148,8 @@ def _apply_undeferred(
 
 def _apply(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if entry.calls_back:
-        return entry.implementation(*args, **kwargs)
-    return run_as_one(entry.implementation if entry.name is None else entry, args, kwargs)
+        return run_as_one_call(entry.implementation, args, kwargs, False)
+    function = entry.implementation if entry.name is None else entry
+    if entry.audit is not None and detected_kinds() is not None:
+        return run_as_one(audited, (function, entry.audit, args, kwargs), {})
+    return run_as_one(function, args, kwargs)

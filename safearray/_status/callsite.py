@@ -1,11 +1,13 @@
 """Finds the user's line behind an operation."""
 
+import itertools
 import os
 import sys
 from types import CodeType
-from typing import Any, Final
+from typing import Any, Final, final
 
-from safearray._native import Size, frame_code, frame_offset, running_frame
+from safearray._native import Size, frame_back, frame_code, frame_offset, running_frame
+from safearray._status.fault import Frame, Span
 
 # A code object and an offset: cheap to take on every call, and turned into a line on a fault.
 Site = tuple[CodeType, int]
@@ -18,11 +20,28 @@ _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 NO_CODE = compile("", "<no Python code>", "exec")
 _MOST_REMEMBERED = 4096
 _user_code: Any = None  # the latest that was found to be the user's
+_outer_code: Any = None  # the latest that was found to be the user's or a library's
 _calling_code: Any = None  # the latest that was found not to be safearray's
 _OUR_FOLDER = sys.modules["safearray"].__path__[0] + os.sep
 _ranks: dict[str, int] = {}
-# By the code's id, since equal code may come from two files. The entry keeps that id in use.
-_lines: dict[tuple[int, int], tuple[CodeType, tuple[str, int]]] = {}
+
+
+@final
+class Place:
+    """A site, in the source."""
+
+    frame: Frame
+    span: Span | None
+    comment: Any  # what the line's comment silences, once somebody has looked
+    _code: CodeType  # which keeps its id in use
+
+    def __init__(self, code: CodeType, offset: Size) -> None:
+        where: Any = next(itertools.islice(code.co_positions(), max(0, offset) >> 1, None))
+        self.frame = Frame(code.co_filename, where[0] or code.co_firstlineno, code.co_name)
+        self.span, self.comment, self._code = None if None in where else Span(*where), None, code
+
+
+_places: dict[tuple[int, int], Place] = {}  # by the code's id: equal code may be in two files
 
 
 def _rank(filename: str) -> Size:
@@ -47,56 +66,48 @@ def is_library_file(filename: str) -> bool:
     return _rank(filename) != _USER
 
 
-def is_our_file(filename: str) -> bool:
-    """Whether it belongs to safearray or to the array libraries under it."""
-    return _rank(filename) == _INTERNAL
-
-
 def user_frame() -> Any:
     """The nearest outside installed libraries, or else outside the array libraries.
 
     None if there is no frame at all, as in a thread that starts in compiled code.
     """
-    global _user_code
-    frame = running_frame()
-    library = None
-    while frame is not None:
-        code = frame_code(frame)
-        if code is _user_code:
-            return frame
-        rank = _rank(code.co_filename)
-        if rank == _USER:
-            _user_code = code
-            return frame
-        if rank == _LIBRARY and library is None:
-            library = frame
-        frame = frame.f_back
-    return running_frame() if library is None else library
+    frame = library = outer_frame()
+    while frame is not None and not is_users(frame_code(frame)):
+        frame = frame_back(frame)
+    return frame or library or running_frame()
 
 
-def library_place(user: Any) -> tuple[str, str] | None:
-    """The module and function of the library that has called us, below the user's frame."""
+def outer_frame() -> Any:
+    """The nearest that is the user's or an installed library's. None if there is none."""
+    global _outer_code
     frame = running_frame()
     while frame is not None:
         code = frame_code(frame)
-        if frame is user and code is _user_code:
+        if code is _outer_code or _rank(code.co_filename) != _INTERNAL:
+            _outer_code = code
             break
-        if _rank(code.co_filename) == _LIBRARY:
-            return _module_of(frame), code.co_name
-        frame = None if frame is user else frame.f_back
-    return None
+        frame = frame_back(frame)
+    return frame
+
+
+def is_users(code: Any) -> bool:
+    global _user_code
+    if code is not _user_code and _rank(code.co_filename) != _USER:
+        return False
+    _user_code = code
+    return True
 
 
 def calling_modules() -> tuple[str, ...]:
     """Those of the frames up to the user's nearest, and of that one."""
     names, frame = [], running_frame()
     while frame is not None:
-        names.append(_module_of(frame))
-        frame = None if _rank(frame_code(frame).co_filename) == _USER else frame.f_back
+        names.append(module_of(frame))
+        frame = None if _rank(frame_code(frame).co_filename) == _USER else frame_back(frame)
     return tuple(names)
 
 
-def _module_of(frame: Any) -> str:
+def module_of(frame: Any) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
@@ -109,7 +120,7 @@ def calling_frame() -> Any:
         if code is _calling_code or not code.co_filename.startswith(_OUR_FOLDER):
             _calling_code = code
             break
-        frame = frame.f_back
+        frame = frame_back(frame)
     return frame
 
 
@@ -118,14 +129,11 @@ def find_site() -> Site:
     return (NO_CODE, 0) if frame is None else (frame_code(frame), frame_offset(frame))
 
 
-def locate(site: Site) -> tuple[str, int]:
-    """The file and line of a site."""
-    code, offset = site
+def locate(code: CodeType, offset: Size) -> Place:
     key = id(code), offset
-    known = _lines.get(key)
-    if known is None:
-        if len(_lines) >= _MOST_REMEMBERED:
-            _lines.clear()
-        lines = [line for start, end, line in code.co_lines() if start <= offset < end and line]
-        known = _lines[key] = code, (code.co_filename, lines[0] if lines else code.co_firstlineno)
-    return known[1]
+    place: Place | None = _places.get(key)
+    if place is None:
+        if len(_places) >= _MOST_REMEMBERED:
+            _places.clear()
+        place = _places[key] = Place(code, offset)
+    return place

@@ -9,13 +9,14 @@ from safearray._status import report
 from safearray._status.fault import NO_KINDS, Fault, Kind
 
 LIMIT = 64
+_TRUNCATED = f"and more faults: only the first {LIMIT} are kept"
 
 
 class Errors:
     """The faults in the computation behind an array, oldest first. Falsy when there are none.
 
-    Of the faults with one file, line, operation, kind and chunk, the earliest is kept. So are
-    at most 64 in all; `kinds`, `nan` and `inf` also cover the ones that were dropped.
+    Of the faults with one place in the source, operation, kind and chunk, the earliest is kept.
+    So are at most 64 in all; `kinds`, `nan` and `inf` also cover the ones that were dropped.
     The faults of a Dask computation come chunk by chunk, in index order.
     """
 
@@ -57,6 +58,11 @@ class Errors:
             out_of_bounds = Kind.OUT_OF_BOUNDS in self
             raise (NumericsIndexError if out_of_bounds else NumericsError)(self)
 
+    def explain(self) -> str:
+        """The long form: each fault with its values, how often it recurred, and its stack."""
+        parts = [*map(report.explanation, self._faults), *[_TRUNCATED] * self._truncated]
+        return "\n\n".join(parts) or "no faults"
+
     def to_dict(self) -> dict[str, Any]:
         """The report as types that `json.dumps` takes, with kinds by name."""
         return {
@@ -87,9 +93,7 @@ class Errors:
         return hash(self._state())
 
     def __str__(self) -> str:
-        lines = list(report.text_lines(self._faults))
-        if self._truncated:
-            lines.append(f"and more faults: only the first {LIMIT} are kept")
+        lines = [*report.text_lines(self._faults), *[_TRUNCATED] * self._truncated]
         return "\n".join(lines) or "no faults"
 
     def __repr__(self) -> str:

@@ -7,9 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from safearray._status.fault import NO_KINDS, Kind
+from safearray._status.fault import NO_KINDS, ON_REQUEST, Kind
 
-_CATEGORIES = {"divide": Kind.DIVIDE_BY_ZERO, "over": Kind.OVERFLOW, "invalid": Kind.INVALID}
+_CATEGORIES = {
+    "divide": Kind.DIVIDE_BY_ZERO,
+    "over": Kind.OVERFLOW,
+    "under": Kind.UNDERFLOW,
+    "invalid": Kind.INVALID,
+}
 _pick_modes = operator.itemgetter(*_CATEGORIES)
 
 
@@ -25,7 +30,7 @@ ERRSTATE = _find_variable()
 
 
 class Modes(NamedTuple):
-    """What `np.errstate` asks for. The kinds that are left out warn, which is the default."""
+    """What `np.errstate` asks for. The kinds that are left out warn."""
 
     raised: Kind
     handled: dict[Kind, str]  # "call", "print" or "log"
@@ -34,7 +39,7 @@ class Modes(NamedTuple):
     handler: Any
 
 
-_DEFAULT = Modes(NO_KINDS, {}, NO_KINDS, NO_KINDS, None)
+_DEFAULT = Modes(NO_KINDS, {}, Kind.UNDERFLOW, NO_KINDS, None)
 
 
 @functools.lru_cache(64)
@@ -60,9 +65,14 @@ def _modes_named(*names: str) -> Modes:
     return Modes(raised, handled, ignored | reported, raised | reported, None)
 
 
-def must_wait(strict: Kind, ignored: Kind, errstate: object) -> bool:
+def must_wait(strict: Kind, ignored: Kind, detected: Kind, errstate: object) -> bool:
     """Whether some kind of fault would need a response."""
-    if strict is not NO_KINDS:
-        return True
     urgent = NO_KINDS if errstate is None else modes_of(errstate).urgent
-    return urgent is not NO_KINDS and urgent not in ignored
+    if strict is NO_KINDS and urgent is NO_KINDS:
+        return False
+    return _can_be_urgent(strict, urgent, ignored, detected)
+
+
+@functools.lru_cache(256)
+def _can_be_urgent(strict: Kind, urgent: Kind, ignored: Kind, detected: Kind) -> bool:
+    return bool((strict | urgent & ~ignored) & (detected | ~ON_REQUEST))

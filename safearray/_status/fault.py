@@ -4,6 +4,9 @@ import enum
 import math
 import os
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+Scalar = bool | int | float | complex
 
 
 class Kind(enum.Flag):
@@ -17,9 +20,14 @@ class Kind(enum.Flag):
     OUT_OF_BOUNDS = 8
     NAN_FOUND = 16
     INF_FOUND = 32
+    WRAPAROUND = 64
+    UNDERFLOW = 128
+    DUPLICATE_INDEX = 256
+    OUT_OF_RANGE = 512
 
 
 NO_KINDS = Kind(0)
+ON_REQUEST = Kind.WRAPAROUND | Kind.UNDERFLOW | Kind.DUPLICATE_INDEX
 
 _PHRASES = {
     Kind.DIVIDE_BY_ZERO: "divide by zero",
@@ -28,7 +36,33 @@ _PHRASES = {
     Kind.OUT_OF_BOUNDS: "index out of bounds",
     Kind.NAN_FOUND: "NaN found",
     Kind.INF_FOUND: "Inf found",
+    Kind.WRAPAROUND: "integer wraparound",
+    Kind.UNDERFLOW: "underflow",
+    Kind.DUPLICATE_INDEX: "duplicate index",
+    Kind.OUT_OF_RANGE: "value out of range",
 }
+
+
+def kind_named(name: str) -> Kind | None:
+    """In any case, and with hyphens or spaces for underscores."""
+    return Kind.__members__.get(name.strip().upper().replace("-", "_").replace(" ", "_"))
+
+
+class Frame(NamedTuple):
+    """A line of a `Fault.stack`, and the name of its function."""
+
+    filename: str
+    lineno: int
+    name: str
+
+
+class Span(NamedTuple):
+    """Where an operation stands in its source."""
+
+    line: int
+    end_line: int
+    column: int
+    end_column: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,9 +85,20 @@ class Fault:
     nan, inf : bool
         Whether the fault made, or found, a NaN or an Inf.
     message : str
-        The text given to `check_numerics`.
+        The text given to `check_numerics` or `check_range`.
     chunk : tuple of int or None
         The Dask chunk that `index` is in.
+    operands : tuple of scalars
+        The operation's, at `index`. Empty for reductions and library calls.
+    axis_size : int or None
+        For a bad index, the length of its axis.
+    stack : tuple of frames
+        The user's, innermost first, after the line inside a library if there is one. Each has
+        ``filename``, ``lineno`` and ``name``.
+    occurrences : int
+        In how many calls it occurred. The other attributes are those of the first.
+    first_call : int or None
+        Which of the operation's calls in the process that was, from 1.
     """
 
     kind: Kind
@@ -67,10 +112,19 @@ class Fault:
     inf: bool = False
     message: str = ""
     chunk: tuple[int, ...] | None = None
+    operands: tuple[Scalar, ...] = field(default=(), compare=False)
+    axis_size: int | None = field(default=None, compare=False)
+    stack: tuple[Frame, ...] = field(default=(), repr=False, compare=False)
+    occurrences: int = field(default=1, compare=False)
+    first_call: int | None = field(default=None, compare=False)
+    _span: Span | None = field(default=None, repr=False, compare=False)
     _time: int = field(default=0, repr=False, compare=False)
-    # These two change later: once the user has been told, and once NumPy's handler has been.
+    _calls: Any = field(default=None, repr=False, compare=False)  # an `Occurrences`
+    # A fault that recurs is a copy of its first. These two are read from that one, and change
+    # later: once the user has been told, and once NumPy's handler has been.
     _noticed: bool = field(default=False, repr=False, compare=False)
     _response: tuple[str, object] | None = field(default=None, repr=False, compare=False)
+    _copied: "Fault | None" = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         place = f"{os.path.basename(self.filename)}:{self.lineno}"
@@ -84,3 +138,7 @@ class Fault:
             return f"{self.count} updates, first at {self.index}"
         elements = "element" if size == 1 else "elements"
         return f"{self.count} of {size} {elements}, first at {self.index}"
+
+
+def original(fault: Fault) -> Fault:
+    return fault._copied or fault

@@ -3,12 +3,15 @@
 import itertools
 from collections.abc import Iterable
 from operator import attrgetter
+from typing import Any
 
-from safearray._native import new_instance
+from safearray._native import new_instance, set_field
 from safearray._status.errors import LIMIT, Errors
 from safearray._status.fault import NO_KINDS, Fault, Kind
+from safearray._status.occurrences import Occurrences, union
 
-_time_of = attrgetter("_time")
+_FIELDS: tuple[str, ...] = Fault.__slots__
+_time_of, _values_of = attrgetter("_time"), attrgetter(*_FIELDS)
 
 
 def collect(faults: Iterable[Fault], earlier: Iterable[Errors] = ()) -> Errors:
@@ -38,13 +41,29 @@ def _either(first: Kind, second: Kind) -> Kind:
 
 def _earliest_of_each(faults: list[Fault]) -> list[Fault]:
     earliest: dict[object, Fault] = {}
+    recurring: dict[object, Occurrences] = {}
     any_chunk = False
     faults.sort(key=_time_of)
     for fault in faults:
-        key = fault.filename, fault.lineno, fault.op, fault.kind._value_, fault.chunk
-        earliest.setdefault(key, fault)
+        key = fault.filename, fault.lineno, fault._span, fault.op, fault.kind._value_, fault.chunk
+        first = earliest.setdefault(key, fault)
+        if first._calls is not fault._calls:
+            recurring[key] = union(recurring.get(key) or first._calls, fault._calls)
         any_chunk = any_chunk or fault.chunk is not None
+    for place, calls in recurring.items():
+        earliest[place] = _occurring(earliest[place], calls)
     return _chunk_by_chunk(earliest.values()) if any_chunk else list(earliest.values())
+
+
+def _occurring(fault: Fault, calls: Occurrences) -> Fault:
+    copy: Fault = new_instance(Fault)
+    values: tuple[Any, ...] = _values_of(fault)
+    for position in range(len(values)):
+        set_field(copy, _FIELDS[position], values[position])
+    set_field(copy, "occurrences", calls.count())
+    set_field(copy, "_calls", calls)
+    set_field(copy, "_copied", fault._copied or fault)
+    return copy
 
 
 def _chunk_by_chunk(faults: Iterable[Fault]) -> list[Fault]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from threading import local
+from collections.abc import Callable
 from time import perf_counter_ns, time_ns
 from typing import Any, NamedTuple, final
 
@@ -14,28 +14,46 @@ from safearray._native import (
     new_instance,
     pooled,
     set_field,
-    thread_serial,
-    unchecked,
 )
+from safearray._status.activity import activity_of_thread, counter_of
 from safearray._status.callsite import (
     NO_CODE,
+    Place,
     calling_frame,
     calling_modules,
-    library_place,
+    is_users,
     locate,
+    module_of,
+    outer_frame,
     user_frame,
 )
 from safearray._status.errstate import modes_of
-from safearray._status.fault import NO_KINDS, Fault, Kind
+from safearray._status.fault import NO_KINDS, Fault, Frame, Kind
+from safearray._status.occurrences import once
 from safearray._status.policy import Policy, current_policy
 from safearray._status.schedulers import Chunk, running_chunk
 from safearray._status.silences import KNOWN_PLACES, NO_COMMENT, comment_on
+from safearray._status.stacks import Caller, callers_of, frames_of
 
 # Monotonic within a process, and comparable between processes as far as their clocks agree.
 _EPOCH = time_ns() - perf_counter_ns()
 # A fault's time is in nanoseconds, followed by these bits for its step and kind.
 _ORDER_BITS = 24
 _KINDS = len(Kind)
+_OUT_OF_BOUNDS = Kind.OUT_OF_BOUNDS
+_ALWAYS_SHOWN = Kind.OUT_OF_BOUNDS | Kind.DUPLICATE_INDEX
+
+
+class Recast(str):
+    """A name for faults, with what turns the operands of their step into those of the user."""
+
+    restore: Callable[[tuple[Any, ...]], tuple[Any, ...]]
+
+
+def recast(name: str, restore: Callable[[tuple[Any, ...]], tuple[Any, ...]]) -> Recast:
+    named = Recast(name)
+    named.restore = restore
+    return named
 
 
 class Traced(NamedTuple):
@@ -82,16 +100,30 @@ def checks_of(
 @final
 @acyclic
 class Count:
-    """What a backend found of one kind in one check. `first` is a flat position in C order."""
+    """What a backend found of one kind in one check.
+
+    `first` is a flat position in C order, and the operands are those there. A bad index's are the
+    index and the length of its axis.
+    """
 
     kind: Kind
     elements: Size
     first: Size
     nan: bool
     inf: bool
+    operands: tuple[Any, ...]
 
-    def __init__(self, kind: Kind, elements: Size, first: Size, nan: bool, inf: bool) -> None:
+    def __init__(
+        self,
+        kind: Kind,
+        elements: Size,
+        first: Size,
+        nan: bool,
+        inf: bool,
+        operands: tuple[Any, ...],
+    ) -> None:
         self.kind, self.elements, self.first, self.nan, self.inf = kind, elements, first, nan, inf
+        self.operands = operands
 
 
 @final
@@ -103,58 +135,48 @@ class Origin:
     slot: Size  # its first, where it has slots
     code: Any
     offset: Size
+    callers: Caller | None
     started: Size
+    call: Size  # its number among those of its instruction, or 0 if they are not counted
+    call_started: Size  # with its first step, where it has several
     policy: Policy
     chunk: Chunk | None
-    library: tuple[str, str] | None
+    library: tuple[Any, int, str] | None  # the code, offset and module, if a library has called
     modules: tuple[str, ...]  # known only if the policy has filters
     operations: list[Origin] | None  # those of a fused kernel, which stand in for all the above
-
-
-@final
-class Replay:
-    """Tells a thread's launches where the deferred operations that they run were called."""
-
-    origins: Any  # one, or a fused batch's list, or None while nothing deferred is running
-    caller: Size  # the id of the frame that runs them; a signal handler or finalizer has another
-    thread: Size
-
-
-_thread: Any = local()
-_latest: Replay | None = None
-
-
-def replay_of_thread() -> Replay:
-    global _latest
-    replay = _latest
-    if replay is None or replay.thread != thread_serial():
-        replay = unchecked(Replay, getattr(_thread, "replay", None))
-        if replay is None:
-            replay = _thread.replay = Replay()
-            replay.origins, replay.caller, replay.thread = None, 0, thread_serial()
-        _latest = replay
-    return replay
 
 
 def origin_here() -> Origin:
     """That of the operation that is being called."""
     origin: Origin = Origin.__new__(Origin)
-    frame = user_frame()
-    origin.code = NO_CODE if frame is None else frame_code(frame)
-    origin.offset = 0 if frame is None else frame_offset(frame)
-    origin.started, origin.operations = perf_counter_ns(), None
+    origin.started, origin.operations, origin.library = perf_counter_ns(), None, None
     origin.policy, origin.chunk = current_policy(), running_chunk()
-    origin.library = library_place(frame)
     origin.modules = calling_modules() if origin.policy.filters else ()
+    frame = outer_frame()
+    counter, activity = counter_of(frame), activity_of_thread()
+    if counter is activity.counter:
+        activity.started = activity.started or origin.started
+        origin.call, origin.call_started = activity.number, activity.started
+    else:
+        origin.call, origin.call_started = counter.calls, origin.started
+    if frame is None or not is_users(frame_code(frame)):
+        if frame is not None:
+            origin.library = frame_code(frame), frame_offset(frame), module_of(frame)
+        frame = user_frame()
+    if frame is None:
+        origin.code, origin.offset, origin.callers = NO_CODE, 0, None
+    else:
+        origin.code, origin.offset = frame_code(frame), frame_offset(frame)
+        origin.callers = callers_of(frame)
     return origin
 
 
 def capture_origin(checks: Checks, slot: Size) -> Origin:
     """Note the operation that is running."""
-    replay = replay_of_thread()
-    earlier = replay.origins
+    activity = activity_of_thread()
+    earlier = activity.origins
     origin: Origin
-    if earlier is None or replay.caller != id(calling_frame()):
+    if earlier is None or activity.caller != id(calling_frame()):
         origin = origin_here()
     else:
         origin = Origin.__new__(Origin)
@@ -173,14 +195,17 @@ def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
     if origin.operations is not None:
         origin = origin.operations[number]
     policy = origin.policy
-    name = policy.name or name
-    filename, lineno = locate((origin.code, origin.offset))
+    op, place = str(policy.name or name), locate(origin.code, origin.offset)
+    filename, lineno = place.frame.filename, place.frame.lineno
     started: Any = origin.started
-    moment = (_EPOCH + started << _ORDER_BITS) + step * _KINDS
+    call_started: Any = origin.call_started
+    moment, calls = (_EPOCH + started << _ORDER_BITS) + step * _KINDS, once(_EPOCH + call_started)
     ignored, unwarned = policy.ignored, modes_of(policy.errstate).unwarned
     if origin.library is not None or policy.filters:
-        ignored |= _silenced(origin, name)
-    message, comment = policy.message, comment_on(origin.code, lineno)
+        ignored |= _silenced(origin, op)
+    if place.comment is None:
+        place.comment = comment_on(filename, lineno)
+    message, comment, stack = policy.message, place.comment, _stack(origin, place)
     if comment is not NO_COMMENT:
         ignored |= comment.kinds
         message = "; ".join([part for part in (message, comment.complaint) if part])
@@ -189,9 +214,12 @@ def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
     for count in counts:
         kind = count.kind
         if ignored is NO_KINDS or kind not in ignored:
+            operands, axis_size = _operands(count, name, policy.name or name), None
+            if kind is _OUT_OF_BOUNDS:
+                operands, axis_size = operands[:1], operands[1]
             fault = new_instance(Fault)  # whose frozen `__init__` costs as much as the judging
             set_field(fault, "kind", kind)
-            set_field(fault, "op", name)
+            set_field(fault, "op", op)
             set_field(fault, "count", count.elements)
             set_field(fault, "index", _unravel(count.first, shape))
             set_field(fault, "shape", shape)
@@ -201,6 +229,14 @@ def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
             set_field(fault, "inf", count.inf)
             set_field(fault, "message", message)
             set_field(fault, "chunk", origin.chunk)
+            set_field(fault, "operands", operands)
+            set_field(fault, "axis_size", axis_size)
+            set_field(fault, "stack", stack)
+            set_field(fault, "occurrences", 1)
+            set_field(fault, "first_call", origin.call if origin.call else None)
+            set_field(fault, "_span", place.span)
+            set_field(fault, "_calls", calls)
+            set_field(fault, "_copied", None)
             set_field(fault, "_time", moment + kind._value_.bit_length())
             set_field(fault, "_noticed", unwarned is not NO_KINDS and kind in unwarned)
             set_field(fault, "_response", _response(policy, kind) if policy.waits else None)
@@ -208,8 +244,25 @@ def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
     return faults
 
 
+def _operands(count: Count, name: Any, op: Any) -> tuple[Any, ...]:
+    """Those of a step inside a function would mean nothing to its caller."""
+    if op != name and type(op) is not Recast and count.kind not in _ALWAYS_SHOWN:
+        return ()
+    return name.restore(count.operands) if type(name) is Recast else count.operands
+
+
+def _stack(origin: Origin, place: Place) -> tuple[Frame, ...]:
+    frames = (place.frame, *frames_of(origin.callers))
+    if origin.library is None:
+        return frames
+    inside = locate(origin.library[0], origin.library[1]).frame
+    return frames if inside == place.frame else (inside, *frames)
+
+
 def _silenced(origin: Origin, op: str) -> Kind:
-    kinds = NO_KINDS if origin.library is None else KNOWN_PLACES.get(origin.library, NO_KINDS)
+    kinds, library = NO_KINDS, origin.library
+    if library is not None:
+        kinds = KNOWN_PLACES.get((library[2], library[0].co_name), NO_KINDS)
     for each in origin.policy.filters:
         kinds |= each.kinds_for(op, origin.modules)
     return kinds

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import re
 from contextvars import ContextVar
 from typing import Any, Final, final
 
 from safearray._native import Size, acyclic, unchecked, value_of
 from safearray._status.errstate import ERRSTATE, must_wait
-from safearray._status.fault import NO_KINDS, Kind
+from safearray._status.fault import NO_KINDS, ON_REQUEST, Kind, kind_named
 from safearray._status.history import CLEAN, Register
 from safearray._status.silences import Filter
 
@@ -28,6 +30,7 @@ class Policy:
 
     strict: Kind
     ignored: Kind
+    detected: Kind  # of those that are looked for only on request
     filters: tuple[Filter, ...]
     errstate: object  # NumPy's settings, or None for its defaults
     watchers: tuple[Watcher, ...]
@@ -46,7 +49,7 @@ class Policy:
         other.strict, other.ignored, other.errstate = self.strict, self.ignored, self.errstate
         other.watchers, other.recording, other.held = self.watchers, self.recording, self.held
         other.outer, other.waits, other.filters = self.outer, self.waits, self.filters
-        other.name, other.message = self.name, self.message
+        other.name, other.message, other.detected = self.name, self.message, self.detected
         other.dropped, other._under_errstate = self.dropped, None
         return other
 
@@ -58,15 +61,28 @@ class Policy:
         other: Policy = self.copy()
         for field, value in changes.items():
             setattr(other, field, value)
-        other.waits = must_wait(other.strict, other.ignored, other.errstate)
+        other.waits = must_wait(other.strict, other.ignored, other.detected, other.errstate)
         return other
+
+
+def _detected_by_default() -> Kind:
+    kinds = NO_KINDS
+    for name in filter(None, re.split(r"[\s,|]+", os.environ.get("SAFEARRAY_DETECT", ""))):
+        kind = {"all": ON_REQUEST, "1": ON_REQUEST, "0": NO_KINDS}.get(
+            name.lower(), kind_named(name)
+        )
+        if kind is None:
+            known = ", ".join([str(each.name).lower() for each in ON_REQUEST])
+            raise ValueError(f"SAFEARRAY_DETECT has the unknown kind {name!r}; use {known} or all")
+        kinds |= kind & ON_REQUEST
+    return kinds
 
 
 def _default() -> Policy:
     policy: Policy = Policy.__new__(Policy)
     policy.strict = policy.ignored = NO_KINDS
     policy.errstate = policy.held = policy.name = policy.outer = policy._under_errstate = None
-    policy.dropped = None
+    policy.dropped, policy.detected = None, _detected_by_default()
     policy.watchers, policy.filters, policy.message = (), (), ""
     policy.recording, policy.waits = True, False
     return policy
@@ -75,6 +91,8 @@ def _default() -> Policy:
 DEFAULT_POLICY: Final[Policy] = _default()
 # NumPy keeps `errstate` in a variable of its own, so the policy in this one has None for it.
 _variable: ContextVar[Policy] = ContextVar("safearray_policy")
+
+_ever_detects: bool = DEFAULT_POLICY.detected is not NO_KINDS
 
 
 def _declared() -> Policy:
@@ -92,7 +110,17 @@ def current_policy() -> Policy:
     return derived
 
 
+def detected_kinds() -> Kind | None:
+    """The optional kinds that the running operation must look for, if any."""
+    if not _ever_detects:
+        return None
+    policy = _declared()
+    return policy.detected if policy.recording and policy.detected is not NO_KINDS else None
+
+
 def push(**changes: Any) -> None:
+    global _ever_detects
+    _ever_detects = _ever_detects or "detected" in changes
     current = _declared()
     _variable.set(current.but(outer=current, **changes))
 

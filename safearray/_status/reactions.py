@@ -6,8 +6,10 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import Any, TypeVar
 
+from safearray._native import Size
+from safearray._status.activity import Counter, activity_of_thread, count_call
 from safearray._status.errors import Errors, NumericsWarning
-from safearray._status.fault import Fault, Kind
+from safearray._status.fault import Fault, Kind, original
 from safearray._status.history import History, merge_all
 from safearray._status.merging import collect
 from safearray._status.policy import Policy, Watcher, current_policy, push
@@ -19,6 +21,7 @@ T = TypeVar("T")
 _AS_IN_NUMPY = {
     Kind.DIVIDE_BY_ZERO: ("divide by zero", 1),
     Kind.OVERFLOW: ("overflow", 2),
+    Kind.UNDERFLOW: ("underflow", 4),
     Kind.INVALID: ("invalid value", 8),
 }
 
@@ -60,6 +63,30 @@ def as_one_operation(function: Callable[..., T], /, *args: Any, **kwargs: Any) -
 
 
 def run_as_one(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return run_as_one_call(function, args, kwargs, True)
+
+
+def run_as_one_call(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], holds: bool
+) -> Any:
+    """Its steps are counted as one call. Unless it `holds` their faults, each raises by itself."""
+    counter, activity = count_call(), activity_of_thread()
+    outer: Counter | None = activity.counter
+    number: Size = activity.number
+    started: Size = activity.started
+    try:
+        if counter is not outer:
+            activity.counter, activity.number, activity.started = counter, counter.calls, 0
+        return run_to_the_end(function, args, kwargs) if holds else function(*args, **kwargs)
+    finally:
+        if counter is not outer:
+            activity.counter, activity.number, activity.started = outer, number, started
+
+
+def run_to_the_end(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """As `run_as_one`, within a call that has been counted."""
     policy = current_policy()
     if policy.waits and policy.held is None:
         return copy_context().run(_holding_faults, function, args, kwargs)
@@ -86,7 +113,7 @@ def enforce_held() -> None:
 
 def _enforce(own: History) -> None:
     """Wait for the faults, and raise or call NumPy's handler as their settings ask."""
-    responses = [(fault, *fault._response) for fault in own.read() if fault._response]
+    responses = [(fault, *asked) for fault in own.read() if (asked := original(fault)._response)]
     if responses:
         _call_handlers([each for each in responses if each[1] != "raise"])
         collect(noticed([fault for fault, mode, _ in responses if mode == "raise"])).raise_if_any()
@@ -99,7 +126,7 @@ def may_be_strict_about(kind: Kind, policy: Policy) -> bool:
 def _call_handlers(responses: list[tuple[Fault, str, Any]]) -> None:
     flags = sum({_AS_IN_NUMPY[fault.kind][1] for fault, _, _ in responses})
     for fault, mode, handler in responses:
-        object.__setattr__(fault, "_response", None)  # once, however many results share it
+        object.__setattr__(original(fault), "_response", None)  # once, whoever shares it
         words = _AS_IN_NUMPY[fault.kind][0]
         line = f"Warning: {words} encountered in {fault.op}\n"
         if mode == "print":
@@ -115,14 +142,14 @@ def _call_handlers(responses: list[tuple[Fault, str, Any]]) -> None:
 def noticed(faults: Any) -> Any:
     """Note that the user has been told of some faults, so that no warning repeats them."""
     for fault in faults:
-        object.__setattr__(fault, "_noticed", True)
+        object.__setattr__(original(fault), "_noticed", True)
     return faults
 
 
 def warn_of(errors: Errors, destination: str) -> None:
     """Warn of each fault that nobody has noticed, at the line where it arose."""
     enforce_held()  # an exception outranks a warning
-    unnoticed = [fault for fault in errors if not fault._noticed]
+    unnoticed = [fault for fault in errors if not original(fault)._noticed]
     if not unnoticed or is_rehearsal():
         return
     if len(_shown) > _MOST_REMEMBERED_WARNINGS:

@@ -1,35 +1,81 @@
 """Faults as text, as an HTML table and as plain data."""
 
-import dataclasses
 import html
 import itertools
-import linecache
+import math
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from safearray._status.fault import Fault
+from safearray._status.fault import Fault, Frame, Kind, Scalar
+from safearray._status.source import line_at, statement_at
 
-_COLUMNS = ("Fault", "Operation", "Count", "First at", "Shape", "Place", "Source", "Message")
+_COLUMNS = (
+    *("Fault", "Operation", "Count", "First at", "Shape", "Values", "Calls"),
+    *("Place", "Source", "Stack", "Message"),
+)
+_PLAIN_FIELDS = (
+    *("op", "count", "index", "shape", "filename", "lineno", "nan", "inf", "message", "chunk"),
+    *("axis_size", "occurrences", "first_call"),
+)
+_SIGNS = {
+    **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//"},
+    **{"remainder": "%", "power": "**", "left_shift": "<<", "right_shift": ">>"},
+}
 
 
-def source_line(fault: Fault) -> str:
-    if fault.filename == "<string>":  # shared by every `eval`, and by the command of `python -c`
-        return ""
-    return linecache.getline(fault.filename, fault.lineno).strip()
+def _statement(fault: Fault) -> list[str]:
+    return statement_at(fault.filename, fault.lineno, fault._span)
 
 
 def text_lines(faults: Sequence[Fault]) -> Iterator[str]:
-    """Each run of faults from one line of source is followed by that line."""
-    for _, group in itertools.groupby(faults, lambda fault: (fault.filename, fault.lineno)):
+    """Each run of faults from one operation is followed by its statement."""
+    for _, group in itertools.groupby(faults, lambda f: (f.filename, f.lineno, f._span)):
         run = list(group)
         yield from map(str, run)
-        if source := source_line(run[0]):
-            yield f"    {source}"
+        yield from (f"    {line}" for line in _statement(run[0]))
+
+
+def explanation(fault: Fault) -> str:
+    lines = [f"{_values(fault)} at {fault.index}"] if fault.operands else []
+    lines.append(_recurrence(fault))
+    for frame in fault.stack or [Frame(fault.filename, fault.lineno, "")]:
+        name = frame.name and f", in {frame.name}"
+        lines.append(f'File "{frame.filename}", line {frame.lineno}{name}')
+        is_site = frame[:2] == (fault.filename, fault.lineno)
+        source = _statement(fault) if is_site else [line_at(frame.filename, frame.lineno)]
+        lines += [f"  {line}" for line in source if line]
+    return "\n  ".join([str(fault), *lines])
+
+
+def _values(fault: Fault) -> str:
+    """What was done to the first bad element."""
+    operands = [repr(each) for each in fault.operands]
+    if not operands:
+        return ""
+    if fault.kind is Kind.OUT_OF_BOUNDS:
+        return f"index {operands[0]} for an axis of length {fault.axis_size}"
+    if fault.kind is Kind.DUPLICATE_INDEX:
+        return f"{operands[0]} was kept and {operands[1]} lost"
+    if fault.kind in Kind.NAN_FOUND | Kind.INF_FOUND | Kind.OUT_OF_RANGE:
+        return operands[0]
+    op = fault.op.removesuffix(".at")
+    if op in _SIGNS and len(operands) == 2:
+        return f" {_SIGNS[op]} ".join(f"({x})" if x.startswith("-") else x for x in operands)
+    return f"{op}({', '.join(operands)})"
+
+
+def _recurrence(fault: Fault) -> str:
+    calls = "1 faulty call" if fault.occurrences == 1 else f"{fault.occurrences:,} faulty calls"
+    if fault.first_call is None:
+        return calls
+    which = "which was" if fault.occurrences == 1 else "of which the first was"
+    return f"{calls}, {which} call {fault.first_call:,} of this operation"
 
 
 def html_table(faults: Sequence[Fault], caption: str) -> str:
     def row(tag: str, cells: Sequence[object]) -> str:
-        return f"<tr>{''.join(f'<{tag}>{html.escape(str(cell))}</{tag}>' for cell in cells)}</tr>"
+        return f"<tr>{''.join(f'<{tag}>{_html(cell)}</{tag}>' for cell in cells)}</tr>"
 
     rows = [row("td", _cells(fault)) for fault in faults]
     # The classes keep a notebook's MathJax from reading dollar signs as mathematics.
@@ -39,15 +85,33 @@ def html_table(faults: Sequence[Fault], caption: str) -> str:
     )
 
 
+def _html(cell: object) -> str:
+    """A list is of lines, which keep their columns."""
+    if not isinstance(cell, list):
+        return html.escape(str(cell))
+    return '<pre style="text-align: left">' + html.escape("\n".join(cell)) + "</pre>"
+
+
 def _cells(fault: Fault) -> tuple[object, ...]:
     first = fault.index if fault.chunk is None else f"{fault.index} of chunk {fault.chunk}"
-    place = f"{fault.filename}:{fault.lineno}"
-    what = fault.kind.name, fault.op, fault.count
-    return (*what, first, fault.shape, place, source_line(fault), fault.message)
+    stack = [f"{os.path.basename(f.filename)}:{f.lineno} in {f.name}" for f in fault.stack]
+    what = fault.kind.name, fault.op, fault.count, first, fault.shape
+    where = f"{fault.filename}:{fault.lineno}", _statement(fault), stack
+    return (*what, _values(fault), _recurrence(fault), *where, fault.message)
 
 
 def as_plain_data(fault: Fault) -> dict[str, Any]:
-    names = (field.name for field in dataclasses.fields(fault) if field.repr)
-    values = {name: getattr(fault, name) for name in names}
-    plain = {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
-    return {**plain, "kind": fault.kind.name, "source": source_line(fault)}
+    values = {name: getattr(fault, name) for name in _PLAIN_FIELDS}
+    return {
+        "kind": fault.kind.name,
+        **{name: list(v) if isinstance(v, tuple) else v for name, v in values.items()},
+        "operands": [_as_json(each) for each in fault.operands],
+        "stack": [frame._asdict() for frame in fault.stack],
+        "source": line_at(fault.filename, fault.lineno),
+        "statement": _statement(fault),
+    }
+
+
+def _as_json(number: Scalar) -> Scalar | str:
+    """JSON has no NaN, Inf or complex number. `float` and `complex` read these strings back."""
+    return repr(number) if isinstance(number, complex) or not math.isfinite(number) else number

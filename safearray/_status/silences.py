@@ -1,13 +1,10 @@
 """The faults that go unrecorded: by a comment, by a selective `ignore`, or in a known place."""
 
-import contextlib
-import linecache
 import re
-import tokenize
-from types import CodeType
 from typing import NamedTuple
 
-from safearray._status.fault import NO_KINDS, Kind
+from safearray._status.fault import NO_KINDS, Kind, kind_named
+from safearray._status.source import comment_at, line_at
 
 _POLE, _INVALID, _OVERFLOW = Kind.DIVIDE_BY_ZERO, Kind.INVALID, Kind.OVERFLOW
 # Where a library makes a fault from sound data, and then masks it or documents it as its result.
@@ -28,7 +25,6 @@ KNOWN_PLACES: dict[tuple[str, str], Kind] = {
 }
 
 _COMMENT = re.compile(r"#\s*safearray:\s*ignore\b(?:\s*\[([^\]]*)\]?)?")
-_MOST_REMEMBERED = 4096
 
 
 class Filter(NamedTuple):
@@ -50,35 +46,21 @@ class Comment(NamedTuple):
 
 
 NO_COMMENT = Comment(NO_KINDS, "")
-# By the code's id and a line. The entry keeps that id in use.
-_comments: dict[tuple[int, int], tuple[CodeType, Comment]] = {}
 
 
-def comment_on(code: CodeType, lineno: int) -> Comment:
-    known = _comments.get((id(code), lineno))
-    if known is None:
-        if len(_comments) >= _MOST_REMEMBERED:
-            _comments.clear()
-        known = _comments[id(code), lineno] = code, _read_comment(code.co_filename, lineno)
-    return known[1]
-
-
-def _read_comment(filename: str, lineno: int) -> Comment:
-    if filename == "<string>" or not _COMMENT.search(linecache.getline(filename, lineno)):
+def comment_on(filename: str, lineno: int) -> Comment:
+    if not _COMMENT.search(line_at(filename, lineno)):  # which spares reading the file's tokens
         return NO_COMMENT
-    # Only the tokens tell a comment from the same words in a string.
-    with contextlib.suppress(tokenize.TokenError, SyntaxError):
-        for token in tokenize.generate_tokens(iter(linecache.getlines(filename)).__next__):
-            is_here = token.type == tokenize.COMMENT and token.start[0] == lineno
-            if is_here and (match := _COMMENT.search(token.string)):
-                return Comment(~NO_KINDS, "") if match[1] is None else _named(match[1])
-    return NO_COMMENT
+    match = _COMMENT.search(comment_at(filename, lineno))
+    if match is None:
+        return NO_COMMENT
+    return Comment(~NO_KINDS, "") if match[1] is None else _named(match[1])
 
 
 def _named(names: str) -> Comment:
     kinds, complaint = NO_KINDS, ""
     for name in map(str.strip, names.split(",")):
-        kind = Kind.__members__.get(re.sub("[- ]", "_", name.upper()))
+        kind = kind_named(name)
         if kind is None:
             complaint = f"the line's comment names an unknown kind, {name!r}"
         else:

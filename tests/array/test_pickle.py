@@ -88,10 +88,10 @@ def test_a_pickle_names_only_the_loader_and_numpy():
 def test_a_newer_format_is_refused(monkeypatch):
     x = faulty("cpu")
     with monkeypatch.context() as patch:
-        patch.setattr(_pickle, "VERSION", 2)
+        patch.setattr(_pickle, "VERSION", 3)
         streams = [pickle.dumps(each) for each in (x, x.errors, x.errors.first)]
     for stream in streams:
-        with pytest.raises(pickle.UnpicklingError, match=r"format 2.*up to 1; upgrade safearray"):
+        with pytest.raises(pickle.UnpicklingError, match=r"format 3.*up to 2; upgrade safearray"):
             pickle.loads(stream)
 
 
@@ -108,6 +108,26 @@ def test_format_1_still_loads():
         *(True, True, False),
     )
     assert (fault.nan, fault.inf, fault.message, fault.chunk) == (False, True, "", None)
+    assert (fault.operands, fault.stack, fault.occurrences, fault.first_call) == ((), (), 1, None)
+    assert (x + pickle.loads(STORED.read_bytes())[0]).errors.first.occurrences == 1
+    assert errors.explain().splitlines()[1:3] == ["  1 faulty call", '  File "demo.py", line 1']
+
+
+def test_format_2_still_loads():
+    x, errors, fault = pickle.loads(STORED.with_name("format_2.pickle").read_bytes())
+    assert_values(x, np.array([np.inf, np.nan], np.float32))
+    assert (x.errors, errors.first) == (errors, fault)
+    assert (fault.operands, fault.occurrences, fault.first_call) == ((1.0, 0.0), 300, 2)
+    assert fault.stack == (("demo.py", 2, "step"), ("demo.py", 4, "<module>"))
+    assert [(each.kind, each.axis_size) for each in errors][1] == (sa.Kind.OUT_OF_BOUNDS, 2)
+    assert (x + x.copy()).errors.first.occurrences == 300
+
+
+def test_a_fault_keeps_all_that_explains_it(device):
+    x = sum(sa.asarray([1j], device=device) / 0 for _ in range(3))
+    copy = pickle.loads(pickle.dumps(x))
+    assert copy.errors.to_dict() == x.errors.to_dict()
+    assert (copy + x).errors.explain() == x.errors.explain()
 
 
 def test_the_other_objects_of_format_1_still_load():

@@ -18,6 +18,7 @@ def faulty(device):
 
 def test_kinds_in_order():
     names = "DIVIDE_BY_ZERO INVALID OVERFLOW OUT_OF_BOUNDS NAN_FOUND INF_FOUND"
+    names += " WRAPAROUND UNDERFLOW DUPLICATE_INDEX OUT_OF_RANGE"
     assert " ".join(kind.name for kind in Kind) == names
 
 

@@ -159,7 +159,7 @@ def test_lines_and_ops_are_kept_apart(device):
     x = sa.asarray([0.0], device=device)
     y = 1 / x + 2 / x + np.reciprocal(x)
     y += 1 / x
-    assert [fault.op for fault in y.errors] == ["divide", "reciprocal", "divide"]
+    assert [fault.op for fault in y.errors] == ["divide", "divide", "reciprocal", "divide"]
 
 
 def faulty_on_many_lines(lines, device):

@@ -197,13 +197,18 @@ class Run:
         return {name: _described(value) for name, value in found.items()}
 
 
+def _details(fault):
+    """The updates of one cell come in any order. Text tells NaN and -0.0 as they are."""
+    return "" if fault.op.endswith(".at") else repr(fault.operands), fault.occurrences
+
+
 def _described(value):
     if isinstance(value, sa.SafeArray):
         return _described(value.unwrap())._replace(report=_described(value.errors))
     if isinstance(value, sa.watch):
         return _described(value.errors)
     if isinstance(value, sa.Errors):
-        faults = [(*_fields(fault), fault.nan, fault.inf) for fault in value]
+        faults = [(*_fields(fault), fault.nan, fault.inf, *_details(fault)) for fault in value]
         return Report(faults, value.nan, value.inf, value.truncated)
     if isinstance(value, Exception):
         return Raised(type(value), str(value), _described(getattr(value, "errors", None)))

@@ -9,7 +9,7 @@ import numpy as np
 from safearray._backends.cpu.blocks import Block, blocks, memory_order
 from safearray._backends.cpu.flags import quietly
 from safearray._backends.cpu.reduce import values_of
-from safearray._backends.cpu.tally import Finding, Tally, first_in_block, history_of_verdict
+from safearray._backends.cpu.tally import Finding, Tally, history_of_verdict, place_in_block
 from safearray._backends.cpu.verdicts import Verdict, all_finite
 from safearray._backends.cpu.witnesses import judge_by_witnesses
 from safearray._backends.protocol import Backend
@@ -55,8 +55,8 @@ def _judge_block(result: Raw, values: Raw, axis: int, block: Block, tally: Tally
     previous[_along(axis, 0)] = result[edge] if start else 0
     witnesses = [Witness(previous, 0), Witness(values[block], 0)]
     finding = Finding(0, judge_by_witnesses(part, witnesses, Family.SUM), part)
-    first = functools.partial(first_in_block, result.shape, block)
-    tally.add_findings([finding], part.shape, None, first)
+    places = functools.partial(place_in_block, result.shape, block)
+    tally.add_findings([finding], part.shape, None, places)
 
 
 def reduceat(

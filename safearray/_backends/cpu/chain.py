@@ -61,7 +61,7 @@ def _batches(lines: Raw, indices: Raw | None) -> Iterator[tuple[Any, Raw]]:
 
 
 def _count(tally: Tally, findings: Sequence[Finding], positions: Raw) -> None:
-    tally.add_findings(findings, positions.shape, None, lambda mask: int(positions[mask].min()))
+    tally.add_findings(findings, positions.shape, None, positions)
 
 
 def _compute(chain: Chain, lines: Raw, initial: Any = None, mask: Raw | None = None) -> Outcome:

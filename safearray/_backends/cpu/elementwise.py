@@ -10,7 +10,7 @@ from numpy import may_share_memory, ndarray
 from safearray._backends.cpu.blocks import Block, blocks, extents_of, memory_order, piece
 from safearray._backends.cpu.evaluate import block_size, evaluate_block
 from safearray._backends.cpu.scratch import Scratch
-from safearray._backends.cpu.tally import Tally, first_in_block
+from safearray._backends.cpu.tally import Tally, place_in_block
 from safearray._backends.views import are_vectors_out_of_step, assign, dtype_of, is_owner
 from safearray._ir.dtypes import Raw, Shape
 from safearray._ir.program import Program
@@ -142,8 +142,8 @@ def run_block(
     if findings and block is None:
         tally.add_findings(findings, shape, mask)
     elif findings and block is not None:
-        first = functools.partial(first_in_block, shape, block)
-        tally.add_findings(findings, extents_of(shape, block), mask, first)
+        places = functools.partial(place_in_block, shape, block)
+        tally.add_findings(findings, extents_of(shape, block), mask, places)
     return results
 
 

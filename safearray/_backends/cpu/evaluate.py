@@ -30,10 +30,12 @@ def evaluate(program: Program, inputs: Sequence[Raw]) -> tuple[list[Raw], list[F
     for step in program.steps:
         args = [values[arg] for arg in step.args]
         for result in _compute(program, step, args):
-            if step.rule and not is_clean(step.rule, result, args):
-                verdict = judge(step.rule, result, args)
-                result = mend(step.rule, result, args, verdict)
-                found.append((program.guard_of(step), Finding(step.check, verdict, result)))
+            for rule in step.rules:
+                if not is_clean(rule, result, args):
+                    verdict = judge(rule, result, args)
+                    result = mend(rule, result, args, verdict)
+                    finding = Finding(step.check, verdict, result, [values[v] for v in step.shown])
+                    found.append((program.guard_of(step), finding))
             values.append(result)
     findings = [
         finding if guard == ALWAYS else _guarded(finding, values[guard])
@@ -45,7 +47,7 @@ def evaluate(program: Program, inputs: Sequence[Raw]) -> tuple[list[Raw], list[F
 
 def _guarded(finding: Finding, guard: Raw) -> Finding:
     verdict = {kind: mask & guard for kind, mask in finding.verdict.items()}
-    return Finding(finding.check, verdict, finding.result)
+    return Finding(finding.check, verdict, finding.result, finding.operands)
 
 
 def evaluate_block(
@@ -69,7 +71,7 @@ def _evaluate_if_clean(
     program: Program, inputs: Sequence[Raw], outs: list[Raw | None] | None
 ) -> list[Raw] | None:
     values: list[Raw] = list(inputs)
-    for step, rule, spent in _schedule(program):
+    for step, rules, spent in _schedule(program):
         args = [values[arg] for arg in step.args]
         out = None if outs is None else outs[len(values)]
         if out is None or not _has_axes(args):
@@ -79,9 +81,10 @@ def _evaluate_if_clean(
             results = [out]
         else:
             results = [function_of(step)(*args, out=out)]
-        for result in results if rule else ():
-            if not is_clean(rule, result, args):
-                return None
+        for rule in rules:
+            for result in results:
+                if not is_clean(rule, result, args):
+                    return None
         values += results
         for value in spent:  # so that the next step reuses memory that is still in the cache
             values[value] = None
@@ -97,12 +100,13 @@ def _has_axes(args: list[Raw]) -> bool:
 
 @functools.lru_cache(1024)
 def _schedule(program: Program) -> list[tuple[Step, Any, list[int]]]:
-    """Each step, its rule unless flags cover it, and the values that no later step reads."""
+    """Each step, the rules that flags do not cover, and the values that no later step reads."""
     needed, schedule = set(program.outputs), []
     for step in reversed(program.steps):
         spent = [value for value in (*step.args, *step.results) if value not in needed]
         needed.update(step.args)
-        schedule.append((step, None if trusts_flags(program, step) else step.rule, spent))
+        uncovered = step._replace(rule=None) if trusts_flags(program, step) else step
+        schedule.append((step, uncovered.rules, spent))
     return schedule[::-1]
 
 

@@ -1,5 +1,7 @@
 """Reads through index arrays, and finds their entries that are out of bounds."""
 
+from typing import Any
+
 import numpy as np
 
 from safearray._backends.cpu.tally import Tally
@@ -26,7 +28,7 @@ def gather(selection: Selection, op: Name) -> Outcome:
     inexact = is_inexact(view.dtype)
     result = np.full(selection.shape, np.nan if inexact else 0, view.dtype)
     result[(*[slice(None)] * selection.axis, ~bad)] = view[key_of(without(selection, bad))]
-    return outcome(result, report(bad, op, nan=inexact and result.size > 0))
+    return outcome(result, report(selection, bad, op, nan=inexact and result.size > 0))
 
 
 def numpy_checks_bounds(selection: Selection) -> bool:
@@ -49,16 +51,26 @@ def out_of_bounds(selection: Selection) -> Raw:
     return bad
 
 
-def report(bad: Raw, op: Name, nan: bool = False) -> History:
+def count_bad(selection: Selection, bad: Raw, nan: bool, places: Any = None) -> Count:
+    """Some entries are `bad`. `places` gives their positions, if the selection is only a block."""
+    first = int(bad.argmax())
+    extents = selection.view.shape[selection.indexed()]
+    entry = [np.broadcast_to(index, bad.shape).item(first) for index in selection.indices]
+    outside = [(i, n) for i, n in zip(entry, extents, strict=True) if not -n <= i < n]
+    position = first if places is None else places(first)
+    return Count(Kind.OUT_OF_BOUNDS, int(np.count_nonzero(bad)), position, nan, False, outside[0])
+
+
+def report(selection: Selection, bad: Raw, op: Name, nan: bool = False) -> History:
     tally = Tally()
-    if count := int(np.count_nonzero(bad)):
-        tally.add(0, Count(Kind.OUT_OF_BOUNDS, count, int(bad.argmax()), nan, False))
+    if bad.any():
+        tally.add(0, count_bad(selection, bad, nan))
     return tally.history(checks_of((op,), bad.shape, None))
 
 
 def check_bounds(selection: Selection, op: Name) -> History:
     """The faults of the indices alone, with nothing read or written."""
-    return report(out_of_bounds(selection), op)
+    return report(selection, out_of_bounds(selection), op)
 
 
 def key_of(selection: Selection) -> tuple[Raw, ...]:

@@ -13,13 +13,13 @@ from safearray._backends.cpu.blocks import BLOCK, blocks, memory_order, piece
 from safearray._backends.cpu.elementwise import allocate, copy_into, overlaps, run_blocks, stretched
 from safearray._backends.cpu.evaluate import function_of, trusts_flags
 from safearray._backends.cpu.flags import Flags, quietly, take_flags
-from safearray._backends.cpu.tally import Finding, Tally, first_in_block, history_of_verdict
-from safearray._backends.cpu.verdicts import EXACTLY, Verdict, is_clean, judge, mend
+from safearray._backends.cpu.tally import Finding, Tally, history_of_verdict, place_in_block
+from safearray._backends.cpu.verdicts import Verdict, is_clean, judge, mend
 from safearray._backends.protocol import Backend, MapPlan, Outcome, outcome, outcome_of_all
 from safearray._backends.views import assign, count_of, dtype_of, ndim_of
 from safearray._ir.dtypes import DType, Raw, View
 from safearray._ir.program import Program
-from safearray._ir.rules import Rule
+from safearray._ir.rules import CONDITIONS, Rule
 from safearray._ir.table import CAST, WHERE
 from safearray._native import Size
 from safearray._status.history import CLEAN, History
@@ -79,12 +79,15 @@ class CallPlan(StepwisePlan):
     _rule: Rule | None
     _by_flags: bool
     _judges_casts: bool  # an integer's rule reads the operands, in the loop's dtype
+    _loop: list[DType] | None  # of the operands, if NumPy casts some as it goes
 
     def __init__(self, backend: Backend, program: Program) -> None:
         self.backend, self._program = backend, program
         self._rule = program.steps[-1].rule if program.steps else None
         self._by_flags = self._rule is not None and trusts_flags(program, program.steps[-1])
         self._judges_casts = len(program.steps) > 1 and program.dtypes[-1].kind in "iu"
+        has_casts: bool = len(program.steps) > 1
+        self._loop = [program.dtypes[arg] for arg in program.steps[-1].args] if has_casts else None
 
     def compute(self, flags: Flags, inputs: list[Raw], out: Raw, where: Raw, order: str) -> Raw:
         """Make the call, under `flags`. `out` and `where` may be None."""
@@ -112,11 +115,13 @@ class CallPlan(StepwisePlan):
                 return StepwisePlan.run(self, inputs, outs or [np.asarray(result)], where, order)
             name = self._program.checks[0]
             if result.size > _BLOCK:
-                tally: Tally = quietly(_judge_blocks, self._rule, result, inputs)
+                tally: Tally = quietly(_judge_blocks, self._rule, result, inputs, self._loop)
                 history = tally.history(checks_of((name,), result.shape, None))
             else:
                 result, verdict = quietly(_judged, self._rule, result, inputs)
-                history = history_of_verdict(name, result, verdict)
+                history = history_of_verdict(
+                    name, result, verdict, _shown(inputs, self._loop, verdict)
+                )
         if aside:
             assign(out, result)
         return outcome(result if out is None else out, history)
@@ -138,15 +143,22 @@ def _judged(rule: Rule, result: Raw, inputs: list[Raw]) -> tuple[Raw, Verdict]:
     return mended, verdict
 
 
-def _judge_blocks(rule: Rule, result: Raw, inputs: list[Raw]) -> Tally:
+def _shown(inputs: list[Raw], loop: list[DType] | None, verdict: Verdict) -> list[Raw]:
+    if loop is None or not verdict:
+        return inputs
+    return [inputs[place].astype(loop[place], copy=False) for place in range(len(loop))]
+
+
+def _judge_blocks(rule: Rule, result: Raw, inputs: list[Raw], loop: list[DType] | None) -> Tally:
     """Mends the result in place. It makes no history, since it runs without the user's policy."""
     tally, shape = Tally(), result.shape
     inputs = [stretched(x, shape) for x in inputs]
     for block in blocks(shape, memory_order(result), _JUDGED_BLOCK):
         part, args = result[block], [piece(x, block) for x in inputs]
-        finding = Finding(0, _judged(rule, part, args)[1], part)
-        first = functools.partial(first_in_block, shape, block)
-        tally.add_findings([finding], part.shape, None, first)
+        verdict = _judged(rule, part, args)[1]
+        finding = Finding(0, verdict, part, _shown(args, loop, verdict))
+        places = functools.partial(place_in_block, shape, block)
+        tally.add_findings([finding], part.shape, None, places)
     return tally
 
 
@@ -229,7 +241,7 @@ class WherePlan(CallPlan):
 
 def plan_map(backend: Backend, program: Program) -> MapPlan:
     """One call serves a lone cast, or a ufunc after casts that cannot fault."""
-    if len(program.outputs) != 1 or program.guards is not None:
+    if len(program.outputs) != 1 or program.guards is not None or program.detects:
         return StepwisePlan(backend, program)
     if not program.steps or (len(program.steps) == 1 and program.steps[0].op is CAST):
         return CastPlan(backend, program)
@@ -240,7 +252,7 @@ def plan_map(backend: Backend, program: Program) -> MapPlan:
         return WherePlan(backend, program)
     loop = tuple([program.dtypes[value] for value in last.args + last.results])
     # With no flags, even the quick test of most integer rules needs the operands after their casts.
-    is_integer = last.op.integer and last.op.integer not in EXACTLY and loop[0].kind in "iu"
+    is_integer = last.op.integer and last.op.integer not in CONDITIONS and loop[0].kind in "iu"
     reads_operands = is_integer and not trusts_flags(program, last)
     if not isinstance(last.op.function, np.ufunc) or (casts and reads_operands):
         return StepwisePlan(backend, program)

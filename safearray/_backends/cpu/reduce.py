@@ -104,7 +104,7 @@ def _without_last_cast(program: Program) -> Program:
     if not program.steps:
         return program
     *steps, last = program.steps
-    if last.op is not CAST or last.rule or last.results != program.outputs[:1]:
+    if last.op is not CAST or last.rules or last.results != program.outputs[:1]:
         return program
     if last.results[0] in program.outputs[1:] or program.dtypes[last.args[0]].kind == "c":
         return program

@@ -78,6 +78,4 @@ def _agree(results: Raw, guesses: Raw, accumulated: bool) -> Raw:
 
 
 def _count(tally: Tally, findings: Sequence[Finding], considered: Raw, positions: Raw) -> None:
-    tally.add_findings(
-        findings, considered.shape, considered, lambda mask: int(positions[mask].min())
-    )
+    tally.add_findings(findings, considered.shape, considered, positions)

@@ -11,18 +11,24 @@ from safearray._backends.cpu.blocks import BLOCK, blocks, extents_of, memory_ord
 from safearray._backends.cpu.elementwise import overlaps, run_block, stretched
 from safearray._backends.cpu.evaluate import block_size, evaluate, trusts_flags
 from safearray._backends.cpu.flags import quietly, take_flags
-from safearray._backends.cpu.gather import key_of, numpy_checks_bounds, out_of_bounds, without
+from safearray._backends.cpu.gather import (
+    count_bad,
+    key_of,
+    numpy_checks_bounds,
+    out_of_bounds,
+    without,
+)
 from safearray._backends.cpu.replay import replay
 from safearray._backends.cpu.scratch import Scratch
-from safearray._backends.cpu.tally import Tally, first_in_block
-from safearray._ir.dtypes import Raw, is_inexact, limits
+from safearray._backends.cpu.tally import Tally, place_in_block
+from safearray._ir.detection import lower_audit
+from safearray._ir.dtypes import Raw, is_inexact, limits, native
 from safearray._ir.lowering import Update
 from safearray._ir.program import Program
 from safearray._ir.selection import Selection, selection_of
 from safearray._ir.table import CAST
-from safearray._status.fault import Kind
 from safearray._status.history import CLEAN, History, merge
-from safearray._status.origin import Count, checks_of
+from safearray._status.origin import checks_of
 
 
 def scatter(update: Update, selection: Selection, values: Sequence[Raw]) -> History:
@@ -38,8 +44,10 @@ def scatter(update: Update, selection: Selection, values: Sequence[Raw]) -> Hist
         of_source = _scatter_from_source(update, selection, values, tally)
     if tally.is_empty():
         return of_source
-    of_indices = checks_of((update.name,), selection.index_shape, None)
-    checks = checks_of(update.program.checks, selection.cells().shape, of_indices)
+    shape = selection.cells().shape
+    of_audit = None if update.audit is None else checks_of(update.audit.program.checks, shape, None)
+    of_indices = checks_of((update.name,), selection.index_shape, of_audit)
+    checks = checks_of(update.program.checks, shape, of_indices)
     return merge(of_source, tally.history(checks))
 
 
@@ -62,9 +70,9 @@ def _scatter_from_source(
         spare = scratch.outs(extents_of(shape, block + row))
         values = run_block(source, args, found, shape, block + row, spare)
         part = tuple(piece(index, block) for index in indices)
-        first = functools.partial(first_in_block, index_shape, block)
+        places = functools.partial(place_in_block, index_shape, block)
         some = selection.with_indices(part, extents_of(index_shape, block))
-        _scatter_within_bounds(update, some, values, tally, first)
+        _scatter_within_bounds(update, some, values, tally, places)
     return found.history(checks_of(source.checks, shape, None))
 
 
@@ -73,7 +81,7 @@ def _scatter_within_bounds(
     selection: Selection,
     values: Sequence[Raw],
     tally: Tally,
-    first: Callable[[Raw], int] | None = None,
+    places: Callable[[int], int] | None = None,
 ) -> None:
     """Bad indices are tallied in the check that follows the program's."""
     if numpy_checks_bounds(selection):
@@ -82,11 +90,8 @@ def _scatter_within_bounds(
         except IndexError:
             pass
     bad = out_of_bounds(selection)
-    if count := int(np.count_nonzero(bad)):
-        skipped = Count(
-            Kind.OUT_OF_BOUNDS, count, first(bad) if first else int(bad.argmax()), False, False
-        )
-        tally.add(len(update.program.checks), skipped)
+    if bad.any():
+        tally.add(len(update.program.checks), count_bad(selection, bad, False, places))
         good = (*[slice(None)] * selection.axis, ~bad)
         values = [np.broadcast_to(value, selection.shape)[good] for value in values]
         selection = without(selection, bad)
@@ -105,7 +110,7 @@ def _apply(update: Update, selection: Selection, values: Sequence[Raw], tally: T
     """Make the updates, or raise IndexError with nothing written."""
     if 0 in selection.shape:
         return
-    if update.op is None and not update.program.steps:
+    if update.op is None and not update.program.steps and update.audit is None:
         selection.view[key_of(selection)] = values[0]
     elif update.op is None:
         quietly(_assign, update, selection, values[0], tally)
@@ -114,11 +119,19 @@ def _apply(update: Update, selection: Selection, values: Sequence[Raw], tally: T
 
 
 def _assign(update: Update, selection: Selection, value: Raw, tally: Tally) -> None:
+    view = selection.view
+    # Both are read again after the write.
+    value, *indices = [x.copy() if overlaps(x, view) else x for x in (value, *selection.indices)]
+    selection = selection.with_indices(tuple(indices), selection.index_shape)
     (value,), findings = evaluate(update.program, [None, value])
-    positions: Raw = _positions(selection) if findings else None  # the write may change an index
-    selection.view[key_of(selection)] = value
+    view[key_of(selection)] = value
+    if update.audit is not None:
+        audit = lower_audit(native(view.dtype), native(view.dtype)).program
+        for finding in evaluate(audit, [view[key_of(selection)], value])[1]:
+            finding.check = len(update.program.checks) + 1
+            findings.append(finding)
     if findings:
-        tally.add_findings(findings, selection.shape, None, lambda mask: int(positions[mask].min()))
+        tally.add_findings(findings, selection.shape, None, np.asarray(_positions(selection)))
 
 
 def _try_numpy(update: Update, selection: Selection, values: Sequence[Raw]) -> bool:
@@ -127,6 +140,8 @@ def _try_numpy(update: Update, selection: Selection, values: Sequence[Raw]) -> b
     program, view, key = update.program, selection.view, key_of(selection)
     if program.discards_imaginary:
         return False  # NumPy would warn a second time
+    if program.detects:
+        return False
     run = functools.partial(update.op.function.at, view, key, *values)
     is_sparse = math.prod(selection.shape) < view.size
     can_undo = _is_shown_by_flags(program)

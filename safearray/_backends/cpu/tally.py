@@ -1,14 +1,15 @@
 """Adds up the faults that a pass over blocks finds."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, final
 
 import numpy as np
-from numpy import count_nonzero
+from numpy import count_nonzero, ndarray
 
-from safearray._backends.cpu.blocks import Block
+from safearray._backends.cpu.blocks import Block, extents_of
 from safearray._backends.cpu.flags import quietly
 from safearray._backends.cpu.verdicts import Verdict, any_true
+from safearray._backends.views import ndim_of
 from safearray._ir.dtypes import Raw, Shape
 from safearray._status.errors import NO_ERRORS
 from safearray._status.fault import Fault, Kind
@@ -17,7 +18,7 @@ from safearray._status.origin import Checks, Count, Name, capture_origin, checks
 
 # Not CLEAN, which tells an `unrecorded` block that nothing can have gone wrong.
 _IGNORED: History = known_as(NO_ERRORS)
-_OVERFLOW = Kind.OVERFLOW
+_OVERFLOW, _UNDERFLOW = Kind.OVERFLOW, Kind.UNDERFLOW
 _LEAVE_NAN = Kind.INVALID, Kind.NAN_FOUND
 
 
@@ -28,9 +29,10 @@ class Finding:
     check: int
     verdict: Verdict
     result: Raw
+    operands: Any  # arrays that broadcast against the result
 
-    def __init__(self, check: int, verdict: Verdict, result: Raw) -> None:
-        self.check, self.verdict, self.result = check, verdict, result
+    def __init__(self, check: int, verdict: Verdict, result: Raw, operands: Any = ()) -> None:
+        self.check, self.verdict, self.result, self.operands = check, verdict, result, operands
 
 
 @final
@@ -52,6 +54,7 @@ class Tally:
                 min(earlier.first, count.first),
                 earlier.nan or count.nan,
                 earlier.inf or count.inf,
+                count.operands if count.first < earlier.first else earlier.operands,
             )
         self._counts[key] = count
 
@@ -60,14 +63,14 @@ class Tally:
         findings: Iterable[Finding],
         shape: Shape,
         considered: Raw | None = None,
-        first: Callable[[Raw], int] | None = None,
+        places: Any = None,
     ) -> None:
         """Count each element of `shape` once per check and kind, however many steps it failed.
 
-        With a mask, only where that is true. `first` gives the lowest position among the true
-        elements of a mask of that shape, if positions are not simply those in C order.
+        With a mask, only where that is true. If positions are not simply those in C order,
+        `places` is an array of them, or a function that gives them and keeps their order.
         """
-        merged: dict[tuple[int, int], tuple[Kind, Raw, bool, bool]] = {}
+        merged: dict[tuple[int, int], list[Any]] = {}
         finding: Finding
         for finding in findings:
             for kind, mask in finding.verdict.items():
@@ -75,21 +78,14 @@ class Tally:
                     mask = mask & considered
                 if any_true(mask):
                     nan, inf = _left_by(kind, finding.result, mask)
-                    key = finding.check, kind._value_
-                    if (seen := merged.get(key)) is not None:
-                        mask, nan, inf = mask | seen[1], nan or seen[2], inf or seen[3]
-                    merged[key] = kind, mask, nan, inf
-        for (check, _), (kind, mask, nan, inf) in merged.items():
-            self.add_mask(check, kind, mask, nan, inf, shape, first)
-
-    def add_mask(
-        self, check: int, kind: Kind, mask: Raw, nan: bool, inf: bool, shape: Shape, first: Any
-    ) -> None:
-        if mask.shape != shape:
-            mask = np.broadcast_to(mask, shape)
-        if elements := count_nonzero(mask):
-            position = int(mask.argmax()) if first is None else first(mask)
-            self.add(check, Count(kind, int(elements), position, nan, inf))
+                    count = _count(kind, mask, nan, inf, shape, places, finding.operands)
+                    merged.setdefault((finding.check, kind._value_), []).append((mask, count))
+        for (check, _), parts in merged.items():
+            if len(parts) > 1:
+                _count_once(parts, shape)
+            for _, count in parts:
+                if count is not None:
+                    self.add(check, count)
 
     def is_empty(self) -> bool:
         return not self._counts
@@ -104,9 +100,40 @@ class Tally:
         return Itemised(faults) if any(faults.values()) else _IGNORED
 
 
+def _count(
+    kind: Kind, mask: Raw, nan: bool, inf: bool, shape: Shape, places: Any, operands: Any
+) -> Count | None:
+    mask = _filling(mask, shape)
+    elements = int(count_nonzero(mask))
+    if not elements:
+        return None
+    if isinstance(places, ndarray):
+        element = int(np.flatnonzero(mask)[places[mask].argmin()])
+        position = places.item(element)
+    else:
+        element = int(mask.argmax())
+        position = element if places is None else places(element)
+    values = [_filling(x, shape).item(element) if ndim_of(x) else x.item() for x in operands]
+    return Count(kind, elements, position, nan, inf, tuple(values))
+
+
+def _filling(x: Raw, shape: Shape) -> Raw:
+    return x if x.shape == shape else np.broadcast_to(x, shape)
+
+
+def _count_once(parts: list[Any], shape: Shape) -> None:
+    """Let each step's count leave out the elements that an earlier step has failed."""
+    seen: Raw = np.False_
+    count: Count | None
+    for mask, count in parts:
+        if count is not None:
+            count.elements = int(count_nonzero(_filling(mask & ~seen, shape)))
+        seen = seen | mask
+
+
 def _left_by(kind: Kind, result: Raw, mask: Raw) -> tuple[bool, bool]:
     """Whether the faulty elements hold a NaN, and whether an Inf."""
-    if result.dtype.kind in "biu":
+    if result.dtype.kind in "biu" or kind is _UNDERFLOW:
         return False, False
     if result.dtype.kind == "f" and kind is not _OVERFLOW:  # a sum can overflow into a NaN
         is_nan = kind in _LEAVE_NAN
@@ -115,16 +142,16 @@ def _left_by(kind: Kind, result: Raw, mask: Raw) -> tuple[bool, bool]:
     return nan, kind is not Kind.NAN_FOUND and any_true(quietly(np.isinf, result) & mask)
 
 
-def first_in_block(shape: Shape, block: Block, mask: Raw) -> int:
-    """The flat position in `shape` of the first true element of a block's mask."""
+def place_in_block(shape: Shape, block: Block, element: int) -> int:
+    """The flat position in `shape` of one in a block of it."""
     position = 0
-    within = np.unravel_index(mask.argmax(), mask.shape)
+    within = np.unravel_index(element, extents_of(shape, block))
     for extent, cut, offset in zip(shape, block, within, strict=True):
         position = position * extent + cut.start + int(offset)
     return position
 
 
-def history_of_verdict(name: Name, result: Raw, verdict: Verdict) -> History:
+def history_of_verdict(name: Name, result: Raw, verdict: Verdict, operands: Any = ()) -> History:
     """Of an operation that is one check."""
     if not verdict:
         return CLEAN
@@ -132,5 +159,7 @@ def history_of_verdict(name: Name, result: Raw, verdict: Verdict) -> History:
     for kind, mask in verdict.items():
         if any_true(mask):
             nan, inf = _left_by(kind, result, mask)
-            tally.add_mask(0, kind, mask, nan, inf, shape, None)
+            count = _count(kind, mask, nan, inf, shape, None, operands)
+            if count is not None:
+                tally.add(0, count)
     return tally.history(checks_of((name,), shape, None))

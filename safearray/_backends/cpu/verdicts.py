@@ -11,10 +11,11 @@ import numpy as np
 from numpy import isfinite, isinf, isnan, ndarray
 
 from safearray._backends.cpu.blocks import BLOCK, blocks, memory_order
+from safearray._backends.cpu.conditions import EXACTLY, cannot_hold, where_holds
 from safearray._backends.cpu.flags import quietly
 from safearray._backends.views import count_of, dtype_of, ndim_of
 from safearray._ir.dtypes import DType, Raw, is_inexact, limits
-from safearray._ir.rules import Family, Pole, Rule
+from safearray._ir.rules import CONDITIONS, Family, Pole, Rule
 from safearray._native import Size, ndarray_is_contiguous, ndarray_is_finite
 from safearray._status.fault import Kind
 
@@ -28,13 +29,6 @@ _PARTS: dict[DType, int] = {np.dtype(code): 1 + code.isupper() for code in "fdFD
 _SHORT: Final[Size] = 4096  # up to which a loop in C beats two calls of NumPy's
 _SHOWN_BY_RESULT = Family.REAL, Family.COMPLEX, Family.FOUND
 _MENDED = Family.DIVISOR, Family.EXPONENT, Family.TO_INTEGER
-EXACTLY: Final[dict[Any, Any]] = {
-    Family.ADDITION: operator.add,
-    Family.SUBTRACTION: operator.sub,
-    Family.MULTIPLICATION: operator.mul,
-    Family.NEGATION: operator.neg,
-    Family.MAGNITUDE: operator.abs,
-}
 
 
 def any_true(mask: Raw) -> bool:
@@ -84,6 +78,8 @@ def is_clean(rule: Rule, result: Raw, args: Sequence[Raw]) -> bool:
         first = int(args[0])
         exact = exactly(first, int(args[1])) if len(args) > 1 else exactly(first)
         return bool(exact == int(result))
+    if rule.family in CONDITIONS:
+        return bool(quietly(cannot_hold, rule.family, result, args))
     return bool(quietly(_are_operands_sound, rule, result, args))
 
 
@@ -111,9 +107,8 @@ def judge(rule: Rule, result: Raw, args: Sequence[Raw]) -> Verdict:
         return {Kind.INVALID: args[1] < 0}
     if family is Family.TO_INTEGER:
         return {Kind.INVALID: _unrepresentable(args[0], result.dtype)}
-    if family in EXACTLY:
-        exact = EXACTLY[family](*[np.asarray(arg).astype(object) for arg in args])
-        return {Kind.OVERFLOW: np.asarray(exact, object) != np.asarray(result).astype(object)}
+    if family in CONDITIONS:
+        return {rule.kind: where_holds(family, result, args)}
     assert family is Family.FOUND
     return {Kind.NAN_FOUND: np.isnan(result), Kind.INF_FOUND: np.isinf(result)}
 

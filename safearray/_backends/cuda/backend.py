@@ -47,7 +47,7 @@ from safearray._ir.selection import Selection, selection_of
 from safearray._ir.summary import Summary
 from safearray._ir.witness import Witness
 from safearray._native import Size
-from safearray._status.history import CLEAN, History
+from safearray._status.history import CLEAN, History, merge
 from safearray._status.origin import Name
 
 _LONG = 2**62
@@ -194,10 +194,17 @@ class CudaBackend(Backend):
             tuple([self._apart(view, index) for index in selection.indices]), selection.index_shape
         )
         selection.mask = self._apart(view, selection.mask)
+        values = [self._apart(view, value) for value in values]
+        history = self._scatter_plan(update).run(selection, values)
+        if update.audit is None:
+            return history
+        return merge(history, self._scatter_plan(update.audit).run(selection, values))
+
+    def _scatter_plan(self, update: Update) -> ScatterPlan:
         plan: ScatterPlan = self._plans.get(update) or self.remember(
             update, ScatterPlan(self._launcher, update)
         )
-        return plan.run(selection, [self._apart(view, value) for value in values])
+        return plan
 
     def _apart(self, target: DeviceView, operand: View) -> View:
         return self.copy(operand, "K") if overlaps(target, operand) else operand

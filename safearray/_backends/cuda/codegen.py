@@ -8,7 +8,7 @@ from safearray._backends.cuda import slots
 from safearray._ir.dtypes import DType
 from safearray._ir.program import ALWAYS, NEVER, Program, Step
 from safearray._ir.propagation import excuses_of, nan_sources, steps_shown_later
-from safearray._ir.rules import Family, Rule
+from safearray._ir.rules import CONDITIONS, Family, Rule
 from safearray._ir.table import CAST
 
 
@@ -57,7 +57,7 @@ def render(kernel: Kernel) -> str:
 {slots.header()}\
 #include "{kernel.loop}.cuh"
 #include "ops.cuh"
-#include "rules.cuh"
+#include "conditions.cuh"
 
 {source}{_struct("K", _members(kernel))}\
 extern "C" __global__ void __launch_bounds__(K::THREADS{bounds})
@@ -106,7 +106,9 @@ def _program_members(program: Program, scalars: dict[str, int]) -> Iterator[str]
     yield "}"
     yield "void compute() { run(Blind()); }"
     yield "template <class Judge> void judge(Judge& check) const {"
-    yield from (f"  {line}" for step in program.steps for line in _checks(program, step))
+    yield from (
+        f"  {line}" for step in program.steps for line in _checks(program, step, *step.rules)
+    )
     yield "}"
 
 
@@ -114,7 +116,7 @@ def _steps_and_checks(program: Program) -> Iterator[str]:
     """Each check comes as early as its values allow, so that they need not be kept for long."""
     steps_of: dict[int, list[Step]] = {}
     for step in program.steps:
-        if step.rule and program.guard_of(step) != NEVER:
+        if step.rules and program.guard_of(step) != NEVER:
             steps_of.setdefault(step.check, []).append(step)
     shown_later = steps_shown_later(program, [frozenset()] * len(program.dtypes))
     due: dict[int, list[int]] = {}
@@ -125,7 +127,8 @@ def _steps_and_checks(program: Program) -> Iterator[str]:
         for check in (check for result in step.results for check in due.get(result, ())):
             for each in steps_of[check]:
                 prefix = "if (check.THOROUGH) " * (each in shown_later)
-                yield from (prefix + line for line in _checks(program, each))
+                yield from (prefix + line for line in _checks(program, each, each.rule))
+                yield from _checks(program, each, each.optional)
             yield f"check.finish({check});"
 
 
@@ -136,27 +139,35 @@ def _second_screen(program: Program, scalars: Collection[int]) -> Iterator[str]:
         return
     sources = nan_sources(program, scalars)
     shown_later = steps_shown_later(program, sources)
-    groups: dict[frozenset[int], list[Step]] = {}
+    groups: dict[frozenset[int], list[str]] = {}
     for step in program.steps:
         if step.rule and step not in shown_later:
-            groups.setdefault(excuses_of(step, sources), []).append(step)
+            groups.setdefault(excuses_of(step, sources), []).extend(
+                _checks(program, step, step.rule)
+            )
+        if step.optional:
+            groups.setdefault(frozenset(), []).extend(_checks(program, step, step.optional))
     yield "bool suspect = false;"
-    for excuses, steps in groups.items():
+    for excuses, lines in groups.items():
         yield "{"
         yield "  Screen check;"
-        yield from (f"  {line}" for step in steps for line in _checks(program, step))
+        yield from (f"  {line}" for line in lines)
         tests = ["check.suspect", *(f"!is_nan(v{v})" for v in sorted(excuses))]
         yield f"  suspect |= {' & '.join(tests)};"
         yield "}"
     yield "return suspect;"
 
 
-def _checks(program: Program, step: Step) -> Iterator[str]:
-    if step.rule and (guard := program.guard_of(step)) != NEVER:
-        condition = "" if guard == ALWAYS else f"if (v{guard}) "
+def _checks(program: Program, step: Step, *rules: Rule | None) -> Iterator[str]:
+    for rule in filter(None, rules):
+        if (guard := program.guard_of(step)) == NEVER:
+            return
+        condition, judge = "" if guard == ALWAYS else f"if (v{guard}) ", f"{_rule_type(rule)}()"
+        if step.shown != step.args:
+            judge = f"showing({', '.join([judge, *(f'v{value}' for value in step.shown)])})"
         for result in step.results:
             values = ", ".join(f"v{value}" for value in (result, *step.args))
-            yield f"{condition}check({step.check}, {_rule_type(step.rule)}(), {values});"
+            yield f"{condition}check({step.check}, {judge}, {values});"
 
 
 def _statement(program: Program, step: Step) -> str:
@@ -173,8 +184,9 @@ def _statement(program: Program, step: Step) -> str:
     return f"{{ auto r = {call}; {assign(first, 'r.first')} {assign(second, 'r.second')} }}"
 
 
-def _rule_type(rule: Rule | None) -> str:
-    assert rule is not None
+def _rule_type(rule: Rule) -> str:
+    if rule.family in CONDITIONS:
+        return f"When<{rule.family.value}, {slots.c_name(rule.kind)}>"
     if rule.family not in (Family.REAL, Family.COMPLEX):
         return str(rule.family.value)
     if rule.pole is None:

@@ -215,11 +215,11 @@ def _fold_members(reduction: Reduction) -> tuple[str, ...]:
 
 def scatter_policy(update: Update, binned: bool) -> str:
     if update.op is None:
-        return "Storing<K>"
+        return "Auditing<K>" if update.only_reads else "Storing<K>"
     program, ufunc = update.program, update.op.function
     step = next(step for step in program.steps if step.op is not CAST)
     cell, loop = program.dtypes[0], program.dtypes[step.args[0]]
-    if cell.itemsize < 4 or cell.kind not in "iuf":
+    if cell.itemsize < 4 or cell.kind not in "iuf" or program.detects:
         return "Swapping<K>"
     if ufunc in (np.add, np.subtract) and loop.kind in ("f" if cell.kind == "f" else "iu"):
         return f"{'Binning' if binned else 'Adding'}<K, {int(ufunc is np.subtract)}>"

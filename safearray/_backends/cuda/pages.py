@@ -6,6 +6,7 @@ back behind its kernels, and becomes known when a later look finds that the copy
 
 import collections
 import contextlib
+import operator
 import threading
 from typing import Any, final
 
@@ -22,6 +23,7 @@ from safearray._status.origin import Checks, Origin, capture_origin, make_faults
 SLOTS = 512  # in a page, unless its first operation takes many
 _MOST_SLOTS = 4096
 _OPEN_PAGES_PER_THREAD = 16
+_serial_of = operator.attrgetter("serial")
 
 
 @final
@@ -94,7 +96,7 @@ class DevicePage(Page):
             for origin in self._notes if faulty else ():
                 for slot in _members(faulty & _slots(origin.slot, origin.checks.count)):
                     self._faults[slot] = make_faults(
-                        origin, slot - origin.slot, decode(records[slot])
+                        origin, slot - origin.slot, decode(records[slot : slot + 1].tobytes())
                     )
             self._faulty |= faulty
             self.known |= slots
@@ -142,7 +144,8 @@ class Pages:
             with contextlib.suppress(IndexError):
                 while True:
                     self._closed.update(self.abandoned.popleft().values())
-            for page in list(self._closed):
+            # The newest first, so that none becomes known before an older one of its stream.
+            for page in sorted(self._closed, key=_serial_of, reverse=True):
                 if page.advance():
                     self._closed.discard(page)
         open_pages[stream.ptr] = fresh

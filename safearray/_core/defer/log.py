@@ -51,11 +51,11 @@ def entry(operations: list[Deferred], reason: str, is_early: bool = False) -> Ke
         site = operations[-1].code, operations[-1].offset
     if is_early:
         reason = _IS_STORED if operations and operations[-1].kind == MAP else _REDUCES
-    return Kernel(tuple(map(_name, operations)) or ("any",), *locate(site), reason)
+    return Kernel(tuple(map(_name, operations)) or ("any",), *locate(*site).frame[:2], reason)
 
 
 def undeferred(name: str) -> Kernel:
-    return Kernel((name,), *locate(find_site()), _RUNS_ALONE)
+    return Kernel((name,), *locate(*find_site()).frame[:2], _RUNS_ALONE)
 
 
 def _name(operation: Deferred) -> str:

@@ -21,9 +21,9 @@ from safearray._core.defer.sites import rest
 from safearray._core.storage import OPEN, Backlog, Tracked
 from safearray._ir.dtypes import View
 from safearray._native import Size, thread_serial, unchecked
+from safearray._status.activity import Activity, activity_of_thread
 from safearray._status.callsite import calling_frame
 from safearray._status.history import CLEAN, History, merge
-from safearray._status.origin import Replay, replay_of_thread
 from safearray._status.policy import DEFAULT_POLICY, Policy, Watcher, current_policy
 from safearray._status.reactions import respond, tell
 
@@ -47,13 +47,13 @@ class Pending(Backlog):
     is_running: bool
     thread: Size
     _lock: Any
-    _replay: Replay
+    _activity: Activity
 
     def __init__(self) -> None:
         self.roots, self.writes, self._stranded, self.logs, self.watchers = [], [], [], [], ()
         self.is_fused = self.is_running = False
         self.policy, self.users, self.stream = DEFAULT_POLICY, 0, None
-        self.thread, self._lock, self._replay = thread_serial(), RLock(), replay_of_thread()
+        self.thread, self._lock, self._activity = thread_serial(), RLock(), activity_of_thread()
 
     def is_empty(self) -> bool:
         return not self.roots and not self.writes
@@ -97,10 +97,10 @@ class Pending(Backlog):
         try:
             context = self._own_stream(self.backend)
             if context is _AT_HOME:
-                own = self._run(wanted, reason, writing, self._replay)
+                own = self._run(wanted, reason, writing, self._activity)
             else:
                 with context:
-                    own = self._run(wanted, reason, writing, replay_of_thread())
+                    own = self._run(wanted, reason, writing, activity_of_thread())
         finally:
             self.is_running = was_running
             self._lock.release()
@@ -110,19 +110,19 @@ class Pending(Backlog):
             respond(own, self.policy if self.policy.waits else current_policy())
 
     def _run(
-        self, wanted: list[Deferred] | None, reason: str, writing: bool, replay: Replay
+        self, wanted: list[Deferred] | None, reason: str, writing: bool, activity: Activity
     ) -> History:
         held = self._prune()
         batch, written = self._select(held if wanted is None else wanted, held, writing)
-        outer, outer_caller = replay.origins, replay.caller
+        outer, outer_caller = activity.origins, activity.caller
         try:
-            replay.caller = id(calling_frame())
+            activity.caller = id(calling_frame())
             inputs: list[Any] = []
             chain = find_chain(batch, inputs, self.is_fused) if len(batch) > 1 else None
-            own = None if chain is None else self._launch(chain, batch, inputs, reason, replay)
+            own = None if chain is None else self._launch(chain, batch, inputs, reason, activity)
             if own is None:
                 inputs.clear()
-                own = self._step(batch, reason if len(batch) == 1 else NOT_COMPILED, replay)
+                own = self._step(batch, reason if len(batch) == 1 else NOT_COMPILED, activity)
         except BaseException:  # which must not come back at every later call
             for each in written:
                 each.abandon()
@@ -130,7 +130,7 @@ class Pending(Backlog):
             del self.roots[: len(held)]
             raise
         finally:
-            replay.origins, replay.caller = outer, outer_caller
+            activity.origins, activity.caller = outer, outer_caller
         self._prune()
         return own
 
@@ -180,13 +180,18 @@ class Pending(Backlog):
         return batch, written
 
     def _launch(
-        self, chain: Chain, batch: list[Deferred], values: list[Any], reason: str, replay: Replay
+        self,
+        chain: Chain,
+        batch: list[Deferred],
+        values: list[Any],
+        reason: str,
+        activity: Activity,
     ) -> History | None:
         """None if a kernel is not ready."""
         for _ in range(chain.results):
             values.append(None)
         self._prepare_writes(batch, chain.deliveries)
-        replay.origins = [unchecked(Deferred, step).origin for step in batch]
+        activity.origins = [unchecked(Deferred, step).origin for step in batch]
         found: list[History] = []
         launch: Launch
         try:
@@ -213,13 +218,13 @@ class Pending(Backlog):
             own = merge(own, history)
         return own
 
-    def _step(self, batch: list[Any], reason: str, replay: Replay) -> History:
+    def _step(self, batch: list[Any], reason: str, activity: Activity) -> History:
         self._prepare_writes(batch, None)
         own: History = CLEAN
         for place in range(len(batch)):
             each = unchecked(Deferred, batch[place])
             batch[place] = None  # so that each temporary is freed in its turn
-            replay.origins = each.origin
+            activity.origins = each.origin
             if self.logs:
                 self._log([each], reason, False)
             own = merge(own, run_alone(each))

@@ -7,6 +7,7 @@ import operator
 import sys
 from types import FrameType
 
+from safearray._status.callsite import calling_frame, module_of
 from safearray._status.schedulers import Chunk
 
 # Dask finds a result's dtype and array type by running the code on zeros and on empty arrays.
@@ -16,7 +17,7 @@ INFERENCE = frozenset({"apply_infer_dtype", "compute_meta", "meta_from_array", "
 def dask_is_inferring() -> bool:
     frame: FrameType | None = sys._getframe(1) if "dask" in sys.modules else None
     while frame is not None:
-        if frame.f_code.co_name in INFERENCE and _module(frame).startswith("dask.array."):
+        if frame.f_code.co_name in INFERENCE and module_of(frame).startswith("dask.array."):
             return True
         frame = frame.f_back
     return False
@@ -41,11 +42,9 @@ def running_chunk() -> Chunk | None:
 
 def is_cutting_shards() -> bool:
     """Whether our caller is where peer-to-peer rechunking cuts a chunk up, to send the pieces."""
-    frame = sys._getframe(1)
-    while frame.f_back and _module(frame).startswith("safearray."):
-        frame = frame.f_back
-    name = frame.f_code.co_name
-    return name == "_shard_partition" and _module(frame).startswith("distributed.")
+    frame = calling_frame()
+    is_named: bool = frame is not None and frame.f_code.co_name == "_shard_partition"
+    return is_named and module_of(frame).startswith("distributed.")
 
 
 def _chunk_in(key: object) -> Chunk | None:
@@ -53,7 +52,3 @@ def _chunk_in(key: object) -> Chunk | None:
     if isinstance(key, tuple) and all(hasattr(part, "__index__") for part in key[1:]):
         return tuple(map(operator.index, key[1:]))
     return None
-
-
-def _module(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))

@@ -8,7 +8,7 @@ import numpy as np
 
 from safearray._core.bind import as_target, is_scalar, require_broadcast, shape_of, unwrap_for
 from safearray._core.calls import as_mask
-from safearray._core.casts import cast_scalar, warn_of_lost_parts
+from safearray._core.casts import cast_scalar, lowered_cast
 from safearray._core.commit import commit
 from safearray._core.creation import SEQUENCES, from_literal
 from safearray._core.hosted import history_behind
@@ -16,7 +16,6 @@ from safearray._core.indexing import setitem
 from safearray._core.storage import view_of
 from safearray._core.views import reshape
 from safearray._ir.dtypes import PYTHON_SCALARS, native
-from safearray._ir.lowering import lower_cast
 from safearray._routines.arguments import together, truth
 from safearray._routines.indexing.selection import key_along_axis
 from safearray._routines.indexing.taking import as_positions, bounded, take
@@ -24,6 +23,7 @@ from safearray._routines.manipulation.copies import resize
 from safearray._routines.manipulation.shapes import ravel
 from safearray._routines.registry import Group, implements, run
 from safearray._status.history import CLEAN, merge
+from safearray._status.origin import recast
 from safearray._status.policy import recorded_as
 
 
@@ -31,7 +31,7 @@ from safearray._status.policy import recorded_as
 def _writing(array: Any, op: str) -> Iterator[Any]:
     """The array as a SafeArray. A plain one cannot keep the history, so that is reported."""
     target = as_target(array)
-    with recorded_as(op):
+    with recorded_as(recast(op, tuple)):  # a cast's operand is the value that was given
         yield target
     if target is not array:
         commit((array,), target._storage.history, CLEAN)
@@ -50,8 +50,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         dtype, converted = native(x.dtype), CLEAN
         if is_scalar(value):
             value, converted = cast_scalar(value, dtype)
-        program = lower_cast(value.dtype, dtype)
-        warn_of_lost_parts(program)
+        program = lowered_cast(value.dtype, dtype).program
         _, own = x._backend.elementwise(program, [value], [x._raw], *masks)
         commit((x,), inherited, merge(converted, own))
 

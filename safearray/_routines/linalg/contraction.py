@@ -21,7 +21,10 @@ from safearray._ir.rules import Family
 from safearray._ir.witness import Witness
 from safearray._native import Size, unchecked
 from safearray._routines.arguments import all_together
+from safearray._routines.audits import audit_product
+from safearray._status.activity import count_call
 from safearray._status.history import CLEAN, History, merge
+from safearray._status.policy import detected_kinds
 
 _SUM = Family.SUM
 _MATMUL, _DOT = np.matmul, np.dot
@@ -135,7 +138,13 @@ def contract(form: Form, arrays: list[Tracked], on_host: Callable[..., Any]) -> 
                 views[factor] = astype(arrays[factor], plan.dtype, "K", "unsafe", False)._view
             views[factor] = form.aligned(backend, views[factor], factor)
         made = plan.run(views, form.depth)
+    if detected_kinds() is not None:
+        audit_product(functools.partial(_contract_each, form, on_host), form.name, arrays, made)
     return result_of(made.result, backend, inherited, made.history)
+
+
+def _contract_each(form: Form, on_host: Callable[..., Any], arrays: list[Tracked]) -> Tracked:
+    return contract(form, arrays, on_host)
 
 
 def _by_numpy(
@@ -197,6 +206,7 @@ def _matmul_form(m: int, n: int) -> Form:
 
 def matrix_product(x1: Any, x2: Any) -> Any:
     """``x1 @ x2``."""
+    count_call()
     arrays = all_together((x1, x2), False)
     a: Tracked = arrays[0]
     b: Tracked = arrays[1]

@@ -57,6 +57,10 @@ OPERATIONS = {
     "windows": lambda: np.convolve(ones("c8", 9), ones("c8", 2)),
     "judgement": lambda: np.fft.fft(ones("c8", 4)),
     "tables": lambda: (np.histogram(ones("f2", 4)), np.interp(ones("f4", 4), [0, 1], [0, 1])),
+    "wraparound": sa.detect(lambda: np.lcm(ones("i8", 9) ** 3, 2, out=ones("i1", 9))),
+    "underflow": sa.detect(lambda: np.multiply(ones("c16", 9), 2, out=ones("c8", 9))),
+    "duplicates": sa.detect(lambda: ones("f2", 3).__setitem__([1, 1], ones("f8", 2))),
+    "range": lambda: sa.check_range(ones("u8", 9), 0, ones("i8", 9)),
     "locking": lambda: np.divide.at(ones("c16", 3), [1], 2),
 }
 

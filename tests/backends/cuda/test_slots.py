@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from safearray import Kind
-from safearray._backends.cuda.slots import SLOT, decode, header
+from safearray._backends.cuda.slots import LANES, SLOT, decode, header
 from tests.emulator.compiler import COMPILER
 
 
@@ -25,9 +25,12 @@ def test_the_compiler_lays_a_slot_out_as_numpy_does():
 @pytest.mark.parametrize(("nan", "inf"), [(False, False), (True, False), (False, True)])
 @pytest.mark.parametrize(("n", "kind"), list(enumerate(Kind)))
 def test_each_kind_is_read_from_its_own_place(n, kind, nan, inf):
-    slot = np.zeros(1, SLOT)[0]
-    assert decode(slot) == []
-    slot["count"][n], slot["earliest"][n] = 2**40, ~np.uint64(2**33)
+    slots = np.zeros(1, SLOT)
+    assert decode(slots.tobytes()) == []
+    slot, (lane,) = slots[0], [i for i, kinds in enumerate(LANES) if kind in kinds]
+    slot["count"][lane], slot["earliest"][lane] = 2**40, ~np.uint64(2**33)
     slot["verdicts"] = (1 | nan << 1 | inf << 2) << 3 * n
-    found = [(each.kind, each.elements, each.first, each.nan, each.inf) for each in decode(slot)]
-    assert found == [(kind, 2**40, 2**33, nan, inf)]
+    slot["types"][lane], slot["operands"][lane, :2] = (2 * 8 + 1) | (8 * 8 + 2) << 8, [0xFFFF, 7]
+    (found,) = decode(slots.tobytes())
+    assert (found.kind, found.elements, found.first) == (kind, 2**40, 2**33)
+    assert (found.nan, found.inf, found.operands) == (nan, inf, (-1, 7))

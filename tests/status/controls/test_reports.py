@@ -86,7 +86,8 @@ def test_text_leads_with_the_root_cause_and_shows_each_line(device):
     assert first.startswith("divide by zero in divide at test_reports.py")
     assert str(effect.errors).splitlines() == [
         *(first, second, "    cause = sa.asarray([1.0, 0.0], device=device) / 0"),
-        *(third, "    effect = cause / cause"),
+        "            ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^",
+        *(third, "    effect = cause / cause", "             ^^^^^^^^^^^^^"),
     ]
 
 
@@ -107,10 +108,13 @@ def marked_up(device, monkeypatch):
 def test_html_keeps_text_as_text(marked_up):
     errors, name, source = marked_up
     table = ElementTree.fromstring(errors._repr_html_())
-    assert [cell.text for cell in table.iter("td")] == [
-        *("NAN_FOUND", "check_numerics", "1", "(0, 1)", "(1, 2)"),
-        *(f"{name}:1", source, errors.first.message),
+    *cells, stack, message = ("".join(cell.itertext()) for cell in table.iter("td"))
+    assert cells == [
+        *("NAN_FOUND", "check_numerics", "1", "(0, 1)", "(1, 2)", "nan"),
+        "1 faulty call, which was call 1 of this operation",
+        *(f"{name}:1", f"{source}\n{'^' * source.index('  #')}"),
     ]
+    assert stack.startswith(f"{name}:1 in <module>\n") and message == errors.first.message
     assert "no faults" in sa.Errors()._repr_html_()
 
 
@@ -119,5 +123,9 @@ def test_to_dict_survives_json(marked_up):
     fault = {"kind": "NAN_FOUND", "op": "check_numerics", "count": 1, "index": [0, 1]}
     fault |= {"shape": [1, 2], "filename": name, "lineno": 1, "nan": True, "inf": False}
     fault |= {"message": errors.first.message, "chunk": None, "source": source}
+    fault |= {"operands": ["nan"], "axis_size": None, "occurrences": 1, "first_call": 1}
+    fault |= {"statement": [source, "^" * source.index("  #")]}
+    fault |= {"stack": [frame._asdict() for frame in errors.first.stack]}
+    assert fault["stack"][0] == {"filename": name, "lineno": 1, "name": "<module>"}
     whole = {"kinds": ["NAN_FOUND"], "nan": True, "inf": False, "truncated": False}
-    assert json.loads(json.dumps(errors.to_dict())) == {**whole, "faults": [fault]}
+    assert json.loads(json.dumps(errors.to_dict(), allow_nan=False)) == {**whole, "faults": [fault]}

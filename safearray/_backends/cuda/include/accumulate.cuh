@@ -141,7 +141,8 @@ template <class Total, class K> struct Accumulation {
     bool is_alone = team.lanes == 1 && args.splits == 1, hands_over = team.split + 1 < args.splits;
     State carry = total_before(team.split), handed_over = total_before(team.split + 1);
     T running = neutral;
-    Tallies<K::CHECKS> tallies{args.walk.slots, args.walk.data};
+    Exhibits<K::CHECKS> exhibits;
+    Tallies<K::CHECKS> tallies{args.walk.slots, args.walk.data, exhibits};
     Tally tally;
     for (uint64 step = begin; step < end; step += team.lanes * ITEMS) {
       Items items;

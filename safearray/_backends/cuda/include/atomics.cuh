@@ -74,7 +74,7 @@ template <class T> T shuffle(T value, int lane) {
   struct Words { uint32 at[(sizeof(T) + 3) / 4]; } words = {};
   memcpy(&words, &value, sizeof(T));
 #pragma unroll
-  for (uint32& word : words.at) word = __shfl_sync(ALL_LANES, word, lane);
+  for (uint32& word : words.at) word = __shfl_sync(WHOLE_WARP, word, lane);
   return bit_cast<T>(words);
 }
 
@@ -84,15 +84,15 @@ template <class T> T shuffle(T value, int lane) {
 template <class K> void update_atomically(K& element, bool pending, uint64 end) {
   using T = decltype(K::v0);
   int lane = threadIdx.x % 32;
-  uint32 peers = __match_any_sync(ALL_LANES, pending ? uint64(element.cell) : uint64(lane));
+  uint32 peers = __match_any_sync(WHOLE_WARP, pending ? uint64(element.cell) : uint64(lane));
   int leader = __ffs(peers) - 1;
   Transaction<T> transaction(element.cell, end);
-  for (uint32 delay = 32; __any_sync(ALL_LANES, pending); delay = delay < (1 << 18) ? 2 * delay : delay) {
+  for (uint32 delay = 32; __any_sync(WHOLE_WARP, pending); delay = delay < (1 << 18) ? 2 * delay : delay) {
     if (delay > 64) __nanosleep(delay);
     T value{};
     bool begun = pending && lane == leader && transaction.begin(value);
     value = shuffle(value, leader);
-    for (uint32 turns = pending ? peers : 0; __any_sync(ALL_LANES, turns); turns &= turns - 1) {
+    for (uint32 turns = pending ? peers : 0; __any_sync(WHOLE_WARP, turns); turns &= turns - 1) {
       int turn = turns ? __ffs(turns) - 1 : lane;
       if (turns && turn == lane) {
         element.v0 = value;

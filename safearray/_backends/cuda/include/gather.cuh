@@ -23,12 +23,13 @@ template <class K> void gather(const IndexedArgs<K>& args) {
       bad[p] |= uint32(!in_bounds) << i;
     }
   Tally tally;
+  Exhibits<1> exhibits;
 #pragma unroll
   for (int p = 0; p < K::PACKS; ++p) {
     uint32 live = live_elements(spans[p], elements[p]);
     K::Outputs::store(args.walk, spans[p].start, live, elements[p]);
     for (uint32 rest = bad[p] & live; rest; rest &= rest - 1)
-      tally_out_of_bounds(args, spans[p].start + __ffs(rest) - 1, is_nan(missing), tally);
+      tally_out_of_bounds(args, spans[p].start + __ffs(rest) - 1, is_nan(missing), tally, exhibits);
   }
-  tally.flush(args.walk.slots);
+  tally.flush(args.walk.slots, exhibits.of[0]);
 }

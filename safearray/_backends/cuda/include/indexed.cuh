@@ -15,12 +15,16 @@ template <class K> struct IndexedArgs {
   IndexedAxis axes[K::INDICES ? K::INDICES : 1];
 };
 
+template <class T> uint64 counted_from_start(T index, const IndexedAxis& axis) {
+  return uint64(index) + (is_signed<T> && int64(index) < 0 ? axis.extent : 0);
+}
+
 // Moves `element.cell` to the indexed cell, and `position` with it. False if out of bounds.
 template <class K> bool follow_indices(const IndexedArgs<K>& args, K& element, uint64& position) {
   bool in_bounds = true;
   element.each_index([&](int i, auto index) {
     const IndexedAxis& axis = args.axes[i];
-    uint64 from_start = uint64(index) + (is_signed<decltype(index)> && int64(index) < 0 ? axis.extent : 0);
+    uint64 from_start = counted_from_start(index, axis);
     in_bounds &= from_start < uint64(axis.extent);
     element.cell = decltype(element.cell)(uint64(element.cell) + from_start * axis.stride);
     position += from_start * axis.cell_stride;
@@ -33,7 +37,18 @@ template <class K> bool follow_indices(const IndexedArgs<K>& args, K& element) {
   return follow_indices(args, element, unused);
 }
 
-// A bad entry counts once, however long the row that it stands for.
-template <class K> void tally_out_of_bounds(const IndexedArgs<K>& args, uint64 index, bool nan, Tally& tally) {
-  if (!args.entries.repeats(index)) tally.add(fault(OUT_OF_BOUNDS, nan), args.entries.position(index));
+// A bad entry counts once, however long the row that it stands for. Its evidence is its first bad
+// index, and the length of that one's axis.
+template <class K>
+void tally_out_of_bounds(const IndexedArgs<K>& args, uint64 index, bool nan, Tally& tally, Exhibits<1>& exhibits) {
+  if (args.entries.repeats(index)) return;
+  uint32 lanes = tally.add(fault(OUT_OF_BOUNDS, nan), args.entries.position(index));
+  if (!lanes) return;
+  K element;
+  K::Inputs::load_one(args.walk, index, element);
+  element.each_index([&](int i, auto value) {
+    if (!lanes || counted_from_start(value, args.axes[i]) < uint64(args.axes[i].extent)) return;
+    exhibits.of[0][__ffs(lanes) - 1] = evidence_of(value, args.axes[i].extent);
+    lanes = 0;
+  });
 }

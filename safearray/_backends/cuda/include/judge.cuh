@@ -70,7 +70,7 @@ struct Witness {
   bool is_known(uint64 note) const { return (note & ~uint64(SEEN_NAN | SEEN_INF)) == stamp; }
 
   // The methods from here on need the whole warp. A NaN excuses everything, so it ends a search.
-  static uint64 read_together(volatile uint64* note) { return __shfl_sync(ALL_LANES, uint64(*note), 0); }
+  static uint64 read_together(volatile uint64* note) { return __shfl_sync(WHOLE_WARP, uint64(*note), 0); }
 
   uint32 read_chunk(const char* line, uint64 chunk) const {
     constexpr int BATCH = 8;
@@ -79,9 +79,9 @@ struct Witness {
     uint32 seen = 0;
     for (; start < stop; start += 32 * BATCH) {
       for (uint64 i = start + threadIdx.x % 32; i < stop && i < start + 32 * BATCH; i += 32) seen |= seen_at(line, i);
-      if (__any_sync(ALL_LANES, seen & SEEN_NAN)) return SEEN_NAN;
+      if (__any_sync(WHOLE_WARP, seen & SEEN_NAN)) return SEEN_NAN;
     }
-    return __any_sync(ALL_LANES, seen) ? SEEN_INF : 0;
+    return __any_sync(WHOLE_WARP, seen) ? SEEN_INF : 0;
   }
 
   // Warps start at different chunks, and so share the work with no wait.
@@ -111,12 +111,12 @@ struct Witness {
     while (true) {
       uint64 note = wanted ? *notes_of(number) : ~stamp;
       if (is_known(note)) seen = note - stamp, wanted = false;
-      uint32 waiting = __ballot_sync(ALL_LANES, wanted);
+      uint32 waiting = __ballot_sync(WHOLE_WARP, wanted);
       if (!waiting) return seen;
       uint32 later = waiting >> warp % 32 << warp % 32;  // warps start at different lines, too
       int leader = __ffs(later ? later : waiting) - 1;
-      uint64 chosen = __shfl_sync(ALL_LANES, number, leader);
-      uint32 found = read_line((const char*)__shfl_sync(ALL_LANES, uint64(line), leader), chosen, warp);
+      uint64 chosen = __shfl_sync(WHOLE_WARP, number, leader);
+      uint32 found = read_line((const char*)__shfl_sync(WHOLE_WARP, uint64(line), leader), chosen, warp);
       if (wanted && number == chosen) seen = found, wanted = false;
     }
   }
@@ -130,7 +130,7 @@ template <class K> __noinline__ void inquire(const JudgeArgs<K>& args) {
     K element{};
     if (index < args.walk.size) K::Inputs::load_one(args.walk, index, element);
     bool suspect = !is_finite(element.v0);
-    if (!__any_sync(ALL_LANES, suspect)) continue;
+    if (!__any_sync(WHOLE_WARP, suspect)) continue;
     uint64 position = suspect ? args.locator.position(index) : 0;
     uint32 seen = args.seen;
     const int64* entry = args.table;

@@ -42,7 +42,8 @@ template <class K> void map(const MapArgs<K>& args) {
     for (int p = 0; p < K::PACKS; ++p) spans[p] = map_span(args, p);
     K::Inputs::load(walk, spans, elements);
   }
-  Tallies<K::CHECKS> tallies{walk.slots, walk.data};
+  Exhibits<K::CHECKS> exhibits;
+  Tallies<K::CHECKS> tallies{walk.slots, walk.data, exhibits};
 #pragma unroll
   for (int p = 0; p < K::PACKS; ++p) {
     uint32 suspect = compute_pack(elements[p]);

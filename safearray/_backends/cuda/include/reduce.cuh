@@ -29,7 +29,8 @@ template <class Reducer, class K> struct Reduction {
   State totals[OUTPUTS];
   Tallies<K::CHECKS> tallies;
 
-  explicit Reduction(const ReduceArgs<K>& args) : args(args), lanes(args.lanes), tallies{args.walk.slots, args.walk.data} {
+  Reduction(const ReduceArgs<K>& args, Exhibits<K::CHECKS>& exhibits)
+      : args(args), lanes(args.lanes), tallies{args.walk.slots, args.walk.data, exhibits} {
     const Datum* data = args.walk.data + K::OPERANDS - 3;
     parameters = {data[0], data[1], bit_cast<double>(data[2].bits)};
     int units = K::THREADS / lanes, thread = threadIdx.x;
@@ -154,4 +155,7 @@ template <class Reducer, class K> struct Reduction {
   }
 };
 
-template <class Reducer, class K> void reduce(const ReduceArgs<K>& args) { Reduction<Reducer, K>(args).run(); }
+template <class Reducer, class K> void reduce(const ReduceArgs<K>& args) {
+  Exhibits<K::CHECKS> exhibits;
+  Reduction<Reducer, K>(args, exhibits).run();
+}

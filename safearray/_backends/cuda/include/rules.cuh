@@ -80,31 +80,6 @@ struct ExponentRule : Direct<ExponentRule> {
   template <class T> static Verdict verdict(T, T, T exponent) { return exponent < 0 ? fault(INVALID) : 0; }
 };
 
-inline Verdict overflowed_if(bool is_wrong) { return is_wrong ? fault(OVERFLOWED) : 0; }
-
-struct AdditionRule : Direct<AdditionRule> {
-  template <class T> static Verdict verdict(T result, T a, T b) { return overflowed_if((result < a) != (b < 0)); }
-};
-
-struct SubtractionRule : Direct<SubtractionRule> {
-  template <class T> static Verdict verdict(T result, T a, T b) { return overflowed_if((result > a) != (b < 0)); }
-};
-
-struct NegationRule : Direct<NegationRule> {
-  template <class T> static Verdict verdict(T, T a) { return overflowed_if(is_signed<T> ? a == LOWEST<T> : a != 0); }
-};
-
-struct MagnitudeRule : Direct<MagnitudeRule> {
-  template <class T> static Verdict verdict(T, T a) { return overflowed_if(is_signed<T> && a == LOWEST<T>); }
-};
-
-struct MultiplicationRule : Direct<MultiplicationRule> {
-  template <class T> static Verdict verdict(T result, T a, T b) {
-    if (is_signed<T> && a == T(-1)) return NegationRule::verdict(result, b);
-    return overflowed_if(a != 0 && result / a != b);
-  }
-};
-
 struct ToIntegerRule : Direct<ToIntegerRule> {
   template <class R, class T> static Verdict verdict(R, T x) { return fits<R>(widen(x)) ? 0 : fault(INVALID); }
 };

@@ -18,6 +18,7 @@ template <class K, class F> uint32 each_remaining(K (&elements)[K::WIDTH], uint3
 
 // Every update is a compare-and-swap.
 template <class K> struct Swapping {
+  static constexpr bool WRITES = true;
   uint64 end;
   explicit Swapping(const IndexedArgs<K>& args) : end(uint64(args.walk.data[0].address) + args.reach) {}
   uint32 apply(K (&)[K::WIDTH], uint32 live) { return live; }
@@ -36,6 +37,22 @@ template <class K> struct Storing : Swapping<K> {
   static void apply_carefully(K& element, bool pending) {
     element.compute();
     if (pending) *in_global_memory(element.cell) = element.result();
+  }
+};
+
+// A second pass, which judges each cell with its update and changes nothing.
+template <class K> struct Auditing : Swapping<K> {
+  using Swapping<K>::Swapping;
+  static constexpr bool WRITES = false;
+  uint32 apply(K (&elements)[K::WIDTH], uint32 live) {
+    return each_remaining(elements, live, [](K& element) {
+      apply_carefully(element, true);
+      return !is_suspect(element);
+    });
+  }
+  static void apply_carefully(K& element, bool pending) {
+    if (pending) element.v0 = *in_global_memory(element.cell);
+    element.compute();
   }
 };
 
@@ -150,6 +167,7 @@ template <class K, bool SUBTRACTS> struct Binning : Swapping<K> {
 // The slots are those of the program's checks, then one for bad indices, then the source's.
 template <class K> struct ScatterTallies {
   Tally bounds;
+  Exhibits<1>& bad_indices;
   Tallies<K::CHECKS> program;
 };
 
@@ -160,7 +178,7 @@ void scatter_carefully(const Policy& policy, const IndexedArgs<K>& args, uint64 
   element.prepare();
   uint64 position = args.cells.position(index);
   if (!follow_indices(args, element, position) && pending) {
-    tally_out_of_bounds(args, index, false, tallies.bounds);
+    if (Policy::WRITES) tally_out_of_bounds(args, index, false, tallies.bounds, tallies.bad_indices);
     pending = false;
   }
   policy.apply_carefully(element, pending);
@@ -177,7 +195,9 @@ template <class K> void prepare_pack(const IndexedArgs<K>& args, uint64 start, u
 
 template <class Policy, class K> void scatter(const IndexedArgs<K>& args) {
   Policy policy(args);
-  ScatterTallies<K> tallies{{}, {args.walk.slots, args.walk.data}};
+  Exhibits<1> bad_indices;
+  Exhibits<K::CHECKS> exhibits;
+  ScatterTallies<K> tallies{{}, bad_indices, {args.walk.slots, args.walk.data, exhibits}};
   for (uint64 tile = blockIdx.x; tile * (K::THREADS * K::PACKS * K::WIDTH) < args.walk.size; tile += gridDim.x) {
     Span spans[K::PACKS];
 #pragma unroll
@@ -192,7 +212,7 @@ template <class Policy, class K> void scatter(const IndexedArgs<K>& args) {
       uint32 bad = each_remaining(elements[p], live, [&](K& element) { return follow_indices(args, element); });
       remaining |= (bad | policy.apply(elements[p], live & ~bad)) << p * K::WIDTH;
     }
-    for (; __any_sync(ALL_LANES, remaining); remaining &= remaining - 1) {
+    for (; __any_sync(WHOLE_WARP, remaining); remaining &= remaining - 1) {
       int next = remaining ? __ffs(remaining) - 1 : 0;
       uint64 index = flat_span<K>(tile, next / K::WIDTH, args.walk.size).start + next % K::WIDTH;
       scatter_carefully(policy, args, index, remaining != 0, tallies);
@@ -200,5 +220,5 @@ template <class Policy, class K> void scatter(const IndexedArgs<K>& args) {
   }
   policy.finish();
   tallies.program.flush();
-  tallies.bounds.flush(args.walk.slots + K::CHECKS);
+  tallies.bounds.flush(args.walk.slots + K::CHECKS, bad_indices.of[0]);
 }

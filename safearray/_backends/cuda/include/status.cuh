@@ -1,9 +1,9 @@
 // How a kernel reports faults: verdicts, a tally per thread, and the slots that the host reads.
-// `Kind` and `Slot` come before this header, from `slots.py`.
+// `Kind`, `Slot` and its lanes come before this header, from `slots.py`.
 #pragma once
-#include "types.cuh"
+#include "evidence.cuh"
 
-constexpr uint32 ALL_LANES = ~0u;
+constexpr uint32 WHOLE_WARP = ~0u;
 
 // Three bits per kind: it occurred, it left a NaN, it left an Inf.
 using Verdict = uint32;
@@ -14,60 +14,73 @@ template <class T> Verdict fault_leaving(Kind kind, T result) {
   return fault(kind, is_nan(result), is_inf(result));
 }
 
-inline void raise_to(uint64* word, uint64 value) {
-  if (value > *(volatile uint64*)word) atomicMax(word, value);
-}
-
 // One thread's faults in one check.
 struct Tally {
-  uint32 count[KINDS] = {};
-  uint64 earliest[KINDS] = {};
+  uint32 count[LANES] = {};
+  uint64 earliest[LANES] = {};
   Verdict verdicts = 0;
 
-  void add(Verdict verdict, uint64 position) {
+  // Gives a bitmask of the lanes in which the position is the lowest so far.
+  uint32 locate(Verdict verdict, uint64 position) {
+    uint32 lowered = 0;
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane)
+      if ((verdict & faults_in_lane(lane)) && ~position > earliest[lane]) earliest[lane] = ~position, lowered |= 1u << lane;
+    return lowered;
+  }
+
+  void count_one(Verdict verdict) {
     verdicts |= verdict;
 #pragma unroll
-    for (int kind = 0; kind < KINDS; ++kind)
-      if (verdict & fault(Kind(kind))) {
-        ++count[kind];
-        if (~position > earliest[kind]) earliest[kind] = ~position;
-      }
+    for (int lane = 0; lane < LANES; ++lane)
+      if (verdict & faults_in_lane(lane)) ++count[lane];
+  }
+
+  uint32 add(Verdict verdict, uint64 position) {
+    count_one(verdict);
+    return locate(verdict, position);
   }
 
   // Every thread of the block must call this. Folding by warp and then by block keeps an array
-  // that is all faults from queueing up on one global atomic.
-  void flush(Slot* slot) const {
+  // that is all faults from queueing up on one global atomic. `evidence` has an entry for each lane.
+  void flush(Slot* slot, const Evidence* evidence = nullptr) const {
     if (!__syncthreads_or(verdicts)) return;
-    __shared__ uint32 block_count[KINDS], block_verdicts;
-    __shared__ uint64 block_earliest[KINDS];
+    __shared__ uint32 block_count[LANES], block_verdicts;
+    __shared__ uint64 block_earliest[LANES];
     int thread = threadIdx.x;
-    if (thread < KINDS) block_count[thread] = block_earliest[thread] = 0;
+    if (thread < LANES) block_count[thread] = block_earliest[thread] = 0;
     if (thread == 0) block_verdicts = 0;
     __syncthreads();
     Verdict warp_verdicts = verdicts;
-    for (int lanes = 16; lanes; lanes /= 2) warp_verdicts |= __shfl_xor_sync(ALL_LANES, warp_verdicts, lanes);
+    for (int apart = 16; apart; apart /= 2) warp_verdicts |= __shfl_xor_sync(WHOLE_WARP, warp_verdicts, apart);
     if (thread % 32 == 0) atomicOr(&block_verdicts, warp_verdicts);
 #pragma unroll
-    for (int kind = 0; kind < KINDS; ++kind)
-      if (warp_verdicts & fault(Kind(kind))) fold_warp(kind, block_count + kind, block_earliest + kind);
+    for (int lane = 0; lane < LANES; ++lane)
+      if (warp_verdicts & faults_in_lane(lane)) fold_warp(lane, block_count + lane, block_earliest + lane);
     __syncthreads();
-    if (thread < KINDS && block_count[thread]) {
-      atomicAdd(slot->count + thread, uint64(block_count[thread]));
-      raise_to(slot->earliest + thread, block_earliest[thread]);
-    }
+    if (thread < LANES && block_count[thread]) atomicAdd(slot->count + thread, uint64(block_count[thread]));
     if (thread == 32 && (block_verdicts & ~*(volatile uint64*)&slot->verdicts))
       atomicOr(&slot->verdicts, uint64(block_verdicts));
+    uint32 leads = 0;
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) leads |= uint32(earliest[lane] && earliest[lane] == block_earliest[lane]) << lane;
+    for (; leads; leads &= leads - 1) {
+      int lane = __ffs(leads) - 1;
+      if (claim(slot, lane, block_earliest[lane]) && evidence) testify(slot, lane, block_earliest[lane], evidence[lane]);
+    }
   }
 
-  void fold_warp(int kind, uint32* block_count, uint64* block_earliest) const {
-    uint32 total = count[kind];
-    uint64 best = earliest[kind];
-    for (int lanes = 16; lanes; lanes /= 2) {
-      total += __shfl_xor_sync(ALL_LANES, total, lanes);
-      uint64 other = __shfl_xor_sync(ALL_LANES, best, lanes);
+  void fold_warp(int lane, uint32* block_count, uint64* block_earliest) const {
+    uint32 total = count[lane];
+    uint64 best = earliest[lane];
+    for (int apart = 16; apart; apart /= 2) {
+      total += __shfl_xor_sync(WHOLE_WARP, total, apart);
+      uint64 other = __shfl_xor_sync(WHOLE_WARP, best, apart);
       if (other > best) best = other;
     }
-    if (threadIdx.x % 32 == 0) atomicAdd(block_count, total), raise_to(block_earliest, best);
+    if (threadIdx.x % 32) return;
+    atomicAdd(block_count, total);
+    if (best > *(volatile uint64*)block_earliest) atomicMax(block_earliest, best);
   }
 };
 
@@ -110,23 +123,26 @@ template <class Element> bool is_suspect(const Element& element) {
   return screen.suspect;
 }
 
-// Adds one verdict to a slot. Lanes that arrive together share an atomic.
-inline __noinline__ void report(Slot* slots, int check, Verdict verdict, uint64 position) {
+// Counts one verdict in a slot. Threads that arrive together share an atomic.
+inline __noinline__ void report(Slot* slot, Verdict verdict) {
   if (!verdict) return;
-  Slot* slot = slots + check;
 #pragma unroll 1
-  for (int kind = 0; kind < KINDS; ++kind)
-    if (verdict & fault(Kind(kind))) {
-      uint32 peers = lanes_here_with(uint64(slot->count + kind));
-      if (threadIdx.x % 32 == __ffs(peers) - 1) atomicAdd(slot->count + kind, uint64(__popc(peers)));
-      raise_to(slot->earliest + kind, ~position);
+  for (int lane = 0; lane < LANES; ++lane)
+    if (verdict & faults_in_lane(lane)) {
+      uint32 peers = lanes_here_with(uint64(slot->count + lane));
+      if (threadIdx.x % 32 == __ffs(peers) - 1) atomicAdd(slot->count + lane, uint64(__popc(peers)));
     }
   if (verdict & ~*(volatile uint64*)&slot->verdicts) atomicOr(&slot->verdicts, uint64(verdict));
 }
 
 // Out of line, and called with no branch, so that a long program stays quick to compile.
-template <class Rule, class... Values> __noinline__ Verdict verdict_of(Values... values) {
-  return Rule::suspect(values...) ? Rule::verdict(values...) : 0;
+template <class Rule, class... Values> __noinline__ Verdict verdict_of(Slot* slot, uint64 position, Rule rule, Values... values) {
+  Verdict verdict = Rule::suspect(values...) ? Rule::verdict(values...) : 0;
+  if (verdict)
+#pragma unroll 1
+    for (int lane = 0; lane < LANES; ++lane)
+      if ((verdict & faults_in_lane(lane)) && claim(slot, lane, ~position)) testify(slot, lane, ~position, shown_by(rule, values...));
+  return verdict;
 }
 
 struct Reporter {
@@ -134,11 +150,11 @@ struct Reporter {
   Slot* slots;
   uint64 position;
   Verdict verdict = 0;
-  template <class Rule, class... Values> void operator()(int, Rule, Values... values) {
-    verdict |= verdict_of<Rule>(values...);
+  template <class Rule, class... Values> void operator()(int check, Rule rule, Values... values) {
+    verdict |= verdict_of(slots + check, position, rule, values...);
   }
   void finish(int check) {
-    report(slots, check, verdict, position);
+    report(slots + check, verdict);
     verdict = 0;
   }
 };
@@ -154,28 +170,45 @@ __noinline__ void report_element(Slot* slots, typename Element::Given given, con
 // Tallies live in registers, so a program with more checks than this reports each fault at once.
 constexpr int MOST_TALLIES = 2;
 
+// The evidence behind some tallies. It is a variable of its own, and is indexed at run time, so that
+// it stays out of the registers.
+template <int CHECKS> struct Exhibits { Evidence of[CHECKS && CHECKS <= MOST_TALLIES ? CHECKS : 1][LANES]; };
+
 // A tally for each of a program's checks.
 template <int CHECKS, bool TALLIES = (CHECKS <= MOST_TALLIES)> struct Tallies {
   Slot* slots;
   const Datum* data;
+  Exhibits<CHECKS>& exhibits;
   Tally of[CHECKS ? CHECKS : 1];
 
+  struct Judge : Verdicts<CHECKS> {
+    Tallies& tallies;
+    uint64 position;
+    template <class Rule, class... Values> void operator()(int check, Rule rule, Values... values) {
+      Verdict verdict = Rule::verdict(values...);
+      this->of[check] |= verdict;
+      for (uint32 lanes = tallies.of[check].locate(verdict, position); lanes; lanes &= lanes - 1)
+        tallies.exhibits.of[check][__ffs(lanes) - 1] = shown_by(rule, values...);
+    }
+  };
+
   template <class Element> void add(const Element& element, uint64 position) {
-    Verdicts<CHECKS> verdicts;
-    element.judge(verdicts);
+    Judge judge{{}, *this, position};
+    element.judge(judge);
 #pragma unroll
-    for (int check = 0; check < CHECKS; ++check) of[check].add(verdicts.of[check], position);
+    for (int check = 0; check < CHECKS; ++check) of[check].count_one(judge.of[check]);
   }
 
   void flush() const {
 #pragma unroll
-    for (int check = 0; check < CHECKS; ++check) of[check].flush(slots + check);
+    for (int check = 0; check < CHECKS; ++check) of[check].flush(slots + check, exhibits.of[check]);
   }
 };
 
 template <int CHECKS> struct Tallies<CHECKS, false> {
   Slot* slots;
   const Datum* data;
+  Exhibits<CHECKS>& exhibits;
   template <class Element> void add(const Element& element, uint64 position) {
     report_element<Element>(slots, element.given(), data, position);
   }

@@ -1,0 +1,114 @@
+"""Finds wraparound and underflow in sums and products, by computing a *shadow* of each result.
+
+An integer's is the same in float64, from which a wrapped result differs by a multiple of its
+dtype's range. A float's says whether its true value is other than 0.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from safearray._backends.protocol import Backend, Outcome
+from safearray._ir.detection import lower_shadow_test, lower_zero_test
+from safearray._ir.dtypes import BOOL, DType, Shape, View, is_inexact, native
+from safearray._ir.program import Builder
+from safearray._ir.recipes import (
+    RECIPES,
+    Recipe,
+    default_parameters,
+    end_in_reduction,
+    lower_reduction,
+)
+from safearray._ir.reduction import Parameters, Reducer, Reduction
+from safearray._status.fault import Kind
+from safearray._status.history import History, merge
+from safearray._status.policy import detected_kinds
+
+_DOUBLE = np.dtype(np.float64)
+
+
+def wraparound(backend: Backend, name: str, result: View, shadow: View) -> History:
+    half = np.float64(2.0 ** (8 * result.dtype.itemsize - 1))
+    plan = backend.map_plan(lower_shadow_test(name, native(result.dtype)))
+    return plan.run([result, shadow, half], None, None, "K").history
+
+
+def underflow(backend: Backend, name: str, result: View, shadow: View) -> History:
+    plan = backend.map_plan(lower_zero_test(name, native(result.dtype)))
+    return plan.run([result, shadow], None, None, "K").history
+
+
+def is_shadowed(recipe: Recipe) -> bool:
+    is_arithmetic = recipe.ufunc in (np.add, np.multiply) and not recipe.counts
+    return is_arithmetic and recipe.reducer in (Reducer.FOLD, Reducer.MEAN)
+
+
+def audit_fold(
+    backend: Backend,
+    recipe: Recipe,
+    inputs: list[View],
+    axes: Shape,
+    given: Parameters,
+    made: Outcome,
+) -> None:
+    """Add to the outcome's history. The inputs are the array, and the mask if there is one."""
+
+    def run(reduction: Reduction, parameters: Parameters) -> Outcome:
+        return backend.reduce_plan(reduction).run(inputs, axes, parameters)
+
+    _audit(backend, recipe, inputs, given.initial, made, run)
+
+
+def audit_running(backend: Backend, recipe: Recipe, data: View, axis: int, made: Outcome) -> None:
+    def run(reduction: Reduction, parameters: Parameters) -> Outcome:
+        return backend.accumulate(reduction, data, axis, parameters)
+
+    _audit(backend, recipe, [data], None, made, run)
+
+
+def audit_segments(
+    backend: Backend, recipe: Recipe, data: View, starts: View, axis: int, made: Outcome
+) -> None:
+    def run(reduction: Reduction, parameters: Parameters) -> Outcome:
+        return backend.reduceat(reduction, data, starts, axis, parameters)
+
+    _audit(backend, recipe, [data], None, made, run)
+
+
+def _audit(
+    backend: Backend,
+    recipe: Recipe,
+    inputs: list[View],
+    initial: Any,
+    made: Outcome,
+    run: Callable[[Reduction, Parameters], Outcome],
+) -> None:
+    kinds, result, dtype = detected_kinds(), made.result, made.result.dtype
+    if kinds is None or not is_shadowed(recipe):
+        return
+    wraps = dtype.kind in "iu" and Kind.WRAPAROUND in kinds
+    if wraps and recipe.reducer is Reducer.MEAN:  # whose sum is what wraps around
+        recipe = recipe._replace(reducer=Reducer.FOLD)
+        total = lower_reduction(recipe, inputs[0].dtype, dtype, len(inputs) > 1)
+        result = run(total, default_parameters(total.op, dtype)).result
+    if wraps or (is_inexact(dtype) and recipe.ufunc is np.multiply and Kind.UNDERFLOW in kinds):
+        reduction = _lower_shadow(recipe, native(inputs[0].dtype), dtype, len(inputs) > 1)
+        parameters = default_parameters(reduction.op, reduction.accumulator)
+        if initial is not None:
+            parameters = parameters._replace(initial=initial.astype(reduction.accumulator))
+        shadow = run(reduction, parameters).result
+        found = (wraparound if wraps else underflow)(backend, recipe.name, result, shadow)
+        made.history = merge(made.history, found)
+
+
+@functools.cache
+def _lower_shadow(recipe: Recipe, source: DType, result: DType, masked: bool) -> Reduction:
+    builder, mask = Builder([source, *[BOOL] * masked]), 1 if masked else None
+    if is_inexact(result):
+        return end_in_reduction(builder, 0, RECIPES["all"], None, mask)
+    if not is_inexact(source):
+        return end_in_reduction(builder, 0, recipe, _DOUBLE, mask)
+    whole = builder.cast(0, result)
+    return end_in_reduction(builder, whole, recipe, _DOUBLE, mask)
