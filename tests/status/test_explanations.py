@@ -74,6 +74,11 @@ def test_operands_are_python_scalars(device, call, given, expected):
     assert (found, list(map(type, found))) == (expected, list(map(type, expected)))
 
 
+def test_one_value_can_show_two_kinds(device):
+    errors = sa.check_numerics(sa.asarray([0, complex(np.nan, np.inf)], "c8", device=device)).errors
+    assert [repr(fault.operands) for fault in errors] == ["((nan+infj),)"] * 2
+
+
 def test_a_nan_among_the_operands_leaves_faults_equal():
     errors = sa.check_numerics([np.nan]).errors
     assert np.isnan(errors.first.operands[0]) and pickle.loads(pickle.dumps(errors)) == errors

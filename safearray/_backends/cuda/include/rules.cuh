@@ -47,6 +47,8 @@ struct FoundRule : NonFiniteIsSuspect {
   }
 };
 
+template <> constexpr bool finds_two_kinds<FoundRule> = true;
+
 // What non-finite values the inputs behind a sum, or a library's result, held.
 enum Seen : uint32 { SEEN_NAN = 1, SEEN_INF = 2 };
 

@@ -170,6 +170,8 @@ __noinline__ void report_element(Slot* slots, typename Element::Given given, con
 // Tallies live in registers, so a program with more checks than this reports each fault at once.
 constexpr int MOST_TALLIES = 2;
 
+template <class Rule> constexpr bool finds_two_kinds = false;  // in one value
+
 // The evidence behind some tallies. It is a variable of its own, and is indexed at run time, so that
 // it stays out of the registers.
 template <int CHECKS> struct Exhibits { Evidence of[CHECKS && CHECKS <= MOST_TALLIES ? CHECKS : 1][LANES]; };
@@ -187,8 +189,10 @@ template <int CHECKS, bool TALLIES = (CHECKS <= MOST_TALLIES)> struct Tallies {
     template <class Rule, class... Values> void operator()(int check, Rule rule, Values... values) {
       Verdict verdict = Rule::verdict(values...);
       this->of[check] |= verdict;
-      for (uint32 lanes = tallies.of[check].locate(verdict, position); lanes; lanes &= lanes - 1)
+      if (uint32 lanes = tallies.of[check].locate(verdict, position)) {  // a loop would take more registers
         tallies.exhibits.of[check][__ffs(lanes) - 1] = shown_by(rule, values...);
+        if constexpr (finds_two_kinds<Rule>) tallies.exhibits.of[check][31 - __clz(lanes)] = shown_by(rule, values...);
+      }
     }
   };
 
