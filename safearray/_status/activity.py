@@ -8,7 +8,15 @@ from opcode import opmap
 from threading import local
 from typing import Any, final
 
-from safearray._native import Size, acyclic, frame_code, frame_offset, thread_serial, unchecked
+from safearray._native import (
+    Size,
+    acyclic,
+    frame_code,
+    frame_offset,
+    running_frame,
+    thread_serial,
+    unchecked,
+)
 from safearray._status.callsite import outer_frame
 
 _CACHE = opmap["CACHE"]
@@ -21,9 +29,10 @@ class Counter:
     """The calls of one instruction."""
 
     calls: Size
+    has_steps: bool  # it has called a function of several
 
     def __init__(self) -> None:
-        self.calls = 0
+        self.calls, self.has_steps = 0, False
 
 
 @final
@@ -89,24 +98,30 @@ def activity_of_thread() -> Activity:
     return activity
 
 
-def counter_of(frame: Any) -> Counter:
+def counter_here() -> Counter:
+    """That of the nearest frame of the user's or a library's."""
     global _latest_code, _latest_table
-    if frame is None:
-        return Counter()
-    code = frame_code(frame)
-    table: Table | None = _latest_table if code is _latest_code else _tables.get(id(code))
-    if table is None:
-        table = _tables[id(code)] = Table(code)
-    if table is not _latest_table:
+    frame = running_frame()
+    table: Table | None
+    table, known = _latest_table, _latest_code  # together, since a call could switch threads
+    if frame is None or frame_code(frame) is not known:
+        frame = outer_frame()
+        if frame is None:
+            return Counter()
+        code = frame_code(frame)
+        table = _tables.get(id(code))
+        if table is None:
+            table = _tables[id(code)] = Table(code)
         _latest_table, _latest_code = table, code
+    assert table is not None
     place: Size = max(0, frame_offset(frame)) >> 1
     counter = unchecked(Counter, table.by_place[place])
-    return table.enter(code, place) if counter is None else counter
+    return table.enter(frame_code(frame), place) if counter is None else counter
 
 
 def count_call() -> Counter:
     """Note that a call begins, unless it is a step of one that has."""
-    counter = counter_of(outer_frame())
-    if counter is not activity_of_thread().counter:
+    counter = counter_here()
+    if not counter.has_steps or counter is not activity_of_thread().counter:
         counter.calls += 1
     return counter

@@ -15,7 +15,7 @@ from safearray._native import (
     pooled,
     set_field,
 )
-from safearray._status.activity import activity_of_thread, counter_of
+from safearray._status.activity import activity_of_thread, counter_here
 from safearray._status.callsite import (
     NO_CODE,
     Place,
@@ -153,7 +153,7 @@ def origin_here() -> Origin:
     origin.policy, origin.chunk = current_policy(), running_chunk()
     origin.modules = calling_modules() if origin.policy.filters else ()
     frame = outer_frame()
-    counter, activity = counter_of(frame), activity_of_thread()
+    counter, activity = counter_here(), activity_of_thread()
     if counter is activity.counter:
         activity.started = activity.started or origin.started
         origin.call, origin.call_started = activity.number, activity.started

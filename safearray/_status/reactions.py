@@ -71,6 +71,7 @@ def run_as_one_call(
 ) -> Any:
     """Its steps are counted as one call. Unless it `holds` their faults, each raises by itself."""
     counter, activity = count_call(), activity_of_thread()
+    counter.has_steps = True
     outer: Counter | None = activity.counter
     number: Size = activity.number
     started: Size = activity.started

@@ -29,13 +29,19 @@ EXACTLY: dict[Family, Callable[..., Any]] = {
 
 def cannot_hold(family: Family, result: Raw, args: Sequence[Raw]) -> bool:
     """A quick test, which may be false though the condition holds nowhere."""
-    if family is Family.VANISHING and result.all():
+    if family is Family.VANISHING and not (result == 0).any():
         return True
     if family in EXACTLY and result.size:
         lowest, highest = limits(result.dtype)
-        corners = itertools.product(*[(int(arg.min()), int(arg.max())) for arg in args])
+        corners = itertools.product(*map(_bounds, args))
         return all(lowest <= EXACTLY[family](*corner) <= highest for corner in corners)
     return not where_holds(family, result, args).any()
+
+
+def _bounds(x: Raw) -> tuple[int, int]:
+    """As unsigned, the maximum also shows whether any is negative, which spares a pass."""
+    highest = int(x.view(x.dtype.str.replace("i", "u")).max())
+    return (0, highest) if highest <= limits(x.dtype)[1] else (int(x.min()), int(x.max()))
 
 
 def where_holds(family: Family, result: Raw, args: Sequence[Raw]) -> Raw:

@@ -33,6 +33,8 @@ class Flags:
 
     run: Callable[..., Any]
     raised: bool
+    _usually: Callable[..., Any]
+    _with_underflow: Callable[..., Any]
     _next: Flags | None  # among the idle ones
 
     def __init__(self) -> None:
@@ -40,6 +42,13 @@ class Flags:
         context.run(np.seterr, all="call", under="ignore")
         context.run(np.seterrcall, self)
         self.run, self.raised, self._next = context.run, False, None
+        context = context.copy()
+        context.run(np.seterr, under="call")
+        self._usually, self._with_underflow = self.run, context.run
+
+    def mind_underflow(self) -> None:
+        """Until they are released."""
+        self.run = self._with_underflow
 
     def __call__(self, kind: str, flags: int) -> None:
         self.raised = True
@@ -52,7 +61,7 @@ class Flags:
     def release(self) -> bool:
         """Give them back for another call, and say whether one was raised."""
         global _idle
-        raised, self.raised = self.raised, False
+        raised, self.raised, self.run = self.raised, False, self._usually
         self._next, _idle = _idle, self
         return raised
 

@@ -78,6 +78,7 @@ class CallPlan(StepwisePlan):
 
     _rule: Rule | None
     _by_flags: bool
+    _minds_underflow: bool
     _judges_casts: bool  # an integer's rule reads the operands, in the loop's dtype
     _loop: list[DType] | None  # of the operands, if NumPy casts some as it goes
 
@@ -86,6 +87,7 @@ class CallPlan(StepwisePlan):
         self._rule = program.steps[-1].rule if program.steps else None
         self._by_flags = self._rule is not None and trusts_flags(program, program.steps[-1])
         self._judges_casts = len(program.steps) > 1 and program.dtypes[-1].kind in "iu"
+        self._minds_underflow = program.detects
         has_casts: bool = len(program.steps) > 1
         self._loop = [program.dtypes[arg] for arg in program.steps[-1].args] if has_casts else None
 
@@ -103,6 +105,8 @@ class CallPlan(StepwisePlan):
             return StepwisePlan.run(self, inputs, outs, where, order)
         flags = take_flags()
         try:
+            if self._minds_underflow:
+                flags.mind_underflow()
             result = self.compute(flags, inputs, None if aside else out, where, order)
         finally:
             raised = flags.release()
@@ -111,7 +115,7 @@ class CallPlan(StepwisePlan):
             raised if self._by_flags else not is_clean(self._rule, result, inputs)
         ):
             is_whole = where is None and (out is None or result.shape == out.shape)
-            if not is_whole or self._judges_casts:
+            if not is_whole or self._judges_casts or self._minds_underflow:
                 return StepwisePlan.run(self, inputs, outs or [np.asarray(result)], where, order)
             name = self._program.checks[0]
             if result.size > _BLOCK:
@@ -239,9 +243,21 @@ class WherePlan(CallPlan):
         return chosen if order == "K" and dtype_of(chosen) == dtype else chosen.astype(dtype, order)
 
 
+def _flags_show_underflow(program: Program) -> bool:
+    """They do for what is one instruction of the processor."""
+    *casts, last = program.steps
+    is_basic = last.op.function in (np.multiply, np.divide, np.square, np.reciprocal)
+    is_float = program.dtypes[last.results[0]].kind == "f"
+    return (
+        is_basic and is_float and trusts_flags(program, last) and not [s for s in casts if s.rules]
+    )
+
+
 def plan_map(backend: Backend, program: Program) -> MapPlan:
     """One call serves a lone cast, or a ufunc after casts that cannot fault."""
-    if len(program.outputs) != 1 or program.guards is not None or program.detects:
+    if len(program.outputs) != 1 or program.guards is not None:
+        return StepwisePlan(backend, program)
+    if program.detects and not _flags_show_underflow(program):
         return StepwisePlan(backend, program)
     if not program.steps or (len(program.steps) == 1 and program.steps[0].op is CAST):
         return CastPlan(backend, program)

@@ -125,9 +125,10 @@ def _assign(update: Update, selection: Selection, value: Raw, tally: Tally) -> N
     selection = selection.with_indices(tuple(indices), selection.index_shape)
     (value,), findings = evaluate(update.program, [None, value])
     view[key_of(selection)] = value
-    if update.audit is not None:
+    kept: Raw = None if update.audit is None else view[key_of(selection)]
+    if kept is not None and (kept != value).any():
         audit = lower_audit(native(view.dtype), native(view.dtype)).program
-        for finding in evaluate(audit, [view[key_of(selection)], value])[1]:
+        for finding in evaluate(audit, [kept, value])[1]:
             finding.check = len(update.program.checks) + 1
             findings.append(finding)
     if findings:

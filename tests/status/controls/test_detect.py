@@ -173,6 +173,20 @@ def test_underflow(device, call, given, expected):
     assert not result.errors.nan and not result.errors.inf
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("size", [1, 37, 70_001])
+def test_underflow_is_found_at_every_place_of_numpys_loops(dtype, size):
+    tiny, huge = np.finfo(dtype).tiny, np.finfo(dtype).max
+    for place in {0, size // 2, size - 1}:
+        x = np.ones(size, dtype)
+        x[place] = tiny
+        for call in np.square, lambda x: x * x, lambda x: x / huge, lambda x: operator.imul(x, x):
+            assert [f[2:] for f in report(detected(call, x, device="cpu"))] == [(1, (place,))]
+    with sa.detect():
+        element = sa.asarray(x)[place]
+        assert (element * element).errors.kinds == VANISHES
+
+
 def test_an_epsilon_that_vanishes_comes_before_its_effect(device):
     v = sa.asarray([0, 1], "f2", device=device)
     with sa.detect("underflow"):
