@@ -14,7 +14,7 @@ from safearray._status.errors import Errors
 from safearray._status.fault import Fault, Frame, Kind, Span, original
 from safearray._status.history import CLEAN, known_as
 from safearray._status.merging import collect
-from safearray._status.occurrences import Occurrences
+from safearray._status.occurrences import Occurrences, once
 
 VERSION = 2
 
@@ -72,14 +72,14 @@ def _load_errors(state: State) -> Errors:
 
 
 def _fault_state(fault: Fault) -> State:
-    calls: Occurrences = fault._calls
+    calls: Occurrences = fault._calls or once(0)
     return {
         "kind": fault.kind.value,
         "time": fault._time,
         "noticed": original(fault)._noticed,
         "stack": [tuple(frame) for frame in fault.stack],
         "span": fault._span and tuple(fault._span),
-        "calls": (calls.earliest, calls.older, calls.floor, calls.listed),
+        "calls": (calls.earliest, calls.older, calls.floor, calls.listed, calls.is_exact),
         **{name: getattr(fault, name) for name in _PLAIN_FIELDS},
     }
 
@@ -109,7 +109,7 @@ def _from_format_1(state: State) -> State:
         "stack": [],
         "span": None,
     }
-    return {**state, **unknown, "calls": (time, 0, 0, (time,))}
+    return {**state, **unknown, "calls": (time, 0, 0, (time,), True)}
 
 
 copyreg.pickle(Errors, lambda errors: (load, (VERSION, "errors", _errors_state(errors))))

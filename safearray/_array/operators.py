@@ -18,6 +18,7 @@ from safearray._ir.table import ON_INTEGER_SCALARS, OPS, Op
 from safearray._native import acyclic, python_methods
 from safearray._routines.linalg.contraction import matrix_product
 from safearray._routines.registry import apply, run
+from safearray._status.policy import detected_kinds
 
 _ADD, _SUBTRACT, _MULTIPLY = OPS[np.add], OPS[np.subtract], OPS[np.multiply]
 _DIVIDE, _FLOOR_DIVIDE = OPS[np.divide], OPS[np.floor_divide]
@@ -77,7 +78,9 @@ def _is_integer_scalar(operand: Any) -> bool:
 
 def _matmul(left: Any, right: Any) -> Any:
     if is_ordinary(left) and is_ordinary(right):
-        return apply(np.matmul, (left, right), {}) if OPEN else matrix_product(left, right)
+        if OPEN or detected_kinds() is not None:
+            return apply(np.matmul, (left, right), {})
+        return matrix_product(left, right)
     return _with_other_type(np.matmul, left, right)
 
 

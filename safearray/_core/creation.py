@@ -174,9 +174,13 @@ def _is_plain(obj: Any) -> bool:
     return leaf_types(obj) <= PYTHON_SCALARS
 
 
-def _refuse_masked(kind: type) -> None:
+def is_masked(kind: type) -> bool:
     # NumPy imports numpy.ma on first use, and there can be no masked array before that.
-    if "numpy.ma" in sys.modules and issubclass(kind, np.ma.MaskedArray):
+    return "numpy.ma" in sys.modules and issubclass(kind, np.ma.MaskedArray)
+
+
+def _refuse_masked(kind: type) -> None:
+    if is_masked(kind):
         raise TypeError(
             "safearray does not take masked arrays, because the mask would be lost; "
             "pass a.filled(value) or a.compressed()"

@@ -109,7 +109,12 @@ def reduce_by(
         reduced = _reduced_shape(shape, axes, keepdims)
         result = recorder_of(operation).reduce(operation, fold, inputs, details, reduced, history)
         return write_out(out, result, recipe.name)
-    made = fold.on(backend).run(inputs, axes, parameters)
+    plan = fold.on(backend)
+    if is_audited:
+        plan = backend.reduce_plan(
+            fold.reduction._replace(program=as_detected(fold.reduction.program))
+        )
+    made = plan.run(inputs, axes, parameters)
     if is_audited:
         audit_fold(backend, recipe, inputs, axes, parameters, made)
     made.result = keep_dims(made.result, shape, axes, keepdims)

@@ -1,5 +1,6 @@
 """Reading, assigning and updating through an index."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ from safearray._native import unchecked
 from safearray._status.activity import count_call
 from safearray._status.fault import Kind
 from safearray._status.history import History, merge
+from safearray._status.origin import recast
 from safearray._status.policy import current_policy, detected_kinds
 from safearray._status.reactions import as_one_operation, may_be_strict_about, react
 
@@ -77,6 +79,15 @@ def getitem(x: Tracked, key: Any, op: str = "getitem") -> Any:
     part = outline(x)[key]
     view: Any = array_on(x._home, part, False)
     return copy_of(view) if x._scalar else view
+
+
+def for_offsets(op: str, low: Any, size: Any) -> str:
+    """The name of a read through signed indices, less `low`, that have been made unsigned."""
+    return recast(op, functools.partial(_as_given, low, size))
+
+
+def _as_given(low: Any, size: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (operands[0] + low + 2**63) % 2**64 - 2**63, size
 
 
 def setitem(x: Tracked, key: Any, value: Any) -> None:

@@ -21,6 +21,7 @@ from safearray._core.folds import (
     unwrap_initial,
     write_out,
 )
+from safearray._core.indexing import for_offsets
 from safearray._core.plans import as_detected
 from safearray._core.shadows import audit_running, audit_segments
 from safearray._core.storage import Tracked, wrap
@@ -38,7 +39,6 @@ from safearray._ir.reduction import Reducer
 from safearray._ir.selection import selection_of
 from safearray._ir.table import Op
 from safearray._status.history import CLEAN, History, merge
-from safearray._status.origin import recast
 from safearray._status.policy import detected_kinds
 
 _INDEX = np.dtype(np.int64)
@@ -101,6 +101,8 @@ def accumulate_by(recipe: Recipe, x: Tracked, axis: Any, dtype: Any, out: Any) -
     axis = _one_axis("accumulate", axis, data)
     reduction = lower_reduction(recipe, data.dtype, _uniform_dtype(recipe, data, dtype, out))
     warn_of_lost_parts(reduction.program)
+    if detected_kinds() is not None:
+        reduction = reduction._replace(program=as_detected(reduction.program))
     parameters = default_parameters(reduction.op, reduction.accumulator)
     made = backend.accumulate(reduction, data, axis, parameters)
     if detected_kinds() is not None:
@@ -212,9 +214,4 @@ def _check_bounds(backend: Backend, starts: View, length: int, dtype: DType, nam
         stand_in = backend.xp.broadcast_to(backend.xp.zeros((), dtype), (length,))
     unsigned = backend.adopt(backend.expose(starts).view(np.uint64))
     selection = selection_of(backend.adopt(stand_in), 0, (unsigned,), starts.shape)
-    return backend.gather(selection, recast(name, _as_signed)).history
-
-
-def _as_signed(operands: tuple[int, ...]) -> tuple[int, ...]:
-    index: Any = operands[0]
-    return np.uint64(index).astype(_INDEX).item(), operands[1]
+    return backend.gather(selection, for_offsets(name, 0, length)).history

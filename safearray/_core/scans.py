@@ -9,10 +9,10 @@ import numpy as np
 from safearray._backends.protocol import Backend
 from safearray._core.bind import bind, device_mismatch, require_broadcast
 from safearray._core.commit import commit, result_of
-from safearray._core.creation import adopt
+from safearray._core.creation import adopt, is_masked, move
 from safearray._core.storage import Tracked
 from safearray._ir.detection import lower_range_test
-from safearray._ir.dtypes import DType, is_inexact, limits, native
+from safearray._ir.dtypes import DType, is_inexact, limits, native, smallest
 from safearray._ir.lowering import lower_scan
 from safearray._ir.program import Program
 from safearray._ir.reduction import Parameters, lower_test
@@ -29,31 +29,49 @@ def check_range(low: Any, high: Any, x: Any, message: str) -> None:
     """A bound is None, a real Python number, or an array that broadcasts to `x`."""
     if x.dtype.kind == "c":
         raise TypeError("complex numbers have no order; check their abs, real or imag")
-    bounds = [_as_bound(low, native(x.dtype), True), _as_bound(high, native(x.dtype), False)]
+    bounds = [_as_bound(low, x, True), _as_bound(high, x, False)]
     program = lower_range_test(x.dtype, *[each if each is None else each.dtype for each in bounds])
     _record(x, program, [each for each in bounds if each is not None], "check_range", message)
 
 
-def _as_bound(bound: Any, dtype: DType, is_lower: bool) -> Any:
-    """A Python number, as a scalar that lets the same values of that dtype pass."""
+def _as_bound(bound: Any, x: Any, is_lower: bool) -> Any:
+    """A Python number becomes a scalar that lets the same values pass. A list follows `x`."""
+    if type(bound) is np.ndarray:
+        return move(adopt(bound), _data_and_mask(x)[0]._backend)
     if not isinstance(bound, int | float) or isinstance(bound, np.generic):
         return bound
-    if is_inexact(dtype):  # it is rounded, as in ``x <= 0.1``, but never to an Inf
-        highest = limits(dtype)[1]
-        return dtype.type(bound if abs(bound) == math.inf else max(-highest, min(bound, highest)))
+    dtype = native(x.dtype)
+    if is_inexact(dtype):
+        return dtype.type(_at_least(bound, dtype) if is_lower else -_at_least(-bound, dtype))
     lowest, highest = limits(dtype)
     if not lowest <= bound <= highest:
         return np.float64(math.inf if bound > highest else -math.inf)
     return dtype.type(math.ceil(bound) if is_lower else math.floor(bound))
 
 
+def _at_least(bound: float, dtype: DType) -> float:
+    """It will be rounded, as in ``x >= 0.1``, but never down to 0 or to -Inf."""
+    highest = limits(dtype)[1]
+    if bound > 0:
+        return math.inf if bound > highest else max(bound, smallest(dtype))
+    return bound if bound == -math.inf else max(bound, -highest)
+
+
+def _data_and_mask(x: Any) -> tuple[Tracked, Any]:
+    """Of a masked array, only the elements that show count."""
+    if is_masked(type(x)):
+        return adopt(x.data), ~np.ma.getmaskarray(x)
+    return adopt(x), None
+
+
 def _record(x: Any, program: Program, others: list[Any], name: str, message: str) -> None:
     # In a context of its own, so that not even Ctrl-C can leave its name in force.
-    own = copy_context().run(_scan, program, [adopt(x), *others], name, message)
+    data, mask = _data_and_mask(x)
+    own = copy_context().run(_scan, program, [data, *others], mask, name, message)
     commit((x,), CLEAN, own)
 
 
-def _scan(program: Program, operands: list[Any], name: str, message: str) -> History:
+def _scan(program: Program, operands: list[Any], mask: Any, name: str, message: str) -> History:
     x = operands[0]
     backend: Backend = bind(operands, len(operands), 0).backend
     if backend is not x._backend:
@@ -61,7 +79,7 @@ def _scan(program: Program, operands: list[Any], name: str, message: str) -> His
     for other in operands[1:]:
         require_broadcast(other.shape, operands[0].shape)
     with recorded_as(name, message):
-        history: History = backend.map_plan(program).run(operands, None, None, "K").history
+        history: History = backend.map_plan(program).run(operands, None, mask, "K").history
     return history
 
 

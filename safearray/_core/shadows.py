@@ -29,10 +29,14 @@ from safearray._status.policy import detected_kinds
 _DOUBLE = np.dtype(np.float64)
 
 
-def wraparound(backend: Backend, name: str, result: View, shadow: View) -> History:
-    half = np.float64(2.0 ** (8 * result.dtype.itemsize - 1))
+def half_range(dtype: DType) -> np.float64:
+    return np.float64(2.0 ** (8 * dtype.itemsize - 1))
+
+
+def wraparound(backend: Backend, name: str, result: View, shadow: View, least: View) -> History:
+    """`least` is the gap from its shadow at which a result has wrapped."""
     plan = backend.map_plan(lower_shadow_test(name, native(result.dtype)))
-    return plan.run([result, shadow, half], None, None, "K").history
+    return plan.run([result, shadow, least], None, None, "K").history
 
 
 def underflow(backend: Backend, name: str, result: View, shadow: View) -> History:
@@ -99,7 +103,10 @@ def _audit(
         if initial is not None:
             parameters = parameters._replace(initial=initial.astype(reduction.accumulator))
         shadow = run(reduction, parameters).result
-        found = (wraparound if wraps else underflow)(backend, recipe.name, result, shadow)
+        if wraps:
+            found = wraparound(backend, recipe.name, result, shadow, half_range(dtype))
+        else:
+            found = underflow(backend, recipe.name, result, shadow)
         made.history = merge(made.history, found)
 
 
@@ -108,7 +115,4 @@ def _lower_shadow(recipe: Recipe, source: DType, result: DType, masked: bool) ->
     builder, mask = Builder([source, *[BOOL] * masked]), 1 if masked else None
     if is_inexact(result):
         return end_in_reduction(builder, 0, RECIPES["all"], None, mask)
-    if not is_inexact(source):
-        return end_in_reduction(builder, 0, recipe, _DOUBLE, mask)
-    whole = builder.cast(0, result)
-    return end_in_reduction(builder, whole, recipe, _DOUBLE, mask)
+    return end_in_reduction(builder, builder.cast(0, result), recipe, _DOUBLE, mask)

@@ -79,7 +79,7 @@ def lower_audit(target: DType, source: DType) -> Update:
 
 @functools.cache
 def lower_shadow_test(name: str, dtype: DType) -> Program:
-    """From integer results, the same in float64, and half the range of their dtype."""
+    """From integer results, the same in float64, and the least gap that is a fault."""
     builder = Builder([dtype, _DOUBLE, _DOUBLE])
     (gap,) = builder.step(OPS[np.subtract], [builder.cast(0, _DOUBLE), 1], [_DOUBLE], None, "")
     (gap,) = builder.step(OPS[np.absolute], [gap], [_DOUBLE], None, "")

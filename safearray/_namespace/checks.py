@@ -10,7 +10,7 @@ from safearray._array import SafeArray
 from safearray._array.flat import Flat
 from safearray._core import scans
 from safearray._core.bind import is_scalar
-from safearray._core.creation import SEQUENCES, as_tracked, asarray
+from safearray._core.creation import SEQUENCES, as_tracked
 from safearray._core.nesting import descend
 from safearray._core.storage import Tracked
 from safearray._interop.containers import Found, arrays_in, is_plain
@@ -59,12 +59,16 @@ def check_range(x: Any, min: Any = None, max: Any = None, message: str = "") -> 
     SafeArray or object
         `x`, as from `check_numerics`.
     """
-    if min is None and max is None:
+    return as_one_operation(_check_between, x, min, max, message)
+
+
+def _check_between(x: Any, low: Any, high: Any, message: str) -> Any:
+    if low is None and high is None:
         raise ValueError("check_range needs min, max or both")
-    low, high = _as_bound("min", min), _as_bound("max", max)
+    low, high = _as_bound("min", low), _as_bound("max", high)
     if is_scalar(low) and is_scalar(high) and low > high:
         raise ValueError(f"min is {low}, which is above max, {high}")
-    return as_one_operation(_check, functools.partial(_check_range, low, high), x, message)
+    return _check(functools.partial(scans.check_range, low, high), x, message)
 
 
 def _as_bound(name: str, bound: Any) -> Any:
@@ -77,12 +81,6 @@ def _as_bound(name: str, bound: Any) -> Any:
     if np.iscomplexobj(bound):
         raise TypeError(f"{name} must be real, got a complex number")
     return bound
-
-
-def _check_range(low: Any, high: Any, x: Any, message: str) -> None:
-    device = as_tracked(x).device
-    low, high = (asarray(b, device=device) if type(b) is np.ndarray else b for b in (low, high))
-    scans.check_range(low, high, x, message)
 
 
 def _check(scan: Scan, x: Any, message: str) -> Any:
@@ -124,11 +122,7 @@ def _check_each(scan: Scan, found: list[Found], message: str) -> None:
             )
     for each in found:
         if is_supported(each.item.dtype):
-            array = each.item
-            if isinstance(array, np.ndarray) and hasattr(array, "mask"):
-                masked: Any = array
-                array = masked.filled(0) if scan is scans.check_numerics else masked.compressed()
-            scan(array, ": ".join(filter(None, [message, each.path()])))
+            scan(each.item, ": ".join(filter(None, [message, each.path()])))
 
 
 def contains_nan(x: Any) -> SafeArray:

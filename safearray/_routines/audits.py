@@ -1,5 +1,6 @@
 """Looks for wraparound and underflow in functions that add and multiply: see `_core/shadows.py`."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -7,18 +8,27 @@ import numpy as np
 
 from safearray._backends.protocol import Outcome
 from safearray._core.commit import commit
-from safearray._core.shadows import underflow, wraparound
+from safearray._core.shadows import half_range, underflow, wraparound
 from safearray._ir.dtypes import is_inexact
 from safearray._status.fault import NO_KINDS, Kind
 from safearray._status.history import CLEAN, merge
 from safearray._status.policy import detected_kinds, unrecorded
 
-# Their integer steps are not checked one by one.
-POLYNOMIALS = {
-    *(np.convolve, np.correlate, np.cross, np.histogram, np.kron, np.polymul, np.polyval),
-    *(np.linalg.cross, np.linalg.matrix_power, np.linalg.multi_dot),
+# The functions whose integer steps are not checked one by one, each with its factors.
+POLYNOMIALS: dict[Any, tuple[str, ...]] = {
+    np.convolve: ("a", "v"),
+    np.correlate: ("a", "v"),
+    np.cross: ("a", "b"),
+    np.histogram: ("weights",),
+    np.kron: ("a", "b"),
+    np.linalg.cross: ("x1", "x2"),
+    np.linalg.matrix_power: ("a",),
+    np.linalg.multi_dot: ("arrays",),
+    np.polymul: ("a1", "a2"),
+    np.polyval: ("p", "x"),
+    np.vander: ("x",),
 }
-_ARRAYS = {"a", "a1", "a2", "arrays", "b", "p", "v", "weights", "x"}
+_ROUNDING = 2.0**-40  # more than that of a sum of products, as a share of its terms' sizes
 
 
 def audit_product(
@@ -28,27 +38,35 @@ def audit_product(
     kinds, backend, dtype = detected_kinds() or NO_KINDS, factors[0]._backend, made.result.dtype
     if dtype.kind in "iu" and Kind.WRAPAROUND in kinds:
         with unrecorded():
-            shadow = multiply([x.astype(np.float64) for x in factors])._view
-        made.history = merge(made.history, wraparound(backend, name, made.result, shadow))
+            wide = [x.astype(np.float64) for x in factors]
+            shadow, doubt = multiply(wide), multiply([abs(x) for x in wide]) * _ROUNDING
+            least = doubt + half_range(dtype)
+        found = wraparound(backend, name, made.result, shadow._view, least._view)
+        made.history = merge(made.history, found)
     elif is_inexact(dtype) and Kind.UNDERFLOW in kinds:
         with unrecorded():  # a 0 may also come of terms that cancel
             has_terms = multiply([(x != 0).astype(np.float32) for x in factors]) != 0
-            shadow = (has_terms & (multiply([abs(x) for x in factors]) == 0))._view
+            shadow = (has_terms & (multiply([abs(x.astype(dtype)) for x in factors]) == 0))._view
         made.history = merge(made.history, underflow(backend, name, made.result, shadow))
 
 
-def audited(function: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Call one of `POLYNOMIALS`, whose arrays are its first two arguments and its weights."""
-    result = function(*args, **kwargs)
+def audited(function: Any, ours: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call our version of one of `POLYNOMIALS`."""
+    result = ours(*args, **kwargs)
     x = result[0] if isinstance(result, tuple) else result
-    if x.dtype.kind in "iu" and Kind.WRAPAROUND in (detected_kinds() or NO_KINDS):
+    if x.dtype.kind not in "iu" or Kind.WRAPAROUND not in (detected_kinds() or NO_KINDS):
+        return result
+    call = inspect.signature(function).bind(*args, **kwargs)
+    call.arguments.pop("out", None)
+    names = [name for name in POLYNOMIALS[function] if call.arguments.get(name) is not None]
+    if names:
         with unrecorded():
-            options = {
-                k: _widened(v) if k in _ARRAYS else v for k, v in kwargs.items() if k != "out"
-            }
-            shadow = function(*map(_widened, args[:2]), *args[2:], **options)
-        shadow = shadow[0] if isinstance(shadow, tuple) else shadow
-        commit((x,), CLEAN, wraparound(x._backend, name, x._view, shadow._view))
+            call.arguments.update({name: _widened(call.arguments[name]) for name in names})
+            shadow = ours(*call.args, **call.kwargs)
+            shadow = shadow[0] if isinstance(shadow, tuple) else shadow
+            wide: Any = np.where(np.isnan(shadow), np.inf, shadow)  # it has overflowed on the way
+        least = half_range(x.dtype)
+        commit((x,), CLEAN, wraparound(x._backend, function.__name__, x._view, wide._view, least))
     return result
 
 

@@ -37,7 +37,7 @@ class Entry:
     implementation: Callable[..., Any]
     calls_back: bool
     defers: bool  # it takes deferred arrays, and its own operations may be deferred
-    audit: str | None  # its name, if `detect` must compute it a second time
+    audit: Function | None  # NumPy's own, if `detect` must compute it a second time
     name: str | None  # under which all its faults are recorded
 
     def __init__(
@@ -96,7 +96,7 @@ def implements(group: Group, *functions: Function, named: bool = False) -> Calla
                 declare(function, DEFERRING)
             elif function not in _CALL_BACK and group is not Group.IN_PLACE:
                 declare(function, QUIET)
-            entry.audit = function.__name__ if function in POLYNOMIALS else None
+            entry.audit = function if function in POLYNOMIALS else None
             entry.defers = function in _DEFER or function in _COMPOSE
         return implementation
 
@@ -151,5 +151,5 @@ def _apply(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return run_as_one_call(entry.implementation, args, kwargs, False)
     function = entry.implementation if entry.name is None else entry
     if entry.audit is not None and detected_kinds() is not None:
-        return run_as_one(audited, (function, entry.audit, args, kwargs), {})
+        return run_as_one(audited, (entry.audit, function, args, kwargs), {})
     return run_as_one(function, args, kwargs)

@@ -67,6 +67,8 @@ def _values(fault: Fault) -> str:
 
 def _recurrence(fault: Fault) -> str:
     calls = "1 faulty call" if fault.occurrences == 1 else f"{fault.occurrences:,} faulty calls"
+    if fault._calls is not None and not fault._calls.is_exact:
+        calls = f"at least {calls}"
     if fault.first_call is None:
         return calls
     which = "which was" if fault.occurrences == 1 else "of which the first was"

@@ -16,6 +16,9 @@ from tests.assertions import report
         (np.float32([0.1, 0.2]), None, 0.1, [1]),
         (np.float32([3e38, np.inf]), None, 1e300, [1]),
         (np.float32([3e38, np.inf]), 0, np.inf, []),
+        (np.float16([0, 6e-8]), 1e-8, None, [0]),
+        (np.float16([0, -6e-8]), None, -1e-8, [0]),
+        (np.float16([65504, np.inf]), 1e6, None, [0]),
         (np.int8([-128, 127]), -1000, 10**30, []),
         (np.int8([-128, 127]), 1000, None, [0, 1]),
         (np.int8([0, 1, 2]), 0.5, 1.5, [0, 2]),
@@ -39,6 +42,12 @@ def test_the_value_and_the_message_of_each_array_in_a_container(device):
     fault = state["p"].errors.first
     assert (fault.index, fault.operands) == ((0, 1), (1.25,))
     assert fault.message.startswith("odds: ") and "'p'" in fault.message
+
+
+def test_masked_elements_do_not_count():
+    state = {"m": np.ma.array([1.0, -2, -3], mask=[0, 1, 0])}
+    with pytest.warns(sa.NumericsWarning, match=r"1 of 3 elements, first at \(2,\)"):
+        sa.check_range(state, [0, 0, 0])
 
 
 def test_it_is_one_launch(emulator):

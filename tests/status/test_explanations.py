@@ -94,6 +94,11 @@ def test_a_nan_among_the_operands_leaves_faults_equal():
         (lambda m: np.take(m, [7]), 7, 6),
         (lambda m: np.put(m, [-8], 1) or m, -8, 6),
         (lambda m: np.add.reduceat(m, [0, -1]), -1, 3),
+        (lambda m: np.insert(m, [-7, 1], 0), -7, 6),
+        (lambda m: np.insert(m, np.uint8([6, 7]), 0), 7, 6),
+        (lambda m: np.unravel_index(m[0].astype(int) * 7, (2, 3))[0], 7, 6),
+        (lambda m: np.ravel_multi_index(-m.T.astype(int), (4, 4)), -1, 4),
+        (lambda m: np.choose(-m.astype(int), [m, m]), -1, 2),
     ],
 )
 def test_a_bad_index_and_its_axis(device, call, index, size):
@@ -161,6 +166,8 @@ def test_counting_keeps_no_code_alive():
         "y = x[(3 - 3 * d).astype(int)]",
         "y = np.polyval(x, 3e38 * (1 - d) + 1) + np.gradient(x, d[0])",
         "y = np.divide(x, d)",
+        "y = sa.check_range(d.copy(), x)",
+        "with sa.detect(): y = x @ ((1 - d) * 3e38)",
         "y = np.sum(x * 3e38 * (1 - d))",
         "y = (x * 1e5 * (1 - d)).astype('f2')",
     ],
@@ -187,6 +194,15 @@ def test_each_array_counts_only_its_own_history(device):
     counts = [each.errors.first.occurrences for each in (a, a + b, (a + b) + (b + c), w)]
     assert counts == [1, 2, 3, 3]
     assert sa.errors([inner(x) for _ in range(600)]).first.occurrences == 600
+
+
+def test_a_count_that_may_be_too_low_says_so():
+    x, totals = sa.zeros(1), [0, 0]
+    for step in range(1000):
+        totals[step % 2] += inner(x)
+    assert "  500 faulty calls" in totals[0].errors.explain()
+    assert 500 < sa.errors(totals).first.occurrences <= 1000
+    assert "  at least " in pickle.loads(pickle.dumps(sa.errors(totals))).explain()
 
 
 def test_a_fault_that_recurs_is_warned_of_once():

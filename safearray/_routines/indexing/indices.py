@@ -1,6 +1,7 @@
 """Functions that make index arrays."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from safearray._core.casts import astype
 from safearray._core.creation import as_tracked, asarray
-from safearray._core.indexing import getitem
+from safearray._core.indexing import for_offsets, getitem
 from safearray._core.storage import wrap
 from safearray._routines.arguments import on_host, stand_in, together
 from safearray._routines.indexing.taking import as_positions, bounded
@@ -16,7 +17,8 @@ from safearray._routines.manipulation.shapes import broadcast_arrays, open_grid
 from safearray._routines.registry import Group, implements, run
 from safearray._routines.results import moved, positions
 from safearray._routines.searching import flatnonzero
-from safearray._status.policy import recorded_as
+from safearray._status.origin import recast
+from safearray._status.policy import recorded_as, unrecorded
 
 
 def _indices_from(x: Any, indices: Callable[..., Any], *options: Any) -> Any:
@@ -64,13 +66,18 @@ def ix_(*args: Any) -> Any:
     return tuple(open_grid([x if x.size else astype(x, np.intp) for x in vectors]))
 
 
-def within(index: Any, low: int, high: int) -> Any:
+def within(index: Any, low: int, high: int, size: int) -> Any:
     """`index` as intp, with 0 and an out-of-bounds fault for each entry outside [low, high)."""
-    outside = (index < low) | (index >= high)
-    with index._backend.current():
-        only_zero = wrap(index._backend.xp.zeros(1, np.intp), index._backend)
-    zeros = getitem(only_zero, astype(outside, np.uint8))
-    return run(np.where, outside, zeros, astype(index, np.intp, copy=False))
+    is_signed, backend = index.dtype.kind == "i", index._backend
+    low = low if is_signed else 0
+    with unrecorded():
+        signed = astype(index, np.intp, copy=False)
+        offsets = astype(signed - low, np.uint64)
+    with backend.current():
+        stand_in = backend.xp.broadcast_to(backend.xp.zeros((), np.intp), (high - low,))
+    name = for_offsets("", low, size) if is_signed else recast("", lambda found: (found[0], size))
+    zeros = getitem(wrap(stand_in, backend), offsets, name)
+    return run(np.where, offsets >= high - low, zeros, signed)
 
 
 def _as_coordinates(x: Any) -> Any:
@@ -95,7 +102,7 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
         with contextlib.suppress(ValueError, TypeError):  # at a bad entry, which is recorded below
             return moved(lambda _, data: np.unravel_index(data, extents, order), flat)
     with recorded_as("unravel_index"):
-        rest = within(flat, 0, int(np.prod(extents)))
+        rest = within(flat, 0, size := math.prod(extents), size)
     coordinates = {}
     for axis in _axes_from_fastest(len(extents), order):
         rest, coordinates[axis] = divmod(rest, extents[axis] or 1)
@@ -118,5 +125,5 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
     with recorded_as("ravel_multi_index"):
         for axis in _axes_from_fastest(len(extents), order)[::-1]:
             n = extents[axis]
-            flat = flat * n + within(bounded(coordinates[axis], n, modes[axis]), 0, n)
+            flat = flat * n + within(bounded(coordinates[axis], n, modes[axis]), 0, n, n)
     return flat

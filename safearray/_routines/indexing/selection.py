@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from safearray._core.casts import astype
 from safearray._core.creation import as_tracked
-from safearray._core.indexing import copy_into, getitem
+from safearray._core.indexing import copy_into, for_offsets, getitem
 from safearray._routines.arguments import common_dtype, staged, together
 from safearray._routines.indexing.taking import as_positions, bounded, take
 from safearray._routines.manipulation.joins import stack
@@ -16,7 +16,7 @@ from safearray._routines.manipulation.shapes import broadcast_arrays, open_grid,
 from safearray._routines.registry import Group, implements, run
 from safearray._routines.results import moved, positions
 from safearray._routines.searching import flatnonzero
-from safearray._status.policy import recorded_as
+from safearray._status.policy import recorded_as, unrecorded
 
 
 def key_along_axis(x: Any, indices: Any, axis: Any) -> tuple[Any, ...]:
@@ -65,10 +65,13 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
             with contextlib.suppress(ValueError, TypeError):  # at a bad entry, recorded below
                 return moved(lambda _, at, *raws: np.choose(at, raws, mode=mode), index, *options)
         index = bounded(as_positions(index), count, mode)
+        name = "choose"
         if mode == "raise" and index.dtype.kind == "i":  # it does not count from the end
-            index = run(np.where, index < 0, np.intp(count), index)
+            with unrecorded():
+                index, name = astype(index, np.uint64), for_offsets(name, 0, count)
         table = stack(broadcast_arrays(*(astype(x, dtype, copy=False) for x in options)))
-        result = getitem(table, (index, *open_grid([positions(table, n) for n in table.shape[1:]])))
+        grid = open_grid([positions(table, n) for n in table.shape[1:]])
+        result = getitem(table, (index, *grid), name)
         return result if out is None else copy_into(out, result)
 
 

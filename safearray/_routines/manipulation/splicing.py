@@ -113,7 +113,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
             return _without(x, axis, start, start, _slab(x, axis, values, ()))
         index = _places(obj, length)
         slab = _slab(x, axis, values, index.shape)
-        index = within(move(index, x._backend), -length, length + 1)
+        index = within(move(index, x._backend), -length, length + 1, length)
         index = run(np.where, index < 0, index + length, index)
         index = run(np.broadcast_to, index, slab.shape[axis])
         if x._backend.on_host:

@@ -85,8 +85,9 @@ def _end(values: Any, ary: Any, name: str) -> Any:
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     backend = device_of(y, x, dx)
     y = placed(y, backend)
+    heights = _neighbours(y, axis)
+    whole = None if is_inexact(y.dtype) else heights[0] + heights[1]  # which may wrap around
     with unrecorded() as dropped:
-        heights = _neighbours(y, axis)
         if x is None:
             widths = weak_or_placed(dx, backend)
             bounds: tuple[Any, ...] = (widths,)
@@ -95,7 +96,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
             if x.ndim == 1:
                 x = x.reshape([len(x) if i == axis % y.ndim else 1 for i in range(y.ndim)])
             widths, bounds = diff(x, axis=axis), _neighbours(x, axis)
-        areas = widths * (heights[0] + heights[1]) / 2.0
+        areas = widths * (heights[0] + heights[1] if whole is None else whole) / 2.0
         total = areas.sum(axis)
 
     def witnesses() -> list[Any]:
@@ -104,7 +105,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
             for each in (*heights, *bounds)
         ]
 
-    return conclude(total, [y, *bounds], witnesses, dropped=dropped)
+    return conclude(total, [y if whole is None else whole, *bounds], witnesses, dropped=dropped)
 
 
 @judged(np.unwrap)

@@ -124,6 +124,20 @@ HUNDREDS = np.int8([100, 100, -100])
         (lambda x: np.kron(x, x), HUNDREDS, ("kron", 9, (0,))),
         (lambda x: np.convolve(x, x), HUNDREDS, ("convolve", 5, (0,))),
         (lambda x: np.linalg.matrix_power(x, 2), np.int8([[12]]), ("matrix_power", 1, (0, 0))),
+        (lambda x: np.linalg.matrix_power(x, 4096), np.int64([[2]]), ("matrix_power", 1, (0, 0))),
+        (lambda x: np.vander(x, 3), np.int64([2**32]), ("vander", 1, (0, 0))),
+        (np.trapezoid, np.uint8([200, 200]), ("trapezoid", 1, (0,))),
+        (
+            lambda x: np.histogram(x, 1, None, None, x)[0],
+            np.uint8([200, 99]),
+            ("histogram", 1, (0,)),
+        ),
+        (lambda x: x.sum(dtype="i1"), np.int64([2**62 + 511, -(2**62), -511]), ("cast", 3, (0,))),
+        (
+            lambda x: x[0] @ x[1],
+            10**18 * np.int64([[1, 1, 0], [1, -1, -1]]) + np.int64([[1, 0, 1], [0] * 3]),
+            None,
+        ),
         (np.diff, np.uint8([1, 2, 1]), ("diff", 1, (1,))),
         (lambda x: updated(np.add, x, [0, 0], 20), HUNDREDS, ("add.at", 1, (0,))),
         (lambda x: updated(np.add, x, [1, 1], x[:2]), np.int32([2**30, 1]), None),
@@ -133,6 +147,14 @@ HUNDREDS = np.int8([100, 100, -100])
 def test_wraparound(device, call, given, expected):
     found = report(detected(call, given, device=device))
     assert found == ([(WRAPS, *expected)] if expected else [])
+
+
+def test_a_histogram_keeps_its_bins():
+    assert not detected(lambda x: np.histogram(x, "auto")[0], [1, 2, 3], device="cpu").errors
+    x, weights = np.float32([0.1, 0.2, 0.3, 0.7]), np.uint8([200] * 4)
+    assert not detected(
+        lambda x, w: np.histogram(x, 10, (0, 1), weights=w)[0], x, weights, device="cpu"
+    ).errors
 
 
 def test_overflow_between_scalars_stays_one_fault(device):
@@ -164,6 +186,8 @@ TINY = np.float32([0, 1, 1e-30])
         (lambda x: x.prod(1), np.float32([[0, 1e-30], [1e-30, 1e-30]]), [("prod", 1, (1,))]),
         (np.cumprod, np.float32([1e-30, 1e-30, 0]), [("cumprod", 1, (1,))]),
         (lambda x: x @ x, TINY[::2], [("matmul", 1, ())]),
+        (lambda x: x.cumsum(dtype="f2"), TINY, [("cast", 1, (2,))]),
+        (lambda x: x @ (x[::-1] * [1.0, -1.0]), np.int8([-128, 1]), []),
         (lambda x: x @ abs(x), np.float32([1, -1]), []),
     ],
 )
