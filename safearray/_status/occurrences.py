@@ -5,7 +5,7 @@ and neither comes wholly before the other, its count is only a lower bound.
 """
 
 from bisect import bisect_right
-from typing import final
+from typing import Any, final
 
 from safearray._native import Size, acyclic
 
@@ -26,6 +26,10 @@ class Occurrences:
     ) -> None:
         self.earliest, self.older, self.floor, self.listed = earliest, older, floor, listed
         self.is_exact = is_exact
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For `dataclasses.asdict` of a fault, which copies every field."""
+        return Occurrences, (self.earliest, self.older, self.floor, self.listed, self.is_exact)
 
     def count(self) -> Size:
         return self.older + len(self.listed)

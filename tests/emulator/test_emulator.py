@@ -14,7 +14,7 @@ extern "C" __global__ void kernel(const Args args) {
   if (args.mistake == 2) *(Vector<16>*)(args.data + 4) = *(Vector<16>*)args.data;
   if (args.mistake == 3) args.data[64] = 0;
   __syncthreads();
-  args.data[threadIdx.x] = __shfl_xor_sync(ALL_LANES, threadIdx.x, 1);
+  args.data[threadIdx.x] = __shfl_xor_sync(WHOLE_WARP, threadIdx.x, 1);
 }
 """
 

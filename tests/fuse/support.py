@@ -21,8 +21,13 @@ def finish_compiling():
     devices.gpus.open(None).runtime.background.wait()
 
 
+def _operands(fault):
+    """As text, in which a NaN equals itself. The updates of one cell come in any order."""
+    return "" if fault.op.endswith(".at") else repr(fault.operands)
+
+
 def faults(x):
-    return [dataclasses.astuple(fault)[:9] for fault in x.errors]
+    return [(*dataclasses.astuple(fault)[:9], _operands(fault)) for fault in x.errors]
 
 
 def placed(device, args):

@@ -18,7 +18,7 @@ _FIELDS = [field.name for field in dataclasses.fields(Expected)]
 
 @dataclasses.dataclass
 class Modelled:
-    """`register` is a set of (time, line, fault), which views share."""
+    """`register` is a set of (time, place, fault), which views share."""
 
     values: np.ndarray
     register: set
@@ -28,10 +28,10 @@ class Modelled:
 
 
 def reported(register):
-    """Oldest first, and only the earliest for each line, operation and kind."""
+    """Oldest first, and only the earliest for each place, operation and kind."""
     earliest = {}
-    for _, line, fault in sorted(register, key=lambda entry: entry[0]):
-        earliest.setdefault((line, fault.op, fault.kind), (FILENAME, line, fault))
+    for _, place, fault in sorted(register, key=lambda entry: entry[0]):
+        earliest.setdefault((place, fault.op, fault.kind), (FILENAME, place[0], fault))
     return list(earliest.values())
 
 
@@ -53,18 +53,20 @@ class Session:
     def __init__(self, **names):
         self.names = {"np": np, "sa": sa, "pickle": pickle, "inf": np.inf, "nan": np.nan, **names}
         self.model, self.script, self.all_faults = {}, [], set()
-        self.line, self.ignored = 1, None
+        self.line, self.ignored, self._columns = 1, None, {}
 
     def run(self, text):
-        if self.ignored:
-            text = f"with sa.ignore({self.ignored.name!r}): {text}"
-        self.script.append(f"{text}  # line {self.line}")
-        exec(_compiled(text, self.line), self.names)
+        """Each statement has columns of its own, so two share a place only if they are the same."""
+        start = f"with sa.ignore({self.ignored.name!r}): pass;" if self.ignored else "pass;"
+        self._column = self._columns.setdefault(text, 500 * (1 + len(self._columns)))
+        self.script.append(f"{start} {text}  # line {self.line}")
+        exec(_compiled(start.ljust(self._column) + text, self.line), self.names)
 
     def history(self, faults, *operands):
         """What the operands pass on, and then the faults that the last statement made."""
         kept = [fault for fault in faults if fault.kind != self.ignored]
-        own = {((len(self.all_faults) + n), self.line, fault) for n, fault in enumerate(kept)}
+        place = self.line, self._column
+        own = {((len(self.all_faults) + n), place, fault) for n, fault in enumerate(kept)}
         self.all_faults |= own
         return own.union(*(x.register for x in operands if isinstance(x, Modelled)))
 
