@@ -79,7 +79,8 @@ class Builder:
         shown = tuple(args) if self._shown is None else self._shown
         last = self._steps[-1] if self._steps else None
         is_conversion = op in (CAST, REAL_PART) and name != "cast"
-        if last and is_conversion and last.name == name:  # of the result, as for `out=`
+        # Of the result, as for `out=`. A slot has room for two operands of the widest dtype.
+        if last and is_conversion and last.name == name and len(last.shown) <= 2:
             shown = last.shown
         return self._append(Step(op, tuple(args), (), rule, 0, name, shown), results)
 

@@ -38,7 +38,7 @@ CASES = [
     Case(np.clip, floats(), 0, 1).expect(emulated=False),
     Case(np.clip, floats(3), 0, 1, out=floats(3), where=flags(3)),
     Case(np.clip, SPECIAL, 0, 1e300, out=floats(7, dtype="f4")).expect(
-        faults=[(Kind.OVERFLOW, "clip")], emulated=False
+        faults=[(Kind.OVERFLOW, "clip")]
     ),
     Case(np.clip, floats(3), 0).expect(raises=TypeError),
     Case(np.clip, floats(3), 0, 1, max=1).expect(raises=ValueError),

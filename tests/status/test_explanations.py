@@ -60,6 +60,7 @@ def test_the_first_in_c_order_whatever_the_order_in_memory(device):
         (lambda x: x.astype("i1"), np.float64([1, 300.5]), (300.5,)),
         (lambda x: x + 1e300, np.float32([1]), (1e300,)),
         (lambda x: np.multiply(x, np.float64(1e40), out=x), np.float32([2]), (2.0, 1e40)),
+        (lambda x: np.clip(x, 0, 1e50, out=x.astype("f4")), np.float64([1e40]), (1e40,)),
         (lambda x: np.copyto(x, np.float64(1e40)) or x, np.float32([2]), (1e40,)),
         (lambda x: np.divide.at(x, [1], 0.0) or x, np.float64([1, 5]), (5.0, 0.0)),
         (sa.check_numerics, np.float32([1, -np.inf]), (-np.inf,)),
