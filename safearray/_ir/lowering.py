@@ -44,6 +44,9 @@ def resolve_loop(
     else:
         options = {"signature": signature} if signature else {}
         outs = outs or (None,) * op.function.nout
+        if casting == "equiv":  # under which `resolve_dtypes` crashes on a Python scalar
+            options = {"signature": resolve_loop(op, types, outs, signature, "safe")}
+            types = tuple(map(np.dtype, types))
         loop = op.function.resolve_dtypes(types + outs, casting=casting, **options)
     for dtype in loop:
         require_supported(dtype)

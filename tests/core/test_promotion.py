@@ -151,3 +151,9 @@ def test_unsafe_casting_of_an_operand_saturates(device):
     y = np.add(x, 0, dtype="int32", casting="unsafe")
     assert_values(y, np.array([1, 0, 2**31 - 1], "int32"))
     assert report(y) == [(Kind.INVALID, "cast", 2, (1,))]
+
+
+def test_equivalent_casting_takes_a_python_scalar_only_in_its_own_dtype():
+    assert np.add(sa.asarray([1.0]), 3.0, casting="equiv").tolist() == [4.0]
+    with pytest.raises(TypeError):
+        np.add(sa.asarray([1.0], "f4"), 3.0, casting="equiv")
