@@ -134,8 +134,8 @@ def mean_row(suite: Suite, rows: list[Row]) -> Row:
     row = Row(suite.area, name, suite.meter.unit, ", ".join(map(str, suite.mean_targets)))
     row.costs = {
         contestant: statistics.geometric_mean(costs[contestant] for costs in sound)
-        for contestant in CONTESTANTS
-        if sound and all(contestant in costs for costs in sound)
+        for contestant in (sound[0] if sound else ())
+        if all(contestant in costs for costs in sound)
     }
     row.ratio, row.result = judge(suite.mean_targets, row.costs)
     if len(sound) + skipped < len(suite.cases):

@@ -2,7 +2,8 @@
 
 _BY_FOLDER = {
     "_status": """
-        activity callsite history merging occurrences origin policy reactions schedulers stacks
+        activity callsite history ledger merging occurrences origin policy reactions schedulers
+        stacks
     """,
     "_ir": "powers selection shapes witness",
     "_backends": "protocol views",
@@ -28,5 +29,6 @@ _BY_FOLDER = {
     "_fuse": "call",
     "_array": "array attributes conversions methods operators protocols",
     "_namespace": "dispatch",
+    "_runner": "boundary callers calls overrides plain",
 }
 MODULES = [f"{folder}/{name}.py" for folder, names in _BY_FOLDER.items() for name in names.split()]

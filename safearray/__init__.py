@@ -149,6 +149,8 @@ else:
     _LATE_MODULES = {
         "dask": "safearray.dask",
         "fuse": "safearray._fuse.function",
+        "load_ipython_extension": "safearray._runner.notebook",
+        "unload_ipython_extension": "safearray._runner.notebook",
         "polynomial": "numpy.polynomial",
         "random": "safearray.random",
         "testing": "numpy.testing",
@@ -158,7 +160,7 @@ else:
         if name not in _LATE_MODULES:
             raise AttributeError(f"module 'safearray' has no attribute {name!r}")
         module = _importlib.import_module(_LATE_MODULES[name])
-        return module.fuse if name == "fuse" else module
+        return module if module.__name__.endswith(f".{name}") else getattr(module, name)
 
     def __dir__():
         return sorted({*globals(), *__all__})

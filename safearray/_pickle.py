@@ -15,6 +15,7 @@ from safearray._status.fault import Fault, Frame, Kind, Span, original
 from safearray._status.history import CLEAN, known_as
 from safearray._status.merging import collect
 from safearray._status.occurrences import Occurrences, once
+from safearray._status.unread import forget
 
 VERSION = 2
 
@@ -72,11 +73,13 @@ def _load_errors(state: State) -> Errors:
 
 
 def _fault_state(fault: Fault) -> State:
+    forget(fault)  # whoever loads it has it to read
     calls: Occurrences = fault._calls or once(0)
     return {
         "kind": fault.kind.value,
         "time": fault._time,
         "noticed": original(fault)._noticed,
+        "acknowledged": fault._is_acknowledged,
         "stack": [tuple(frame) for frame in fault.stack],
         "span": fault._span and tuple(fault._span),
         "calls": (calls.earliest, calls.older, calls.floor, calls.listed, calls.is_exact),
@@ -92,6 +95,7 @@ def _load_fault(state: State) -> Fault:
         stack=tuple(Frame(*frame) for frame in state["stack"]),
         occurrences=calls.count(),
         _span=state["span"] and Span(*state["span"]),
+        _is_acknowledged=state.get("acknowledged", False),
         _time=state["time"],
         _calls=calls,
         _noticed=state["noticed"],

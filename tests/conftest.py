@@ -14,7 +14,8 @@ from safearray._status import callsite
 from tests import emulator as emulation
 from tests.emulator.compiler import COMPILER
 
-pytest.register_assert_rewrite("tests.assertions")
+pytest.register_assert_rewrite("tests.assertions", "tests.runner.support")
+os.environ["SAFEARRAY_EXIT_REPORT"] = "0"  # many tests leave faults unread
 
 
 @functools.cache

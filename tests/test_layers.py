@@ -11,7 +11,7 @@ import pytest
 import safearray as sa
 
 PACKAGE = Path(sa.__file__).parent
-PUBLIC = ["__init__", "dask", "fft", "linalg", "random", "special"]
+PUBLIC = ["__init__", "__main__", "dask", "fft", "linalg", "random", "special"]
 # Lowest first. Those on one line may not import each other, unless they are public.
 LAYERS = [
     ["_loader", "_native"],
@@ -25,6 +25,7 @@ LAYERS = [
     ["_fuse"],
     ["_array"],
     ["_namespace"],
+    ["_runner"],
     PUBLIC,
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}

@@ -1,4 +1,4 @@
-"""The programs of NPBench, with only their import line changed to safearray.
+"""The programs of NPBench, with only their import line changed to safearray, or not even that.
 
 The environment variable NPBENCH names a copy of https://github.com/spcl/npbench, whose code is then
 run. Without it this area is skipped, as is each program that fails or is too slow on the peer.
@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import safearray as sa
+from safearray._runner.session import Options, Session
 
 from ._case import Case, OnDefaultDevice, Skipped, Suite
 from ._libraries import CHECKED, CUPY, NUMPY, UNFUSED, backend, statements_unfused
@@ -27,6 +28,7 @@ from ._verify import leaves
 ROOT = os.environ.get("NPBENCH")
 PATIENCE = 6  # seconds for one run
 RTOL = 1e-4
+EDITED = "import changed"
 
 
 @contextlib.contextmanager
@@ -95,10 +97,10 @@ class Program:
         checked: bool,
         setting: Callable[[], Any] = contextlib.nullcontext,
     ) -> Call:
-        xp = backend(device)
+        xp, is_edited = backend(device), checked and setting is not as_under_the_command
         guard = contextlib.nullcontext if checked else skipping
-        with guard():
-            function = load(self.path(f"_{xp.__name__}"), self.info["func_name"], checked)
+        with guard(), setting():
+            function = load(self.path(f"_{xp.__name__}"), self.info["func_name"], is_edited)
         place = functools.partial(sa.asarray, device=device, copy=True) if checked else xp.array
 
         def fresh() -> list[Any]:
@@ -107,17 +109,35 @@ class Program:
             return [place(x) if name in self.info["array_args"] else x for name, x in named]
 
         def run(copies: list[Any]) -> list[Any]:
-            with guard(), time_limit(), setting():
+            with guard(), time_limit():
                 return [function(*copies), copies]
 
         def arrays() -> list[Any]:
-            return [each for each in leaves(run(fresh())) if hasattr(each, "shape")]
+            with setting():
+                return [each for each in leaves(run(fresh())) if hasattr(each, "shape")]
 
         def prepare(calls: int) -> Callable[[], Any]:
+            """The setting begins before the clock starts."""
+            stack = contextlib.ExitStack()
+            stack.enter_context(setting())
             copies = [fresh() for _ in range(calls)]
-            return lambda: list(map(run, copies))
+
+            def loop() -> Any:
+                with stack:
+                    return list(map(run, copies))
+
+            return loop
 
         return Call(arrays, allocates_result=False, own_loop=prepare)
+
+
+@contextlib.contextmanager
+def as_under_the_command() -> Iterator[None]:
+    session = Session(Options())
+    try:
+        yield
+    finally:
+        session.end()
 
 
 @contextlib.contextmanager
@@ -142,11 +162,25 @@ class ProgramCase(Case):
         return calls
 
 
-def programs(device: str, preset: str, *targets: Ratio) -> tuple[Case, ...]:
+class CommandCase(ProgramCase):
+    """The program is unmodified. With its import line changed, it is a rival."""
+
+    def bind(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
+        checked = self.operation(device, inputs, True, as_under_the_command)
+        return super().bind(device, inputs) | {CHECKED: checked}
+
+    def bind_with_rivals(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
+        return self.bind(device, inputs) | {EDITED: self.operation(device, inputs, True)}
+
+
+def programs(
+    device: str, preset: str, *targets: Ratio, kind: type[Case] = ProgramCase
+) -> tuple[Case, ...]:
+    where = WHERE[device] + " under the command" * (kind is CommandCase)
     names = sorted(path.stem for path in Path(ROOT).glob("bench_info/*.json")) if ROOT else []
     return tuple(
-        ProgramCase(
-            f"{program.name}, preset {preset} {WHERE[device]}",
+        kind(
+            f"{program.name}, preset {preset} {where}",
             lambda _, program=program: program.arguments(),
             program.call,
             targets,
@@ -173,6 +207,12 @@ class GpuM(_NeedsCopy, Suite):
     meter = Best(synchronized_seconds)
     cases = programs("cuda", "M", Ratio(1.5, CUPY), Ratio(1.05, UNFUSED))
     mean_targets = (Ratio(0.7, CUPY),)
+
+
+class GpuCommand(_NeedsCopy, Suite):
+    meter = Best(synchronized_seconds)
+    cases = programs("cuda", "S", Ratio(1.05, EDITED), kind=CommandCase)
+    mean_targets = (Ratio(1, EDITED), Ratio(1, CUPY))
 
 
 class CpuS(_NeedsCopy, Suite):

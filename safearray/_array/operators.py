@@ -13,6 +13,7 @@ from safearray._core.calls import execute, writing_to
 from safearray._core.indexing import getitem, setitem
 from safearray._core.storage import OPEN, Tracked, tracked
 from safearray._interop.operands import has_own_arithmetic, is_dense, is_labelled, leave_to_operands
+from safearray._ir.operators import OPERATORS
 from safearray._ir.powers import POWER, operator_shortcut
 from safearray._ir.table import ON_INTEGER_SCALARS, OPS, Op
 from safearray._native import acyclic, python_methods
@@ -33,17 +34,6 @@ _ABSOLUTE, _INVERT = OPS[np.absolute], OPS[np.invert]
 _ON_SCALARS: dict[Op, Op] = ON_INTEGER_SCALARS
 _INTEGERS: Any = bool, np.bool, np.integer
 _INTEGER_DTYPES: dict[Any, None] = dict.fromkeys(map(np.dtype, "?" + np.typecodes["AllInteger"]))
-# fmt: off
-_OPERATORS: dict[Any, Any] = {
-    np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul,
-    np.divide: operator.truediv, np.floor_divide: operator.floordiv, np.remainder: operator.mod,
-    np.divmod: divmod, np.power: operator.pow, np.matmul: operator.matmul,
-    np.bitwise_and: operator.and_, np.bitwise_or: operator.or_, np.bitwise_xor: operator.xor,
-    np.left_shift: operator.lshift, np.right_shift: operator.rshift,
-    np.equal: operator.eq, np.not_equal: operator.ne, np.less: operator.lt,
-    np.less_equal: operator.le, np.greater: operator.gt, np.greater_equal: operator.ge,
-}
-# fmt: on
 
 
 def _defer(ufunc: Any, *operands: Any, **options: Any) -> Any:
@@ -90,7 +80,7 @@ def _with_other_type(ufunc: Any, left: Any, right: Any) -> Any:
         ours = _checked(ufunc)
         if isinstance(other, np.matrix) and ufunc in (np.multiply, np.power):
             ours = functools.partial(run, np.dot) if ufunc is np.multiply else None
-        return leave_to_operands(_OPERATORS[ufunc], ours, (left, right), {})
+        return leave_to_operands(OPERATORS[ufunc], ours, (left, right), {})
     if is_foreign(other):
         return _defer(ufunc, left, right)
     is_count: bool = x._scalar and x.dtype.kind in "iu"

@@ -124,3 +124,12 @@ def default_device(device: str) -> Iterator[None]:
         yield
     finally:
         _default.reset(token)
+
+
+def on_device(backend: Backend, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """As a call under `default_device`, which costs several times as much."""
+    token = _default.set(backend)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _default.reset(token)

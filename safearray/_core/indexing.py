@@ -75,7 +75,8 @@ def getitem(x: Tracked, key: Any, op: str = "getitem") -> Any:
             ready(x)
             return new_array(backend.element(x._form, key), backend, x._home.history, True)
         cell = backend.part(outline(x), key)
-        return copy_of(array_on(x._home, cell, True))
+        element = array_on(x._home, cell, True)
+        return copy_of(element) if element._scalar else element
     part = outline(x)[key]
     view: Any = array_on(x._home, part, False)
     return copy_of(view) if x._scalar else view

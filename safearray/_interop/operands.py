@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from safearray._core.bind import is_foreign_type
+from safearray._core.creation import is_masked
 from safearray._core.export import to_plain
 from safearray._core.storage import Tracked
 from safearray._interop.callers import calling_package
@@ -91,7 +92,7 @@ def _can_check(args: list[Any], options: dict[str, Any]) -> bool:
 
 
 def _is_numeric(x: Any) -> bool:
-    if not is_dense(x) or (isinstance(x, np.ndarray) and hasattr(x, "mask")):
+    if not is_dense(x) or is_masked(type(x)):
         return False
     dtypes = x.dtypes if is_labelled(x) and x.ndim > 1 else [x.dtype]
     return all(isinstance(dtype, np.dtype) and is_supported(dtype) for dtype in dtypes)

@@ -30,6 +30,7 @@ def _system() -> Iterator[tuple[str, str]]:
         "SAFEARRAY_DEVICE",
         "SAFEARRAY_FUSE",
         "SAFEARRAY_DETECT",
+        "SAFEARRAY_EXIT_REPORT",
         "CUDA_VISIBLE_DEVICES",
         "SCIPY_ARRAY_API",
     ):

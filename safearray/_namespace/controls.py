@@ -6,9 +6,14 @@ from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any, Self, TypeVar, overload
 
+import numpy as np
+
 from safearray._core.defer.pending import run_watched
-from safearray._status.errors import Errors
-from safearray._status.fault import NO_KINDS, ON_REQUEST, Kind, kind_named
+from safearray._status.errors import NO_ERRORS, Errors
+from safearray._status.events import listening
+from safearray._status.fault import NO_KINDS, ON_REQUEST, Fault, Kind, kind_named
+from safearray._status.history import History
+from safearray._status.merging import key_of
 from safearray._status.policy import Watcher, current_policy, pop, push
 from safearray._status.reactions import noticed
 from safearray._status.silences import Filter
@@ -18,7 +23,7 @@ Kinds = Kind | str | Iterable[Kind | str] | None
 Names = str | Callable[..., Any] | ModuleType | Iterable[Any] | None
 
 
-def _chosen(kinds: Any) -> Kind:
+def chosen_kinds(kinds: Any) -> Kind:
     return ~NO_KINDS if kinds is None else _as_kinds(kinds)
 
 
@@ -107,7 +112,7 @@ def detect(kinds: Any = None) -> Any:
     kinds : Kind, str or an iterable of them, optional
         By default, all three. The other kinds are always recorded.
     """
-    return detect()(kinds) if _is_function(kinds) else _Detecting(_chosen(kinds) & ON_REQUEST)
+    return detect()(kinds) if _is_function(kinds) else _Detecting(chosen_kinds(kinds) & ON_REQUEST)
 
 
 @overload
@@ -126,7 +131,7 @@ def strict(kinds: Any = None) -> Any:
     kinds : Kind, str or an iterable of them, optional
         By default, every kind.
     """
-    return strict()(kinds) if _is_function(kinds) else _Treating(strict=_chosen(kinds))
+    return strict()(kinds) if _is_function(kinds) else _Treating(strict=chosen_kinds(kinds))
 
 
 @overload
@@ -150,8 +155,10 @@ def ignore(kinds: Any = None, *, op: Names = None, module: Names = None) -> Any:
     if _is_function(kinds):
         return ignore(op=op, module=module)(kinds)
     if op is None and module is None:
-        return _Treating(ignored=_chosen(kinds))
-    return _Treating(filters=[Filter(_chosen(kinds), _names("op", op), _names("module", module))])
+        return _Treating(ignored=chosen_kinds(kinds))
+    return _Treating(
+        filters=[Filter(chosen_kinds(kinds), _names("op", op), _names("module", module))]
+    )
 
 
 def _names(parameter: str, given: Any) -> frozenset[str]:
@@ -164,30 +171,74 @@ def _names(parameter: str, given: Any) -> frozenset[str]:
     return names
 
 
+class _Calling(Watcher):
+    """Calls back with each fault that it has not had before, once that is known."""
+
+    def __init__(self, callback: Callable[[Fault], object]) -> None:
+        Watcher.__init__(self)
+        self._callback, self._latest, self._told = callback, NO_ERRORS, dict[object, Fault]()
+
+    def add(self, history: History) -> None:
+        Watcher.add(self, history)
+        # An operation's own faults are there even when the register is full.
+        self.tell(history._errors)
+        self.tell(self.history._errors)
+
+    def tell(self, errors: Errors) -> None:
+        if errors and errors is not self._latest:
+            self._latest = errors
+            for fault in errors:
+                key = key_of(fault)
+                if key not in self._told and self._told.setdefault(key, fault) is fault:
+                    self._callback(noticed([fault])[0])
+
+
 class watch:
     """Collect every fault made in a ``with`` block, on any array, temporaries included.
 
     Nothing waits until `errors` is read. Watches nest, and each sees all of its block's faults.
+
+    Parameters
+    ----------
+    numpy : bool
+        Also collect the events in plain arrays and scalars that NumPy warns of.
+    callback : callable, optional
+        Called with the first `Fault` of each operation and kind. A GPU's come some hundreds of
+        operations late, and the end of the block waits for the last of them.
     """
 
-    def __init__(self) -> None:
-        self._watcher = Watcher()
+    def __init__(
+        self, *, numpy: bool = False, callback: Callable[[Fault], object] | None = None
+    ) -> None:
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be callable, got {callback!r}")
+        self._watcher = Watcher() if callback is None else _Calling(callback)
+        self._listens, self._errstates = numpy, list[Any]()
 
     @property
     def errors(self) -> Errors:
         """The faults so far. On a GPU, reading them waits for the block's work."""
         run_watched(self._watcher)
         errors: Errors = noticed(self._watcher.read())
+        if isinstance(self._watcher, _Calling):
+            self._watcher.tell(errors)
         return errors
 
     def __enter__(self) -> Self:
         self._watcher.blocks += 1
         push(watchers=(*current_policy().watchers, self._watcher))
+        if self._listens:
+            self._errstates.append(np.errstate(**listening()))
+            self._errstates[-1].__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
         try:
             run_watched(self._watcher)
+            if isinstance(self._watcher, _Calling):
+                self._watcher.tell(self._watcher.read())
         finally:
+            if self._listens:
+                self._errstates.pop().__exit__(None, None, None)
             pop()
             self._watcher.blocks -= 1

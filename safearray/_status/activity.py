@@ -80,6 +80,7 @@ class Activity:
 _thread: Any = local()
 _latest: Activity | None = None
 _tables: dict[int, Table] = {}  # by the code's id
+_calls: Size = 0
 _latest_code: Any = None
 _latest_table: Table | None = None
 
@@ -121,7 +122,13 @@ def counter_here() -> Counter:
 
 def count_call() -> Counter:
     """Note that a call begins, unless it is a step of one that has."""
+    global _calls
     counter = counter_here()
     if not counter.has_steps or counter is not activity_of_thread().counter:
         counter.calls += 1
+        _calls += 1
     return counter
+
+
+def calls_so_far() -> Size:
+    return _calls

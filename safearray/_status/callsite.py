@@ -24,6 +24,7 @@ _outer_code: Any = None  # the latest that was found to be the user's or a libra
 _calling_code: Any = None  # the latest that was found not to be safearray's
 _OUR_FOLDER = sys.modules["safearray"].__path__[0] + os.sep
 _ranks: dict[str, int] = {}
+_included: list[str] = []  # installed files, and folders of them, that count as the user's
 
 
 @final
@@ -58,8 +59,30 @@ def _find_rank(filename: str) -> Size:
         for folder in getattr(sys.modules.get(name), "__path__", ()):
             if filename.startswith(folder + os.sep):
                 return _INTERNAL
+    for path in _included:
+        if filename == path or filename.startswith(path + os.sep):
+            return _USER
     installed = {"site-packages", "dist-packages"} & set(filename.split(os.sep))
     return _LIBRARY if installed or filename.startswith(_STANDARD_LIBRARY) else _USER
+
+
+def count_as_users(paths: list[str]) -> None:
+    _included.extend(paths)
+    _ranks.clear()
+
+
+def is_ours(filename: str) -> bool:
+    return filename.startswith(_OUR_FOLDER)
+
+
+def warning_level() -> int:
+    """The `stacklevel` at which our caller's warning names the nearest frame that is not ours."""
+    frame, level = running_frame(), 1
+    if frame_code(frame).co_name == "warning_level":  # interpreted, it has a frame of its own
+        frame = frame_back(frame)
+    while frame is not None and is_ours(frame_code(frame).co_filename):
+        frame, level = frame_back(frame), level + 1
+    return level
 
 
 def is_library_file(filename: str) -> bool:

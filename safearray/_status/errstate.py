@@ -9,13 +9,20 @@ import numpy as np
 
 from safearray._status.fault import NO_KINDS, ON_REQUEST, Kind
 
-_CATEGORIES = {
+CATEGORIES = {
     "divide": Kind.DIVIDE_BY_ZERO,
     "over": Kind.OVERFLOW,
     "under": Kind.UNDERFLOW,
     "invalid": Kind.INVALID,
 }
-_pick_modes = operator.itemgetter(*_CATEGORIES)
+# The words and the flag that NumPy gives to an error handler.
+AS_IN_NUMPY = {
+    Kind.DIVIDE_BY_ZERO: ("divide by zero", 1),
+    Kind.OVERFLOW: ("overflow", 2),
+    Kind.UNDERFLOW: ("underflow", 4),
+    Kind.INVALID: ("invalid value", 8),
+}
+_pick_modes = operator.itemgetter(*CATEGORIES)
 
 
 def _find_variable() -> ContextVar[Any]:
@@ -29,6 +36,10 @@ def _find_variable() -> ContextVar[Any]:
 ERRSTATE = _find_variable()
 
 
+class Listener:
+    """A handler of ours. Where NumPy logs to it, the user's setting is "warn"."""
+
+
 class Modes(NamedTuple):
     """What `np.errstate` asks for. The kinds that are left out warn."""
 
@@ -36,10 +47,12 @@ class Modes(NamedTuple):
     handled: dict[Kind, str]  # "call", "print" or "log"
     unwarned: Kind
     urgent: Kind  # those that need a response from the operation itself
+    is_watchful: bool  # it does more than warn, or it minds underflow
     handler: Any
+    is_listened_to: bool = False  # our listener hears of every division, overflow and NaN
 
 
-_DEFAULT = Modes(NO_KINDS, {}, Kind.UNDERFLOW, NO_KINDS, None)
+_DEFAULT = Modes(NO_KINDS, {}, Kind.UNDERFLOW, NO_KINDS, False, None)
 
 
 @functools.lru_cache(64)
@@ -49,20 +62,26 @@ def modes_of(state: object) -> Modes:
         return _DEFAULT
     context = Context()
     context.run(ERRSTATE.set, state)
-    modes = _modes_named(*_pick_modes(context.run(np.geterr)))
-    return modes._replace(handler=context.run(np.geterrcall)) if modes.handled else modes
+    names, handler = _pick_modes(context.run(np.geterr)), context.run(np.geterrcall)
+    if isinstance(handler, Listener):
+        is_heard = all(name == "log" for name in names[:2] + names[3:])
+        names = tuple("warn" if name == "log" else name for name in names)
+        return _modes_named(*names)._replace(is_listened_to=is_heard)
+    modes = _modes_named(*names)
+    return modes._replace(handler=handler) if modes.handled else modes
 
 
 @functools.cache
 def _modes_named(*names: str) -> Modes:
     """Cached apart, because every `with np.errstate` makes a new value."""
-    of = dict(zip(_CATEGORIES.values(), names, strict=True))
+    of = dict(zip(CATEGORIES.values(), names, strict=True))
     raised, ignored = (
         Kind(sum(kind.value for kind in of if of[kind] == mode)) for mode in ("raise", "ignore")
     )
     handled = {kind: mode for kind, mode in of.items() if mode in ("call", "print", "log")}
     reported = functools.reduce(Kind.__or__, handled, NO_KINDS)
-    return Modes(raised, handled, ignored | reported, raised | reported, None)
+    is_watchful = bool(raised | reported) or Kind.UNDERFLOW not in ignored
+    return Modes(raised, handled, ignored | reported, raised | reported, is_watchful, None)
 
 
 def must_wait(strict: Kind, ignored: Kind, detected: Kind, errstate: object) -> bool:

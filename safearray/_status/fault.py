@@ -75,7 +75,7 @@ class Fault:
     op : str
         NumPy's name for the operation, such as ``"divide"`` or ``"add.at"``.
     count : int
-        How many elements were affected.
+        How many elements were affected, or 0 for one of NumPy's own events.
     index : tuple of int
         The first of them in C order.
     shape : tuple of int
@@ -118,6 +118,7 @@ class Fault:
     occurrences: int = field(default=1, compare=False)
     first_call: int | None = field(default=None, compare=False)
     _span: Span | None = field(default=None, repr=False, compare=False)
+    _is_acknowledged: bool = field(default=False, repr=False, compare=False)
     _time: int = field(default=0, repr=False, compare=False)
     _calls: Any = field(default=None, repr=False, compare=False)  # an `Occurrences`
     # A fault that recurs is a copy of its first. These two are read from that one, and change
@@ -133,6 +134,8 @@ class Fault:
         return f"{_PHRASES[self.kind]} in {self.op} at {place}: {self._extent()}{chunk}{note}"
 
     def _extent(self) -> str:
+        if not self.count:  # NumPy does not say where
+            return "in a plain array or scalar"
         size = math.prod(self.shape)
         if self.count > size:  # a scatter can fault many times in one cell
             return f"{self.count} updates, first at {self.index}"

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import count
-from typing import Final, final
+from typing import Any, Final, final
+from weakref import WeakSet
 
 from safearray._native import Size, acyclic, pooled
 from safearray._status.errors import NO_ERRORS, Errors
@@ -12,16 +13,19 @@ from safearray._status.fault import Fault
 from safearray._status.merging import collect
 
 _serials = count()
+UNSETTLED: Final[Any] = WeakSet()  # the pages that may have slots yet to be known
 
 
 class Page:
     """Status slots that a device fills in later. Sets of slots are bitmasks."""
 
+    __weakref__: Any
     serial: Size
     known: int  # the slots whose outcome has reached the host
 
     def __init__(self) -> None:
         self.serial, self.known = next(_serials), 0
+        UNSETTLED.add(self)
 
     def faults(self, slots: int) -> list[Fault]:
         """The faults in some known slots."""
@@ -29,6 +33,9 @@ class Page:
 
     def wait(self, slots: int) -> None:
         """Block until the slots are known."""
+        raise NotImplementedError
+
+    def wait_for_all(self) -> None:
         raise NotImplementedError
 
 
@@ -226,6 +233,16 @@ class Register:
     def read(self) -> Errors:
         history = self.history  # compiled, a field would not be kept alive through its own call
         return history.read()
+
+    def drain(self) -> Errors:
+        """Take out the faults that are known, and leave the pending ones."""
+        while True:
+            before = self.history
+            errors, pending = before._errors, before._pending
+            rest = CLEAN if pending is None else _history(NO_ERRORS, pending)
+            self.history = rest if self.history is before else self.history
+            if self.history is rest:
+                return errors
 
     def clear(self) -> None:
         self.history = CLEAN

@@ -34,9 +34,30 @@ def collect(faults: Iterable[Fault], earlier: Iterable[Errors] = ()) -> Errors:
     return merged
 
 
+def collect_all(faults: list[Fault], is_truncated: bool) -> Errors:
+    """With no limit, for the report of a whole program."""
+    merged = collect(faults)
+    merged._faults, merged._truncated = tuple(_earliest_of_each(faults.copy())), is_truncated
+    return merged
+
+
 def _either(first: Kind, second: Kind) -> Kind:
     """An enum's `|` is slow, and mostly there is one kind."""
     return second if first is NO_KINDS or first is second else first | second
+
+
+def key_of(fault: Fault) -> tuple[Any, ...]:
+    """Faults with one key are occurrences of one."""
+    kind = fault.kind._value_
+    return (
+        fault.filename,
+        fault.lineno,
+        fault._span,
+        fault.op,
+        kind,
+        fault.chunk,
+        fault._is_acknowledged,
+    )
 
 
 def _earliest_of_each(faults: list[Fault]) -> list[Fault]:
@@ -45,7 +66,7 @@ def _earliest_of_each(faults: list[Fault]) -> list[Fault]:
     any_chunk = False
     faults.sort(key=_time_of)
     for fault in faults:
-        key = fault.filename, fault.lineno, fault._span, fault.op, fault.kind._value_, fault.chunk
+        key = key_of(fault)
         first = earliest.setdefault(key, fault)
         if first._calls is not fault._calls:
             recurring[key] = union(recurring.get(key) or first._calls, fault._calls)

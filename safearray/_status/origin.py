@@ -31,9 +31,10 @@ from safearray._status.errstate import modes_of
 from safearray._status.fault import NO_KINDS, Fault, Frame, Kind
 from safearray._status.occurrences import once
 from safearray._status.policy import Policy, current_policy
-from safearray._status.schedulers import Chunk, running_chunk
+from safearray._status.schedulers import Chunk, is_rehearsal, running_chunk
 from safearray._status.silences import KNOWN_PLACES, NO_COMMENT, comment_on
 from safearray._status.stacks import Caller, callers_of, frames_of
+from safearray._status.unread import remember
 
 # Monotonic within a process, and comparable between processes as far as their clocks agree.
 _EPOCH = time_ns() - perf_counter_ns()
@@ -41,6 +42,7 @@ _EPOCH = time_ns() - perf_counter_ns()
 _ORDER_BITS = 24
 _KINDS = len(Kind)
 _OUT_OF_BOUNDS = Kind.OUT_OF_BOUNDS
+_LAST_WARNED = Kind.OVERFLOW.value  # of the kinds that NumPy warns of by default
 _ALWAYS_SHOWN = Kind.OUT_OF_BOUNDS | Kind.DUPLICATE_INDEX
 
 
@@ -239,8 +241,21 @@ def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
             set_field(fault, "_copied", None)
             set_field(fault, "_time", moment + kind._value_.bit_length())
             set_field(fault, "_noticed", unwarned is not NO_KINDS and kind in unwarned)
-            set_field(fault, "_response", _response(policy, kind) if policy.waits else None)
+            # A library may have changed NumPy's settings since the program did.
+            is_acknowledged: bool = (
+                policy.acknowledged is not NO_KINDS and kind in policy.acknowledged & unwarned
+            )
+            set_field(fault, "_is_acknowledged", is_acknowledged)
+            responds: bool = policy.waits and not is_acknowledged
+            set_field(fault, "_response", _response(policy, kind) if responds else None)
             faults.append(fault)
+            if (
+                policy.recording
+                and kind._value_ <= _LAST_WARNED
+                and not fault._noticed
+                and not is_rehearsal()
+            ):
+                remember(fault)
     return faults
 
 
@@ -270,7 +285,7 @@ def _silenced(origin: Origin, op: str) -> Kind:
 
 def _response(policy: Policy, kind: Kind) -> tuple[str, Any] | None:
     """What the operation itself must do about a fault: NumPy's mode, and its handler."""
-    modes = modes_of(policy.errstate)
+    modes = modes_of(None if policy.is_like_numpy else policy.errstate)
     if kind in policy.strict or kind in modes.raised:
         return "raise", None
     return (modes.handled[kind], modes.handler) if kind in modes.handled else None

@@ -31,6 +31,8 @@ class Policy:
     strict: Kind
     ignored: Kind
     detected: Kind  # of those that are looked for only on request
+    acknowledged: Kind  # a checked program has itself told NumPy to ignore them
+    is_like_numpy: bool  # in a checked program, where NumPy itself warns and obeys `errstate`
     filters: tuple[Filter, ...]
     errstate: object  # NumPy's settings, or None for its defaults
     watchers: tuple[Watcher, ...]
@@ -50,6 +52,7 @@ class Policy:
         other.watchers, other.recording, other.held = self.watchers, self.recording, self.held
         other.outer, other.waits, other.filters = self.outer, self.waits, self.filters
         other.name, other.message, other.detected = self.name, self.message, self.detected
+        other.acknowledged, other.is_like_numpy = self.acknowledged, self.is_like_numpy
         other.dropped, other._under_errstate = self.dropped, None
         return other
 
@@ -61,7 +64,8 @@ class Policy:
         other: Policy = self.copy()
         for field, value in changes.items():
             setattr(other, field, value)
-        other.waits = must_wait(other.strict, other.ignored, other.detected, other.errstate)
+        errstate = None if other.is_like_numpy else other.errstate
+        other.waits = must_wait(other.strict, other.ignored, other.detected, errstate)
         return other
 
 
@@ -80,7 +84,8 @@ def _detected_by_default() -> Kind:
 
 def _default() -> Policy:
     policy: Policy = Policy.__new__(Policy)
-    policy.strict = policy.ignored = NO_KINDS
+    policy.strict = policy.ignored = policy.acknowledged = NO_KINDS
+    policy.is_like_numpy = False
     policy.errstate = policy.held = policy.name = policy.outer = policy._under_errstate = None
     policy.dropped, policy.detected = None, _detected_by_default()
     policy.watchers, policy.filters, policy.message = (), (), ""
@@ -123,6 +128,22 @@ def push(**changes: Any) -> None:
     _ever_detects = _ever_detects or "detected" in changes
     current = _declared()
     _variable.set(current.but(outer=current, **changes))
+
+
+def amend(**changes: Any) -> None:
+    """Until the present block ends."""
+    _variable.set(_declared().but(**changes))
+
+
+def set_default(**changes: Any) -> None:
+    """For every thread, outside the blocks that are open."""
+    global _ever_detects
+    if _declared().outer is None:  # drop what `amend` has made of the old default
+        _variable.set(DEFAULT_POLICY)
+    changed = DEFAULT_POLICY.but(**changes)
+    for field in (*changes, "waits", "_under_errstate"):
+        setattr(DEFAULT_POLICY, field, getattr(changed, field))
+    _ever_detects = _ever_detects or changed.detected is not NO_KINDS
 
 
 def pop() -> None:

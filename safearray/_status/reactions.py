@@ -9,21 +9,15 @@ from typing import Any, TypeVar
 from safearray._native import Size
 from safearray._status.activity import Counter, activity_of_thread, count_call
 from safearray._status.errors import Errors, NumericsWarning
+from safearray._status.errstate import AS_IN_NUMPY
 from safearray._status.fault import Fault, Kind, original
 from safearray._status.history import History, merge_all
 from safearray._status.merging import collect
 from safearray._status.policy import Policy, Watcher, current_policy, push
 from safearray._status.schedulers import is_rehearsal
+from safearray._status.unread import forget
 
 T = TypeVar("T")
-
-# The words and the flag that NumPy gives to an error handler.
-_AS_IN_NUMPY = {
-    Kind.DIVIDE_BY_ZERO: ("divide by zero", 1),
-    Kind.OVERFLOW: ("overflow", 2),
-    Kind.UNDERFLOW: ("underflow", 4),
-    Kind.INVALID: ("invalid value", 8),
-}
 
 _MOST_REMEMBERED_WARNINGS = 1000
 _shown: dict[Any, Any] = {}
@@ -125,10 +119,10 @@ def may_be_strict_about(kind: Kind, policy: Policy) -> bool:
 
 
 def _call_handlers(responses: list[tuple[Fault, str, Any]]) -> None:
-    flags = sum({_AS_IN_NUMPY[fault.kind][1] for fault, _, _ in responses})
+    flags = sum({AS_IN_NUMPY[fault.kind][1] for fault, _, _ in responses})
     for fault, mode, handler in responses:
         object.__setattr__(original(fault), "_response", None)  # once, whoever shares it
-        words = _AS_IN_NUMPY[fault.kind][0]
+        words = AS_IN_NUMPY[fault.kind][0]
         line = f"Warning: {words} encountered in {fault.op}\n"
         if mode == "print":
             sys.stderr.write(line)
@@ -144,6 +138,7 @@ def noticed(faults: Any) -> Any:
     """Note that the user has been told of some faults, so that no warning repeats them."""
     for fault in faults:
         object.__setattr__(original(fault), "_noticed", True)
+        forget(fault)
     return faults
 
 
@@ -151,11 +146,12 @@ def warn_of(errors: Errors, destination: str) -> None:
     """Warn of each fault that nobody has noticed, at the line where it arose."""
     enforce_held()  # an exception outranks a warning
     unnoticed = [fault for fault in errors if not original(fault)._noticed]
-    if not unnoticed or is_rehearsal():
+    if not unnoticed or is_rehearsal() or current_policy().is_like_numpy:
         return
     if len(_shown) > _MOST_REMEMBERED_WARNINGS:
         _shown.clear()
     for fault in unnoticed:
+        forget(fault)  # even if the warning is an error
         message = f"{fault}; these values have gone into {destination}, which keeps no history"
         warnings.warn_explicit(
             message, NumericsWarning, fault.filename, fault.lineno, registry=_shown

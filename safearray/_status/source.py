@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 import linecache
+import sys
 import textwrap
 import tokenize
 import unicodedata
@@ -93,3 +94,15 @@ def _layout(text: str) -> _Layout:
             elif token.string.strip():
                 first = first or line
     return _Layout(statements, comments, end)
+
+
+def code_at(filename: str, lineno: int, span: Span | None) -> str:
+    """An operation's own source, without its layout."""
+    span = span or Span(lineno, lineno, 0, sys.maxsize)
+    rows = [
+        line.encode(errors="replace") for line in lines_of(filename)[span.line - 1 : span.end_line]
+    ]
+    if rows:
+        rows[-1] = rows[-1][: span.end_column]
+        rows[0] = rows[0][span.column :]
+    return "".join(b"".join(rows).decode(errors="replace").split())

@@ -1,4 +1,4 @@
-"""The README's example reports the fault that is in the data, on every device."""
+"""The digits example reports the fault that is in the data, on every device."""
 
 import linecache
 import os
@@ -37,11 +37,14 @@ def test_digits_gives_numpys_values(device):
     np.testing.assert_allclose(actual, expected, rtol=1e-10, atol=1e-12)
 
 
-def test_digits_script_prints_the_report_in_the_readme(monkeypatch):
+def test_digits_script_prints_its_report(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     command = [sys.executable, "examples/digits.py"]
     output = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
 
     report = output.partition("\n")[2]
-    assert "5391 of 115008 elements" in report
-    assert report in (ROOT / "README.md").read_text(encoding="utf-8")
+    assert report == (
+        "invalid value in divide at digits.py:31: 5391 of 115008 elements, first at (0, 0)\n"
+        "    return centred / np.sqrt(variance)\n"
+        "           ^^^^^^^^^^^^^^^^^^^^^^^^^^^\n"
+    )

@@ -18,6 +18,7 @@ from safearray._backends.cpu.verdicts import Verdict, is_clean, judge, mend
 from safearray._backends.protocol import Backend, MapPlan, Outcome, outcome, outcome_of_all
 from safearray._backends.views import assign, count_of, dtype_of, ndim_of
 from safearray._ir.dtypes import DType, Raw, View
+from safearray._ir.operators import OPERATORS
 from safearray._ir.program import Program
 from safearray._ir.rules import CONDITIONS, Rule
 from safearray._ir.table import CAST, WHERE
@@ -35,26 +36,10 @@ def _square(x: Any) -> Any:
 
 # On real scalars these give the ufunc's value and raise its flags, in a tenth of its time.
 SCALAR_OPERATORS: dict[Any, Callable[..., Any]] = {
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.divide: operator.truediv,
-    np.floor_divide: operator.floordiv,
-    np.remainder: operator.mod,
+    **{f: OPERATORS[f] for f in OPERATORS if f not in (np.divmod, np.power, np.matmul)},
     np.square: _square,
     np.negative: operator.neg,
     np.absolute: operator.abs,
-    np.bitwise_and: operator.and_,
-    np.bitwise_or: operator.or_,
-    np.bitwise_xor: operator.xor,
-    np.left_shift: operator.lshift,
-    np.right_shift: operator.rshift,
-    np.equal: operator.eq,
-    np.not_equal: operator.ne,
-    np.less: operator.lt,
-    np.less_equal: operator.le,
-    np.greater: operator.gt,
-    np.greater_equal: operator.ge,
 }
 _BITWISE = np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift
 

@@ -67,6 +67,9 @@ class DevicePage(Page):
             with self._runtime.current():
                 self._learn(device.get(stream=stream), slots)
 
+    def wait_for_all(self) -> None:
+        self.wait(_slots(0, self.used))
+
     def advance(self) -> bool:
         """Start a closed page's copy, or take it in if it has landed. True once it has.
 

@@ -10,7 +10,7 @@ from typing import Any, Final, final
 import numpy as np
 from numpy import ndarray, ufunc
 
-from safearray._core.storage import result_class
+from safearray._core.storage import device_class
 from safearray._ir.dtypes import SCALAR_TYPES
 from safearray._ir.table import OPS
 from safearray._native import Size, frame_variable
@@ -135,7 +135,7 @@ def value_of(term: Term, frame: Any, given: Term | None, depth: Size) -> Any:
 
 
 def is_operand(value: Any) -> bool:
-    return value is _OPERAND or type(value) is result_class() or type(value) in _scalar_types
+    return value is _OPERAND or type(value) is device_class() or type(value) in _scalar_types
 
 
 def _fits(value: Any, may_be_inert: bool) -> bool:

@@ -19,6 +19,7 @@ from safearray._ir.rounding import lower_round, rounding_scale
 from safearray._ir.table import CLIP, OPS, Op
 from safearray._routines.arguments import ABSENT
 from safearray._routines.registry import Group, implements
+from safearray._routines.results import scalar_if_0d
 from safearray._status.history import merge
 from safearray._status.policy import recorded_as
 
@@ -76,8 +77,7 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a, decimals = as_tracked(a), operator.index(decimals)
     with recorded_as("round"):
         if a.dtype.kind in "iu" and decimals >= 0:
-            result = copy_of(a)
-            result._scalar = not result.ndim
+            result = scalar_if_0d(copy_of(a))
         else:
             result = _round_scaled(a, decimals) if decimals else call(OPS[np.rint], (a,))
         return result if out is None else copy_into(out, result, "same_kind")

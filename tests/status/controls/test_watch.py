@@ -8,6 +8,7 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import safearray as sa
@@ -145,3 +146,34 @@ def test_it_stays_small_and_holds_no_array(x):
     assert blocks < 20 * SLOTS  # one for every other operation
     assert temporary() is None
     assert counts(w) == [1, 1]
+
+
+def test_numpys_events_join_on_request():
+    with pytest.warns(RuntimeWarning, match="divide by zero") as warned:
+        with sa.watch() as without:
+            np.ones(2) / 0
+        with sa.watch(numpy=True) as w:
+            np.ones(2) / 0
+            line = sys._getframe().f_lineno - 1
+    assert not without.errors and np.geterrcall() is None
+    assert [(f.kind, f.lineno, f.count) for f in w.errors] == [(sa.Kind.DIVIDE_BY_ZERO, line, 0)]
+    assert (warned[1].filename, warned[1].lineno) == (__file__, line)
+
+
+def test_a_callback_hears_of_each_fault_once(x):
+    heard = []
+    with sa.watch(callback=heard.append):
+        for _ in range(3 * SLOTS):
+            x / 0
+        np.log(x * 0)
+    assert [fault.op for fault in heard] == ["divide", "log"]
+    with pytest.raises(TypeError, match="callback must be callable"):
+        sa.watch(callback=1)
+
+
+def test_a_callback_hears_of_a_gpus_faults_with_no_wait(emulator):
+    x, heard = sa.asarray([1.0], device="cuda"), []
+    with sa.watch(callback=heard.append):
+        for _ in range(4 * SLOTS):
+            x / 0
+        assert (len(heard), emulator.waits) == (1, 0)

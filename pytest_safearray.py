@@ -1,0 +1,31 @@
+"""The options of safearray's pytest plugin. Outside the package, it imports nothing."""
+
+from typing import Any
+
+
+def pytest_addoption(parser: Any) -> None:
+    group = parser.getgroup("safearray")
+    group.addoption("--safearray", action="store_true", help="fail each test that makes a fault")
+    group.addoption(
+        "--safearray-include",
+        action="append",
+        default=[],
+        metavar="PKG",
+        help="with --safearray, check this installed package too",
+    )
+
+
+def pytest_load_initial_conftests(early_config: Any) -> None:
+    """Before any of the user's code can import NumPy."""
+    options = early_config.known_args_namespace
+    if options.safearray:
+        from safearray._runner.plugin import Plugin
+
+        early_config.pluginmanager.register(Plugin(options.safearray_include), "safearray-checks")
+
+
+def pytest_configure(config: Any) -> None:
+    meaning = (
+        "allow_faults(*kinds): under --safearray, let a test make these kinds of fault, or any"
+    )
+    config.addinivalue_line("markers", meaning)

@@ -1,0 +1,5 @@
+"""The command, ``python -m safearray``."""
+
+from safearray._runner.command import main
+
+main()

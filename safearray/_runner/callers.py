@@ -1,0 +1,43 @@
+"""Tells whether a call comes from the program, or from a library that has not been included."""
+
+import sys
+from typing import Any
+
+from safearray._native import frame_back, frame_code, running_frame
+from safearray._runner.coverage import public_name
+from safearray._status.callsite import is_library_file, is_ours, module_of
+
+_PROGRAM: Any = object()
+_LIBRARY: Any = object()
+_BETWEEN: Any = object()  # it does what its own caller asks
+_ARRAY_METHODS = "numpy._core._methods"  # private: where NumPy's methods call its ufuncs
+_roles: dict[str, Any] = {}  # by the file's name
+
+
+def calling_library() -> Any:
+    """The name of the function by which the program has entered it. None if it has entered none."""
+    frame, entry = running_frame(), None
+    while frame is not None:
+        code = frame_code(frame)
+        role = _roles.get(code.co_filename)
+        if role is None:
+            role = _roles[code.co_filename] = _role_of(frame)
+        if role is _PROGRAM:
+            break
+        if role is _LIBRARY and (entry is None or "<locals>" not in code.co_qualname):
+            entry = frame  # a decorator's wrapper has no telling name
+        frame = frame_back(frame)
+    return None if entry is None else public_name(module_of(entry), frame_code(entry).co_qualname)
+
+
+def _role_of(frame: Any) -> Any:
+    filename, module = frame_code(frame).co_filename, module_of(frame)
+    if not is_library_file(filename):
+        return _PROGRAM
+    is_standard = module.partition(".")[0] in sys.stdlib_module_names or module == "__main__"
+    return _BETWEEN if is_standard or is_ours(filename) or module == _ARRAY_METHODS else _LIBRARY
+
+
+def forget_callers() -> None:
+    """When other packages have been included."""
+    _roles.clear()

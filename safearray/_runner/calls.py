@@ -1,0 +1,83 @@
+"""The call of each kind of function that stands for one of NumPy's or CuPy's."""
+
+from typing import Any
+
+from safearray._core.creation import move
+from safearray._core.devices import backend_named, on_device
+from safearray._core.storage import device_class, tracked
+from safearray._runner.boundary import Route, serve
+from safearray._runner.coverage import note_refusal
+from safearray._runner.overrides import plain_for_library
+from safearray._runner.plain import Call, call_real
+
+__tracebackhide__ = True  # from pytest
+
+
+class Callee:
+    _real: Any
+    _ours: Any
+    _name: Any  # for the report, or None if it only looks at its arguments
+
+    def __init__(self, real: Any, ours: Any, name: Any) -> None:
+        self._real, self._ours, self._name = real, ours, name
+
+
+class NumpyCallee(Callee):
+    _route: Route
+
+    def __init__(self, real: Any, ours: Any, name: Any) -> None:
+        self._real, self._ours, self._name = real, ours, name
+        self._route = Route(real, ours, name)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return serve(self._route, self._real, args, kwargs)
+
+
+class UncheckedCallee(Callee):
+    """We have no version of it. `_dress` stands in for a module, generator or kernel it gives."""
+
+    _dress: Any
+    _is_cupys: bool
+
+    def __init__(self, real: Any, name: Any, dress: Any, is_cupys: bool) -> None:
+        self._real, self._ours, self._name = real, None, name
+        self._dress, self._is_cupys = dress, is_cupys
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        result = call_real(self._real, args, kwargs, self._name, True, self._is_cupys)
+        return result if self._dress is None else self._dress(result)
+
+
+class CupyCallee(Callee):
+    """Its results are on the GPU, wherever its arguments were."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call = Call(True)
+        arguments, options = call.arguments(args, True), call.options(kwargs, True)
+        if call.is_simple:
+            try:
+                if args and type(args[0]) is device_class():
+                    return self._ours(*arguments, **options)
+                backend = backend_named("cuda")
+                return _moved(on_device(backend, self._ours, arguments, options), backend)
+            except (TypeError, ValueError, NotImplementedError):
+                note_refusal()
+        return call_real(self._real, args, kwargs, self._name, True, True)
+
+
+def _moved(result: Any, backend: Any) -> Any:
+    x = tracked(result)
+    if x is not None:
+        return move(x, backend) if x._home.backend.on_host else x
+    if type(result) is tuple or type(result) is list:
+        return type(result)([_moved(part, backend) for part in result])
+    return result
+
+
+class Converter(Callee):
+    """Such as `asarray`, as a library calls it."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not args:
+            return self._real(**kwargs)
+        return self._real(plain_for_library(args[0]), *args[1:], **kwargs)

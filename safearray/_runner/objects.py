@@ -1,0 +1,92 @@
+"""What stands for the real libraries' objects that take or give arrays: generators and kernels."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from safearray._core.storage import Tracked
+from safearray._interop.cupy_kernels import call_kernel
+from safearray._runner.callers import calling_library
+from safearray._runner.plain import call_real
+
+
+class _StandsFor(type):
+    """The real class's instances count as its own."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        real = vars(cls).get("_real")
+        return isinstance(instance, real) if real else type.__instancecheck__(cls, instance)
+
+
+def _drawing(real: Any, name: str) -> Any:
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's methods call each other, and a library expects what NumPy gives."""
+        adopts = calling_library() is None
+        result = call_real(getattr(real, name), (self, *args), kwargs, None, adopts, False)
+        return checked_generator(result) if adopts else result
+
+    return functools.update_wrapper(method, getattr(real, name))
+
+
+@functools.cache
+def generator_class(real: Any) -> Any:
+    """A subclass of `Generator` or `RandomState`, whose draws are checked arrays."""
+    names = [name for name in vars(real) if not name.startswith("_") and callable(vars(real)[name])]
+    methods = {name: _drawing(real, name) for name in names if not name.endswith("_state")}
+    return _StandsFor(
+        real.__name__, (real,), {**methods, "_real": real, "__module__": real.__module__}
+    )
+
+
+def checked_generator(value: Any) -> Any:
+    kind: Any = type(value)
+    is_generator = kind.__name__ == "Generator" and kind is np.random.Generator
+    return generator_class(kind)(value.bit_generator) if is_generator else value
+
+
+class Held:
+    """One of CuPy's objects, whose calls take and give plain arrays."""
+
+    def __init__(self, real: Any, name: str | None) -> None:
+        vars(self).update(_real=real, _name=name)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if hasattr(self._real, "nin") and any(isinstance(x, Tracked) for x in args):
+            return call_kernel(self._real, *args, **kwargs)
+        adopts = calling_library() is None
+        return held(call_real(self._real, args, kwargs, self._name, adopts, True))
+
+    def __getitem__(self, key: Any) -> Any:
+        return Held(self._real[key], self._name)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._real, name)
+        return Held(found, self._name) if callable(found) and not name.startswith("_") else found
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._real, name, value)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._real)
+
+
+# By their classes' names. Those that compute are named in the report.
+HELD = {"Generator": False, "RandomState": False, "RawKernel": True, "RawModule": False}
+HELD |= {"_JitRawKernel": True, "vectorize": True}
+HELD |= {"ElementwiseKernel": True, "ReductionKernel": True}
+
+
+def held(value: Any) -> Any:
+    kind = type(value)
+    if kind.__name__ not in HELD or not kind.__module__.startswith("cupy"):
+        return value
+    return Held(value, f"cupy.{kind.__name__.strip('_')}" if HELD[kind.__name__] else None)
+
+
+def held_class(real: Any) -> Any:
+    def new(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+        return held(call_real(real, args, kwargs, None, False, True))
+
+    return _StandsFor(real.__name__, (), {"__new__": new, "_real": real})

@@ -1,0 +1,92 @@
+"""A session's findings, as its user reads them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from safearray._runner.session import Findings
+from safearray._status.errors import Errors
+from safearray._status.fault import Fault
+from safearray._status.merging import collect_all
+
+_MOST_SHOWN = 20  # of each list in the text. The JSON has them all.
+
+
+class Summary(NamedTuple):
+    findings: Findings
+    errors: Errors  # those that count against the program
+    acknowledged: Errors
+    known: Errors
+
+    def text(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        if self.has_failed():
+            yield f"safearray: {_counted(len(self.errors), 'fault')}, the earliest first"
+            faults = list(self.errors)
+            yield from ("", collect_all(faults[:_MOST_SHOWN], False).explain(), "")
+            yield from _listed(faults[_MOST_SHOWN:])
+            if self.errors.truncated:
+                yield "safearray: some faults were lost, so this list may be incomplete"
+        groups = {"acknowledged by np.errstate": self.acknowledged, "in the baseline": self.known}
+        for reason, errors in groups.items():
+            if errors:
+                yield f"safearray: {_counted(len(errors), 'fault')} {reason}"
+                yield from _listed(list(errors))
+        yield from self._coverage()
+
+    def _coverage(self) -> Iterator[str]:
+        operations, exits = self.findings.operations, self.findings.exits
+        checked = _counted(operations, "checked operation")
+        other = "other " if self.acknowledged or self.known else ""
+        if not operations:
+            yield "safearray: no operation was checked; --include names a package to check too"
+        else:
+            yield f"safearray: {checked if self.has_failed() else f'no {other}fault in {checked}'}"
+        if exits:
+            yield "safearray: arrays left for unchecked code at these lines"
+        lines = [
+            f"{os.path.basename(filename)}:{lineno}: {destination}, {_counted(calls, 'time')}"
+            for (filename, lineno, destination), calls in exits.items()
+        ]
+        yield from _listed(lines)
+
+    def has_failed(self) -> bool:
+        """Faults that were dropped may have been new ones."""
+        return bool(self.errors) or self.errors.truncated
+
+    def to_dict(self) -> dict[str, Any]:
+        exits = [{**place._asdict(), "count": n} for place, n in self.findings.exits.items()]
+        return {
+            **self.errors.to_dict(),
+            "acknowledged": self.acknowledged.to_dict()["faults"],
+            "known": self.known.to_dict()["faults"],
+            "coverage": {"operations": self.findings.operations, "exits": exits},
+        }
+
+
+def summarize(findings: Findings, known: Sequence[Fault] = ()) -> Summary:
+    excused = set(map(id, known))
+    new = [fault for fault in unacknowledged(findings) if id(fault) not in excused]
+    acknowledged = [fault for fault in findings.faults if fault._is_acknowledged]
+    return Summary(
+        findings,
+        collect_all(new, findings.is_truncated),
+        collect_all(acknowledged, False),
+        collect_all(list(known), False),
+    )
+
+
+def unacknowledged(findings: Findings) -> list[Fault]:
+    return [fault for fault in findings.faults if not fault._is_acknowledged]
+
+
+def _listed(lines: Sequence[object]) -> Iterator[str]:
+    yield from (f"  {line}" for line in lines[:_MOST_SHOWN])
+    if len(lines) > _MOST_SHOWN:
+        yield f"  and {len(lines) - _MOST_SHOWN:,} more"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

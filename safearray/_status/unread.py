@@ -1,0 +1,46 @@
+"""Prints at exit the faults that NumPy would have warned of, and that nobody has been told of."""
+
+import atexit
+import contextlib
+import os
+import sys
+from typing import Any
+
+from safearray._status.fault import Fault
+from safearray._status.history import UNSETTLED
+from safearray._status.merging import collect, key_of
+
+_MOST_KEPT = 1024
+# The first fault of each operation and kind, or None once any of those has been read.
+_faults: dict[Any, Fault | None] = {}
+_process = os.getpid()
+
+
+def remember(fault: Fault) -> None:
+    if len(_faults) < _MOST_KEPT:
+        _faults.setdefault(key_of(fault), fault)
+
+
+def forget(fault: Fault) -> None:
+    key = key_of(fault)
+    if key in _faults:
+        _faults[key] = None
+
+
+def silence() -> None:
+    """For when something else reports every fault."""
+    atexit.unregister(_print_unread)
+
+
+def _print_unread() -> None:
+    if os.environ.get("SAFEARRAY_EXIT_REPORT") == "0" or os.getpid() != _process:
+        return
+    for page in list(UNSETTLED):
+        with contextlib.suppress(RuntimeError):  # from a GPU whose context has ended
+            page.wait_for_all()
+    if errors := collect([fault for fault in list(_faults.values()) if fault]):
+        heading = "safearray: nobody read these faults (SAFEARRAY_EXIT_REPORT=0 hides this)"
+        print(heading, errors, sep="\n", file=sys.stderr)
+
+
+atexit.register(_print_unread)

@@ -1,0 +1,86 @@
+"""Runs a program's text with and without the checks, in this process or in one of its own."""
+
+import contextlib
+import itertools
+import linecache
+import os
+import subprocess
+import sys
+import textwrap
+import warnings
+from pathlib import Path
+
+from safearray._runner.session import Options, Session
+from safearray._runner.summary import summarize
+
+ROOT = Path(__file__).parents[2]
+_numbers = itertools.count()
+
+
+@contextlib.contextmanager
+def checking(**options):
+    session = Session(Options(**options))
+    try:
+        yield session
+    finally:
+        session.end()
+
+
+def execute(source):
+    """Gives its variables."""
+    source, filename = textwrap.dedent(source).strip() + "\n", f"program_{next(_numbers)}.py"
+    linecache.cache[filename] = len(source), None, source.splitlines(True), filename
+    scope = {"__name__": "program"}
+    exec(compile(source, filename, "exec"), scope)
+    return scope
+
+
+def report_of(source, **options):
+    with checking(**options) as session, warnings.catch_warnings(action="ignore"):
+        execute(source)
+        return summarize(session.take())
+
+
+def faults(errors):
+    return [(fault.lineno, fault.kind.name, fault.op) for fault in errors]
+
+
+def exits(summary):
+    return {(place.lineno, place.destination) for place in summary.findings.exits}
+
+
+def outcome(call):
+    """All that a program can see of a call: its result or its error, and its warnings."""
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        try:
+            result = repr(call())
+        except Exception as error:
+            result = type(error), str(error)
+    return result, [(each.category, str(each.message)) for each in warned]
+
+
+def assert_as_unchecked(setup, line):
+    """The line is statements and then an expression, with semicolons between."""
+    *statements, last = line.split("; ")
+    source = "\n".join([textwrap.dedent(setup), *statements, f"result = {last}"])
+    expected = outcome(lambda: execute(source)["result"])
+    with checking():
+        assert outcome(lambda: execute(source)["result"]) == expected
+    return expected[0]
+
+
+def write(folder, **files):
+    for name, text in files.items():
+        path = folder / f"{name.replace('__', '/')}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+
+
+def python(folder, *words, path=()):
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, *path]))}
+    command = [sys.executable, *map(str, words)]
+    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=120)
+
+
+def command(folder, *words, path=()):
+    return python(folder, "-m", "safearray", *words, path=path)
