@@ -13,10 +13,10 @@ _BY_FOLDER = {
     """,
     "_backends/cuda": """
         argument backend cublas cufft geometry launcher overlap pages plan_indexed plan_judge
-        plan_lines plan_map plan_products plan_reduce view
+        plan_lines plan_map plan_poll plan_products plan_reduce view
     """,
     "_core": """
-        bind calls casts commit creation devices export folds hosted indexing keys plans
+        bind calls casts commit creation devices export folds hosted indexing inquiry keys plans
         reductions resolve storage views witnesses
     """,
     "_core/defer": "chains launches operations pending recorder sites terms",

@@ -1,11 +1,11 @@
 """Train a small network in float16, in plain NumPy, with a loss scale that adapts.
 
 Small gradients vanish in float16, so the loss is scaled up first. Too large a scale overflows
-somewhere in the backward pass. One read of the registers a step tells when it has: that update is
-skipped and the scale halved. No gradient is scanned, and the read is a step's only wait for a GPU.
+somewhere in the backward pass. The gradients' histories tell when it has: that update is skipped
+and the scale halved. No gradient is scanned, and the device decides, so the loop never waits.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,10 +17,14 @@ FIRST_SCALE = 2.0**24
 CLEAN_STEPS_TO_DOUBLE = 50
 
 
-class Training(NamedTuple):
+@dataclass
+class Training:
+    """A replayed step runs no Python, so all its state is in arrays that it updates in place."""
+
     weights: list[sa.SafeArray]
-    scale: float
-    skipped: dict[int, sa.Errors]  # by step
+    scale: sa.SafeArray
+    clean_steps: sa.SafeArray
+    skipped_steps: sa.SafeArray
 
 
 def samples():
@@ -47,30 +51,35 @@ def scaled_gradients(weights, x, y, scale):
     return [x.T @ d_hidden, hidden.T @ d_output]
 
 
-def train(weights, x, y, steps):
-    scale, clean_steps, skipped = FIRST_SCALE, 0, {}
-    for step in range(steps):
-        gradients = scaled_gradients(weights, x, y, scale)
-        if errors := sa.errors(gradients):
-            skipped[step], scale, clean_steps = errors, scale / 2, 0
-            continue
-        weights = [
-            w - (LEARNING_RATE / scale) * g.astype(np.float32)
-            for w, g in zip(weights, gradients, strict=True)
-        ]
-        clean_steps += 1
-        if clean_steps % CLEAN_STEPS_TO_DOUBLE == 0:
-            scale *= 2
-    return Training(weights, scale, skipped)
+def update(training, x, y):
+    gradients = scaled_gradients(training.weights, x, y, training.scale)
+    skips = sa.has_faults(gradients)
+    sa.clear_errors(gradients)  # either they have no faults, or they go unused
+    for w, g in zip(training.weights, gradients, strict=True):
+        w -= LEARNING_RATE / training.scale * np.where(skips, 0, g)
+    training.skipped_steps += skips
+    training.clean_steps[...] = np.where(skips, 0, training.clean_steps + 1)
+    doubles = training.clean_steps % CLEAN_STEPS_TO_DOUBLE == 0
+    training.scale *= np.where(skips, 0.5, np.where(doubles, 2, 1))
+
+
+def start(weights):
+    values = np.float32(FIRST_SCALE), 0, 0
+    counters = (sa.asarray(value, device=weights[0].device) for value in values)
+    return Training([w.copy() for w in weights], *counters)
 
 
 def main(device, steps=200):
     x, y, *weights = (sa.asarray(a, device=device) for a in (*samples(), *first_weights()))
-    training = train(weights, x, y, steps)
+    training = start(weights)
+    step = sa.capture(update, training, x, y)
+    with sa.watch() as watch:
+        for _ in range(steps):
+            step()
     before, after = (float(loss(each, x, y)) for each in (weights, training.weights))
     print(f"Loss on {x.device}: {before:.4f} at first, {after:.4f} after {steps} steps.")
-    print(f"Skipped steps {list(training.skipped)}; the scale is now {training.scale:.0f}.")
-    print(f"The first was skipped for:\n{training.skipped[0].first}")
+    print(f"Skipped {training.skipped_steps} steps; the scale is now {training.scale:.0f}.")
+    print(f"The first was skipped for:\n{watch.errors.first}")
     return training
 
 

@@ -27,10 +27,11 @@ from safearray._namespace.checks import (
     summarize,
 )
 from safearray._namespace.config import show_config
-from safearray._namespace.controls import detect, ignore, strict, watch
+from safearray._namespace.controls import detect, deterministic, ignore, strict, watch
 from safearray._namespace.creation import asanyarray, asarray
 from safearray._namespace.extras import *
 from safearray._namespace.functions import *
+from safearray._namespace.loops import capture, clear_errors, has_faults
 from safearray._namespace.standard import (
     __array_namespace_info__,
     argsort,
@@ -72,9 +73,9 @@ __array_api_version__ = "2025.12"
 __all__ = [
     # Our own.
     "Errors", "Fault", "Kind", "NumericsError", "NumericsWarning", "SafeArray", "Summary",
-    "all_finite", "call_kernel", "check_numerics", "check_range", "contains_inf", "contains_nan",
-    "default_device", "detect", "errors", "fuse", "ignore", "log_kernels", "show_config", "special",
-    "strict", "summarize", "watch",
+    "all_finite", "call_kernel", "capture", "check_numerics", "check_range", "clear_errors",
+    "contains_inf", "contains_nan", "default_device", "detect", "deterministic", "errors", "fuse",
+    "has_faults", "ignore", "log_kernels", "show_config", "special", "strict", "summarize", "watch",
     # NumPy's and the standard's.
     "False_", "True_", "__array_api_version__", "__array_namespace_info__", "abs", "absolute",
     "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append",

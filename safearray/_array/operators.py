@@ -38,7 +38,7 @@ _INTEGER_DTYPES: dict[Any, None] = dict.fromkeys(map(np.dtype, "?" + np.typecode
 
 def _defer(ufunc: Any, *operands: Any, **options: Any) -> Any:
     """Let NumPy find the other library's implementation, unless that opts out of ufuncs."""
-    if any(getattr(x, "__array_ufunc__", True) is None for x in operands):
+    if any(getattr(type(x), "__array_ufunc__", True) is None for x in operands):
         return NotImplemented
     return ufunc(*operands, **options)
 

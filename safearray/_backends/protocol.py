@@ -14,6 +14,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Final, final
 
+import numpy as np
+
 from safearray._ir.chain import Chain
 from safearray._ir.dtypes import DType, Raw, Shape, View
 from safearray._ir.lowering import Update, lower_cast
@@ -24,8 +26,10 @@ from safearray._ir.selection import Selection
 from safearray._ir.summary import Summary
 from safearray._ir.witness import Witness
 from safearray._native import Size, acyclic, pooled
-from safearray._status.history import History
+from safearray._status.fault import Kind
+from safearray._status.history import History, Page
 from safearray._status.origin import Name
+from safearray._status.reactions import hear_of
 
 _MOST_PLANS = 4096  # fused scatters come without end
 
@@ -125,6 +129,22 @@ class Already:
 ALREADY_CURRENT: Final[Already] = Already()
 
 
+class Graph:
+    """Work that is recorded once, and run many times."""
+
+    def record(self, function: Callable[[], Any]) -> Any:
+        """Call it, without running what it queues."""
+        raise NotImplementedError
+
+    def owns(self, page: Page) -> bool:
+        """Whether the recorded operations' histories wait for that page."""
+        raise NotImplementedError
+
+    def replay(self, history_of_inputs: Callable[[int], History]) -> dict[Page, History]:
+        """For each such page, the history of all its slots in this run."""
+        raise NotImplementedError
+
+
 class Backend:
     name: str
     xp: Any
@@ -145,6 +165,14 @@ class Backend:
     def back_on(self, stream: Any) -> AbstractContextManager[object]:
         """A context whose work goes on an earlier `stream()`. The current one then follows it."""
         return ALREADY_CURRENT
+
+    def new_graph(self) -> Graph:
+        """Only on a GPU."""
+        raise NotImplementedError
+
+    def any_fault(self, history: History, kinds: Kind) -> View:
+        """A boolean with no axes."""
+        return np.bool(hear_of(history.read(), kinds))
 
     # Memory.
 

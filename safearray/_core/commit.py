@@ -55,7 +55,7 @@ def commit(targets: tuple[Any, ...], inherited: History, own: History) -> None:
     if policy is not None and policy.recording:
         react(own, policy)
     if any_plain:
-        warn_of(inherited.read(), "a plain array")
+        warn_of(inherited, "a plain array")
 
 
 def warn(message: str, category: type[Warning]) -> None:

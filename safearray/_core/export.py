@@ -22,7 +22,7 @@ def values_of(x: Tracked) -> Raw:
 def _warn_of_history(x: Tracked) -> None:
     ready(x)
     if x._home.history is not CLEAN:
-        warn_of(x._home.read(), "plain Python or NumPy data")
+        warn_of(x._home.history, "plain Python or NumPy data")
 
 
 def to_host(x: Tracked) -> Raw:

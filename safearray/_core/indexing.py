@@ -92,11 +92,11 @@ def _as_given(low: Any, size: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]
 
 
 def setitem(x: Tracked, key: Any, value: Any) -> None:
-    if isinstance(value, (list, tuple, range)):  # whose conversion is a step that can fault
+    given = tracked(value)
+    if given is None and isinstance(value, (list, tuple, range)):  # whose conversion can fault
         as_one_operation(_assign_sequence, x, key, value)
         return
     count_call()
-    given = tracked(value)
     if given is not None and given._home.backlog is not None:
         if _assign_deferred(x, key, given):
             return
@@ -181,7 +181,10 @@ def scatter(backend: Backend, update: Update, selection: Selection, values: list
     policy = current_policy()
     if may_be_strict_about(_OUT_OF_BOUNDS, policy) and selection.indices:
         react(backend.check_bounds(selection, update.name), policy, True)
-    return backend.scatter(_as_detected(update, selection, values), selection, values)
+    update = _as_detected(update, selection, values)
+    if policy.is_deterministic and (update.op is not None or values[0].size > 1):
+        update = update._replace(is_ordered=True)
+    return backend.scatter(update, selection, values)
 
 
 def _as_detected(update: Update, selection: Selection, values: list[View]) -> Update:
@@ -240,7 +243,8 @@ def _update_deferred(op: Op, x: Tracked, parsed: Parsed, value: Tracked | None) 
     if op is POWER or parsed.axis or not parsed.arrays or not can_write_later(x):
         return False
     has_masks: bool = "b" in [array.dtype.kind for array in parsed.arrays]
-    if has_masks or may_be_strict_about(_OUT_OF_BOUNDS, current_policy()):
+    policy = current_policy()
+    if has_masks or policy.is_deterministic or may_be_strict_about(_OUT_OF_BOUNDS, policy):
         return False
     selection = select(parsed, backend)
     operands: list[Any] = [value]

@@ -27,10 +27,24 @@ OPEN: Final[list[Any]] = []
 _epoch: Size = 1
 
 
+class Observer:
+    """Hears of each storage as it is made, and before its history is read or changed."""
+
+    def made(self, storage: Storage) -> None:
+        raise NotImplementedError
+
+    def met(self, storage: Storage) -> None:
+        raise NotImplementedError
+
+
+OBSERVERS: Final[list[Any]] = []  # one for each capture that is going on
+
+
 @acyclic
 class Storage(Register):
     """One buffer, and the register of the history behind it."""
 
+    __weakref__: Any
     backend: Backend
     memory: View  # as it was made or wrapped; None in the placeholder that deferred arrays have
     exported: bool  # code other than ours may hold the memory, and so read or write it
@@ -125,7 +139,14 @@ def new_storage(view: View, backend: Backend, history: History) -> Storage:
     storage: Storage = Storage.__new__(Storage)
     storage.backend, storage.memory, storage.history = backend, view, history
     storage.exported, storage.stamp, storage.backlog, storage.write = False, _epoch, None, None
+    for observer in OBSERVERS.copy() if OBSERVERS else ():
+        observer.made(storage)
     return storage
+
+
+def meet(storage: Storage) -> None:
+    for observer in OBSERVERS.copy():
+        observer.met(storage)
 
 
 def new_array(view: View, backend: Backend, history: History, scalar: bool) -> Tracked:
@@ -162,12 +183,16 @@ def ready(x: Tracked) -> None:
     backlog = x._home.backlog
     if backlog is not None:
         backlog.compute(x)
+    if OBSERVERS:
+        meet(x._home)
 
 
 def outline(x: Tracked) -> View:
     """The view of `x`, fit to be viewed. A deferred write may have yet to fill it."""
     if x._home.memory is None:
         ready(x)
+    elif OBSERVERS:
+        meet(x._home)
     view = x._home.backend.addressable(x._form)
     if view is not x._form:  # it was a mere value, so no other array shares the storage
         x._form = x._home.memory = view

@@ -70,7 +70,7 @@ class Wrapped:
     def warn_of_updates(self) -> None:
         for _, wrapper in self._wrappers.values():
             if isinstance(wrapper, Tracked) and wrapper._storage.history is not CLEAN:
-                warn_of(wrapper._storage.read(), "a plain array")
+                warn_of(wrapper._storage.history, "a plain array")
 
 
 def wrapped_result(result: Any) -> Any:

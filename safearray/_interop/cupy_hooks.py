@@ -127,7 +127,7 @@ def _numpy_options(ufunc: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> d
 
 
 def _call_ufunc(x: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
-    return _handled(x.__array_ufunc__(ufunc, method, *inputs, **options), ufunc)
+    return _handled(type(x).__array_ufunc__(x, ufunc, method, *inputs, **options), ufunc)
 
 
 def _call_function(x: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -108,4 +108,4 @@ def _check(ours: Function, args: list[Any], options: dict[str, Any]) -> None:
         results = ours(*args, **options)
         parts = results if isinstance(results, tuple) else (results,)
         history = merge_all(x._storage.history for x in parts if isinstance(x, Tracked))
-        warn_of(history.read(), "another library's array")
+        warn_of(history, "another library's array")

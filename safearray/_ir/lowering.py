@@ -107,6 +107,7 @@ class Update(NamedTuple):
     source: Program | None = None
     audit: "Update | None" = None  # a second pass, with the same values
     only_reads: bool = False  # as such a pass does
+    is_ordered: bool = False  # a cell's updates must come in the order of the index
 
 
 @functools.cache

@@ -10,7 +10,7 @@ import numpy as np
 
 from safearray._core.defer.pending import run_watched
 from safearray._status.errors import NO_ERRORS, Errors
-from safearray._status.events import listening
+from safearray._status.events import listen, stop_listening
 from safearray._status.fault import NO_KINDS, ON_REQUEST, Fault, Kind, kind_named
 from safearray._status.history import History
 from safearray._status.merging import key_of
@@ -96,6 +96,24 @@ class _Detecting(_Setting):
 
     def __enter__(self) -> None:
         push(detected=current_policy().detected | self._kinds)
+
+
+class _Deterministic(_Setting):
+    def __enter__(self) -> None:
+        push(is_deterministic=True)
+
+
+@overload
+def deterministic() -> _Setting: ...
+@overload
+def deterministic(function: F, /) -> F: ...
+def deterministic(function: Any = None, /) -> Any:
+    """Apply a scatter's updates in NumPy's order, within a ``with`` block or a decorated function.
+
+    A GPU then gives the CPU's values and faults, on every run, in ``ufunc.at``, assignment with
+    duplicate indices, and weighted `bincount` and `histogram`. Nothing more waits.
+    """
+    return _Deterministic() if function is None else _Deterministic()(function)
 
 
 @overload
@@ -213,7 +231,7 @@ class watch:
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be callable, got {callback!r}")
         self._watcher = Watcher() if callback is None else _Calling(callback)
-        self._listens, self._errstates = numpy, list[Any]()
+        self._listens, self._has_begun = numpy, list[bool]()  # to listen, in each open block
 
     @property
     def errors(self) -> Errors:
@@ -227,9 +245,9 @@ class watch:
     def __enter__(self) -> Self:
         self._watcher.blocks += 1
         push(watchers=(*current_policy().watchers, self._watcher))
+        self._has_begun.append(self._listens and np.geterrcall() is None)
         if self._listens:
-            self._errstates.append(np.errstate(**listening()))
-            self._errstates[-1].__enter__()
+            listen()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -238,7 +256,7 @@ class watch:
             if isinstance(self._watcher, _Calling):
                 self._watcher.tell(self._watcher.read())
         finally:
-            if self._listens:
-                self._errstates.pop().__exit__(None, None, None)
+            if self._has_begun.pop():
+                stop_listening()
             pop()
             self._watcher.blocks -= 1

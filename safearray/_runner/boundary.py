@@ -17,6 +17,7 @@ from safearray._core.storage import tracked
 from safearray._native import Size, value_of
 from safearray._routines.registry import FUNCTIONS, Group
 from safearray._runner.coverage import note_exit, note_refusal
+from safearray._runner.host import HostArray
 from safearray._runner.plain import Call, call_real
 from safearray._status.activity import count_call
 from safearray._status.callsite import warning_level
@@ -139,7 +140,21 @@ def _unchecked(route: Route, real: Any, args: Any, kwargs: dict[str, Any]) -> An
     return call_real(real, args, kwargs, route.name, True, False)
 
 
+def _cannot_fault(args: Any, kwargs: dict[str, Any]) -> bool:
+    """Of an assignment to the first argument."""
+    if not args or type(args[0]) is not HostArray or detected_kinds() is not None:
+        return False
+    if args[0].dtype.char in "dD?":
+        return True
+    call = Call(False)
+    call.arguments(args[1:], False), call.options(kwargs, False)
+    return call.is_simple and not call.has_floats and args[0].dtype.kind in "iu"
+
+
 def _write(route: Route, real: Any, args: Any, kwargs: dict[str, Any], out: Any) -> Any:
+    if route.assigns and _cannot_fault(args, kwargs):
+        count_call()
+        return call_real(real, args, kwargs, None, True, False)
     call, modes = Call(False), modes_of(value_of(ERRSTATE))
     arguments, options = call.arguments(args, True), call.options(kwargs, True)
     FRESH.clear()

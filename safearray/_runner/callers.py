@@ -1,16 +1,20 @@
 """Tells whether a call comes from the program, or from a library that has not been included."""
 
 import sys
+from opcode import opmap
 from typing import Any
 
 from safearray._native import frame_back, frame_code, running_frame
 from safearray._runner.coverage import public_name
-from safearray._status.callsite import is_library_file, is_ours, module_of
+from safearray._status.callsite import calling_frame, is_library_file, is_ours, module_of
 
 _PROGRAM: Any = object()
 _LIBRARY: Any = object()
 _BETWEEN: Any = object()  # it does what its own caller asks
 _ARRAY_METHODS = "numpy._core._methods"  # private: where NumPy's methods call its ufuncs
+_OPERATORS: dict[Any, None] = dict.fromkeys(
+    [opmap.get(name) for name in ("BINARY_OP", "BINARY_SUBSCR", "COMPARE_OP", "STORE_SUBSCR")]
+)
 _roles: dict[str, Any] = {}  # by the file's name
 
 
@@ -36,6 +40,12 @@ def _role_of(frame: Any) -> Any:
         return _PROGRAM
     is_standard = module.partition(".")[0] in sys.stdlib_module_names or module == "__main__"
     return _BETWEEN if is_standard or is_ours(filename) or module == _ARRAY_METHODS else _LIBRARY
+
+
+def is_in_operator() -> bool:
+    """Whether the nearest instruction outside safearray is one, and so no call."""
+    frame = calling_frame()
+    return frame is not None and frame_code(frame).co_code[frame.f_lasti] in _OPERATORS
 
 
 def forget_callers() -> None:

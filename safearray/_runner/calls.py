@@ -2,15 +2,21 @@
 
 from typing import Any
 
-from safearray._core.creation import move
+from numpy import ndarray
+
+from safearray._core.creation import adopt, move
 from safearray._core.devices import backend_named, on_device
+from safearray._core.indexing import setitem
 from safearray._core.storage import device_class, tracked
 from safearray._runner.boundary import Route, serve
+from safearray._runner.callers import is_in_operator
 from safearray._runner.coverage import note_refusal
 from safearray._runner.overrides import plain_for_library
 from safearray._runner.plain import Call, call_real
 
 __tracebackhide__ = True  # from pytest
+_CREATING = {"array", "asanyarray", "asarray", "copy"}
+_CREATING |= {"empty_like", "full_like", "ones_like", "zeros_like"}
 
 
 class Callee:
@@ -51,12 +57,18 @@ class UncheckedCallee(Callee):
 class CupyCallee(Callee):
     """Its results are on the GPU, wherever its arguments were."""
 
+    _creates: bool  # on the current GPU, even from an array on another
+
+    def __init__(self, real: Any, ours: Any, name: Any) -> None:
+        self._real, self._ours, self._name = real, ours, name
+        self._creates = name.removeprefix("cupy.") in _CREATING
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         call = Call(True)
         arguments, options = call.arguments(args, True), call.options(kwargs, True)
         if call.is_simple:
             try:
-                if args and type(args[0]) is device_class():
+                if args and type(args[0]) is device_class() and not self._creates:
                     return self._ours(*arguments, **options)
                 backend = backend_named("cuda")
                 return _moved(on_device(backend, self._ours, arguments, options), backend)
@@ -68,7 +80,7 @@ class CupyCallee(Callee):
 def _moved(result: Any, backend: Any) -> Any:
     x = tracked(result)
     if x is not None:
-        return move(x, backend) if x._home.backend.on_host else x
+        return x if x._home.backend is backend else move(x, backend)
     if type(result) is tuple or type(result) is list:
         return type(result)([_moved(part, backend) for part in result])
     return result
@@ -81,3 +93,15 @@ class Converter(Callee):
         if not args:
             return self._real(**kwargs)
         return self._real(plain_for_library(args[0]), *args[1:], **kwargs)
+
+
+def class_on_device(x: Any) -> Any:
+    """A plain CuPy array's operator would take it at its word, and then fail."""
+    return type(x) if is_in_operator() else x._backend.xp.ndarray
+
+
+def assign_on_device(x: Any, key: Any, value: Any) -> None:
+    """CuPy uploads values for an index of arrays."""
+    if tracked(value) is None and isinstance(value, ndarray) and value.ndim:
+        value = move(adopt(value), x._backend)
+    setitem(x, key, value)

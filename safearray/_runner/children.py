@@ -1,19 +1,87 @@
-"""Carries a session into child processes, each of which leaves its findings in a file."""
+"""Carries a session into child processes, each of which appends its findings to a file."""
 
 import atexit
+import contextlib
+import io
 import multiprocessing.reduction
 import multiprocessing.spawn
 import os
 import pickle
-import signal
+import shutil
 import sys
-import threading
-import uuid
+import tempfile
 from pathlib import Path
 from typing import Any, NoReturn
 
 from safearray._runner.host import HostArray, plain_view
 from safearray._runner.session import Findings, Options, Session
+
+_prepare, _exit_now = multiprocessing.spawn.get_preparation_data, os._exit
+_dumps = multiprocessing.reduction.ForkingPickler.dumps
+
+
+class Family:
+    """A session, with those of its process's children."""
+
+    def __init__(self, options: Options, parents_folder: str | None = None) -> None:
+        global _family
+        self.session, self.is_child = Session(options), False
+        self._folder = parents_folder or tempfile.mkdtemp(prefix="safearray-")
+        self._read: dict[Path, int] = {}  # how many bytes of each file
+        _family = self
+        multiprocessing.spawn.get_preparation_data = self._prepare
+        multiprocessing.reduction.register(HostArray, _reduce_array)
+
+    def _prepare(self, name: str) -> Any:
+        return {**_prepare(name), "safearray": _Inheritance(self.session.options, self._folder)}
+
+    def become_child(self) -> None:
+        """A pool kills its workers, so they also report whenever they send something."""
+        self.session.forget()
+        if not self.is_child:
+            self.is_child, os._exit = True, self._exit
+            atexit.register(self.report_to_parent)
+            multiprocessing.reduction.ForkingPickler.dumps = self._dumps  # type: ignore[method-assign]
+
+    def _dumps(self, *args: Any, **kwargs: Any) -> Any:
+        data = _dumps(*args, **kwargs)
+        self.report_to_parent()
+        return data
+
+    def _exit(self, status: int) -> NoReturn:
+        try:
+            self.report_to_parent()
+        finally:
+            _exit_now(status)
+
+    def report_to_parent(self) -> None:
+        findings = self.session.take()
+        if any(findings):
+            path = Path(self._folder, str(os.getpid()))  # which is gone if the parent has ended
+            with contextlib.suppress(FileNotFoundError), path.open("ab", buffering=0) as file:
+                file.write(pickle.dumps(findings))
+
+    def take(self) -> Findings:
+        """What has been found since the last time."""
+        found = [self.session.take()]
+        for path in Path(self._folder).glob("*"):
+            with path.open("rb") as file:
+                start = file.seek(self._read.get(path, 0))
+                rest = io.BytesIO(file.read())
+            with contextlib.suppress(EOFError, pickle.UnpicklingError):  # at what is being written
+                while True:
+                    found.append(pickle.load(rest))
+                    self._read[path] = start + rest.tell()
+        return Findings.joined(*found)
+
+    def end(self) -> None:
+        global _family
+        _family, multiprocessing.spawn.get_preparation_data = None, _prepare
+        self.session.end()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+_family: Family | None = None
 
 
 class _Inheritance:
@@ -27,33 +95,18 @@ class _Inheritance:
 
 
 def _begin_spawned(options: Options, folder: str, path: list[str]) -> None:
-    if _session is None:
+    if _family is None:
         sys.path[:] = path
-        follow_children(Session(options), folder)
-        _leave_findings_at_exit()
+        Family(options, folder).become_child()
 
 
-_session: Session | None = None
-_folder = ""
-_is_child = False
-_prepare, _exit_now = multiprocessing.spawn.get_preparation_data, os._exit
+def _begin_forked() -> None:
+    if _family is not None:
+        _family.become_child()
 
 
-def follow_children(session: Session, folder: str) -> None:
-    global _session, _folder
-    _session, _folder = session, folder
-
-    def prepare(name: str) -> Any:
-        return {**_prepare(name), "safearray": _Inheritance(session.options, folder)}
-
-    def begin_forked() -> None:
-        session.begin_child()
-        _leave_findings_at_exit()
-
-    multiprocessing.spawn.get_preparation_data = prepare
-    multiprocessing.reduction.register(HostArray, _reduce_array)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=begin_forked)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_begin_forked)
 
 
 def _reduce_array(x: Any) -> Any:
@@ -65,58 +118,3 @@ def _reduce_array(x: Any) -> Any:
 
 def _load_array(data: Any) -> Any:
     return data.view(HostArray)
-
-
-def _leave_findings_at_exit() -> None:
-    """A child may end by returning, by `os._exit`, or by the signal with which a pool stops it."""
-    global _is_child
-    if not _is_child:
-        _is_child = True
-        atexit.register(_leave_findings)
-        os._exit = _exit
-    is_main = threading.current_thread() is threading.main_thread()
-    if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, _terminate)
-
-
-def _exit(status: int) -> NoReturn:
-    try:
-        _leave_findings()
-    finally:
-        _exit_now(status)
-
-
-def _terminate(number: int, frame: object) -> None:
-    global _is_terminated
-    _is_terminated = True
-    if not _is_writing:
-        _leave_findings()
-
-
-_is_writing = _is_terminated = False
-
-
-def _leave_findings() -> None:
-    global _is_writing
-    _is_writing = True
-    try:
-        findings = _session and _session.take()
-        if findings and any(findings) and os.path.isdir(_folder):
-            path = Path(_folder, uuid.uuid4().hex)
-            path.write_bytes(pickle.dumps(findings))
-            path.rename(path.with_suffix(".pickle"))
-    finally:
-        _is_writing = False
-        if _is_terminated:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            signal.raise_signal(signal.SIGTERM)
-
-
-def is_child() -> bool:
-    return _is_child
-
-
-def with_children(findings: Findings) -> Findings:
-    for path in Path(_folder).glob("*.pickle"):
-        findings = findings.joined(pickle.loads(path.read_bytes()))
-    return findings

@@ -1,25 +1,24 @@
 """The command's options, and its report when the program ends."""
 
 import argparse
-import atexit
 import contextlib
+import functools
 import json
 import os
 import re
-import shutil
-import signal
 import sys
-import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from safearray._runner import baseline, children, program
-from safearray._runner.session import Options, Session
+from safearray._runner import baseline, program
+from safearray._runner.children import Family
+from safearray._runner.session import Options
 from safearray._runner.summary import summarize, unacknowledged
 from safearray._status.fault import NO_KINDS, ON_REQUEST, Kind, kind_named
 
 _OPTIONAL = ", ".join(str(kind.name).lower() for kind in ON_REQUEST)
+_BAD_FILE = 2  # as argparse exits
 _USAGE = "%(prog)s [options] script.py [args]\n       %(prog)s [options] -m module [args]"
 
 
@@ -93,7 +92,8 @@ def _parse(parser: argparse.ArgumentParser, words: list[str]) -> tuple[Any, list
 
 
 def _require_writable(path: Path) -> None:
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+    is_writable = os.access(path if path.exists() else path.parent, os.W_OK)
+    if path.is_dir() or not path.parent.is_dir() or not is_writable:
         reason = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
         raise ValueError(f"cannot write {path}: {reason}")
 
@@ -113,53 +113,54 @@ def _read_baseline(arguments: Any) -> Counter[baseline.Entry]:
 
 class _Run:
     def __init__(self, arguments: Any, target: str) -> None:
-        self._arguments, self.status, self.is_interrupted = arguments, 0, False
+        self._arguments = arguments
         written = [arguments.json, arguments.baseline if arguments.write_baseline else None]
         for path in filter(None, written):
             _require_writable(path)
         if arguments.json and arguments.json in (arguments.baseline, _file(target)):
             raise ValueError(f"--json would write over {arguments.json}")
         self._known = _read_baseline(arguments)
-        include = tuple(name.strip() for each in arguments.include for name in each.split(","))
         detected, ignored = (
-            Kind(sum({k.value for each in given for k in each}))
+            functools.reduce(Kind.__or__, given, NO_KINDS)
             for given in (arguments.detect, arguments.ignore)
         )
-        self._session = Session(Options(include, arguments.strict, detected, ignored))
-        self._folder = tempfile.mkdtemp(prefix="safearray-")
-        children.follow_children(self._session, self._folder)
+        self._family = Family(
+            Options(tuple(arguments.include), arguments.strict, detected, ignored)
+        )
 
-    def finish(self) -> None:
-        """It runs after the program's threads, children and own exit handlers."""
-        if children.is_child():
-            return
-        has_failed = self._report()
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(AttributeError, OSError, ValueError):  # if it is closed
-                stream.flush()
-        if self.is_interrupted:
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
-            signal.raise_signal(signal.SIGINT)
-        if has_failed and not self.status and self._arguments.error_exitcode:
-            os._exit(self._arguments.error_exitcode)
-
-    def _report(self) -> bool:
-        arguments, findings = self._arguments, children.with_children(self._session.take())
-        shutil.rmtree(self._folder, ignore_errors=True)
+    def report(self, has_crashed: bool) -> int:
+        """Gives the exit status that the report calls for."""
+        if self._family.is_child:  # of the program's own fork
+            return 0
+        arguments, findings = self._arguments, self._family.take()
+        self._family.end()
         faults, known = unacknowledged(findings), []
-        if arguments.write_baseline and not (self.status or self.is_interrupted):
-            baseline.write(arguments.baseline, known := faults)
+        writes_baseline = arguments.write_baseline and not has_crashed
+        if writes_baseline:
+            known = faults
         elif arguments.baseline:
             known = baseline.split(faults, self._known, arguments.baseline)[1]
         summary = summarize(findings, known)
-        with contextlib.suppress(AttributeError, OSError, ValueError):
-            sys.stdout.flush()
-        print(summary.text(), file=sys.__stderr__)
-        if arguments.write_baseline and (self.status or self.is_interrupted):
-            print("safearray: the program failed, so no baseline was written", file=sys.__stderr__)
-        if arguments.json:
-            arguments.json.write_text(json.dumps(summary.to_dict(), indent=2) + "\n")
-        return summary.has_failed()
+        _say(summary.text())
+        if arguments.write_baseline and has_crashed:
+            _say("safearray: the program failed, so no baseline was written")
+        try:
+            if writes_baseline:
+                baseline.write(arguments.baseline, faults)
+            if arguments.json:
+                arguments.json.write_text(json.dumps(summary.to_dict(), indent=2) + "\n")
+        except OSError as error:
+            _say(f"safearray: {error}")
+            return _BAD_FILE
+        return int(arguments.error_exitcode) if summary.has_failed() else 0
+
+
+def _say(text: str) -> None:
+    """After the program's output. It may have closed either stream."""
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        sys.stdout.flush()
+    with contextlib.suppress(OSError, ValueError):
+        print(text, file=sys.__stderr__, flush=True)
 
 
 def main() -> None:
@@ -174,14 +175,7 @@ def main() -> None:
         run = _Run(arguments, target)
     except ValueError as error:
         parser.error(str(error))
-    atexit.register(run.finish)
     sys.argv[:] = words
-    try:
-        program.run(target, is_module)
-    except SystemExit as ending:
-        run.status = int(bool(ending.code))
-        raise
-    except BaseException as error:
-        run.status, run.is_interrupted = 1, isinstance(error, KeyboardInterrupt)
-        sys.excepthook(type(error), program.without_our_frames(error, set()), error.__traceback__)
-        sys.exit(1)
+    ending = program.run_to_the_end(target, is_module)
+    status = run.report(ending is not None)
+    raise ending or SystemExit(status)

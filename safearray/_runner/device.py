@@ -1,41 +1,63 @@
 """The class of a checked program's arrays on a GPU."""
 
+from types import MethodType
 from typing import Any
 
 from safearray._array import SafeArray
 from safearray._core.export import values_of
 from safearray._core.storage import exported
-from safearray._runner.callers import calling_library
+from safearray._runner.callers import calling_library, is_in_operator
+from safearray._runner.calls import assign_on_device, class_on_device
+from safearray._runner.coverage import name_of, note_refusal
 from safearray._runner.plain import call_real
 
 
+class _UfuncOverride:
+    """A plain CuPy array's operators take no other array, but give way where they find None."""
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        if instance is None:
+            return SafeArray.__array_ufunc__
+        return None if is_in_operator() else MethodType(SafeArray.__array_ufunc__, instance)
+
+
 class DeviceArray(SafeArray):
-    """It passes for one of CuPy's. Its operators are SafeArray's own, so they cost no more."""
+    """It passes for one of CuPy's. Its arithmetic is SafeArray's own, so it costs no more."""
 
     __slots__ = ()
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        return self._backend.xp.ndarray
+    __class__ = property(class_on_device)
+    __setitem__ = assign_on_device
+    __array_ufunc__ = _UfuncOverride()
 
     @property
     def device(self) -> Any:
         return self._raw.device
 
     def get(self, *args: Any, **kwargs: Any) -> Any:
-        method, adopts = self.__class__.get, calling_library() is None
+        method, adopts = self._backend.xp.ndarray.get, calling_library() is None
         return call_real(method, (self._raw, *args), kwargs, None, adopts, True)
+
+    def put(self, *args: Any, **kwargs: Any) -> None:
+        """CuPy's wraps bad indices around."""
+        self.__getattr__("put")(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or not hasattr(self._raw, name):
             raise AttributeError(f"'ndarray' object has no attribute {name!r}")
-        found = getattr(self.__class__, name, None)
+        found = getattr(self._backend.xp.ndarray, name, None)
         if not callable(found):
             return getattr(exported(self), name)
         destination = f"cupy.ndarray.{name}"
         return lambda *args, **kwargs: call_real(
             found, (self, *args), kwargs, destination, True, True
         )
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        try:
+            return super().__array_function__(function, types, args, kwargs)
+        except (TypeError, ValueError, NotImplementedError):
+            note_refusal()
+        return call_real(function, args, kwargs, name_of(function), True, True)
 
     def __cupy_get_ndarray__(self) -> Any:
         return exported(self)

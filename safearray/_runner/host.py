@@ -1,4 +1,4 @@
-"""The class of a checked program's arrays on the CPU. `boundary.py` gives it its arithmetic."""
+"""The class of a checked program's arrays on the CPU. `overrides.py` gives it its arithmetic."""
 
 import copyreg
 import sys
@@ -77,9 +77,6 @@ class HostArray(np.ndarray[Any, Any], metaclass=_PassesForPlain):
         self._outgrown = getattr(self, "_outgrown", None), super().base  # views may still read it
         self.__setstate__(resized.__reduce__()[2])  # type: ignore[arg-type]
         return None
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return plain_view(self).__reduce_ex__(protocol)
 
     def __reduce__(self) -> Any:
         return plain_view(self).__reduce__()

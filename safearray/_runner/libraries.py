@@ -11,6 +11,7 @@ from safearray._runner.callers import calling_library
 from safearray._runner.coverage import public_name
 from safearray._runner.functions import NumpyConverter
 from safearray._runner.plain import Call, call_real
+from safearray._status.policy import DEFAULT_POLICY
 
 # These call no method of a subclass, so only they can tell that a library has taken an array.
 _CONVERTERS = "array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray"
@@ -43,6 +44,8 @@ def adapt_classes(module: ModuleType) -> None:
 def _taking_plain_arrays(real: Callable[..., Any], destination: str) -> Callable[..., Any]:
     @functools.wraps(real)
     def method(*args: Any, **kwargs: Any) -> Any:
+        if not DEFAULT_POLICY.is_like_numpy:  # the session has ended
+            return real(*args, **kwargs)
         if calling_library() is None:
             return call_real(real, args, kwargs, destination, True, True)
         return Call(True).converted(real(*args, **kwargs), False, 0)  # it may be a callback's

@@ -1,5 +1,7 @@
 """What stands for the real libraries' objects that take or give arrays: generators and kernels."""
 
+import copy
+import copyreg
 import functools
 from typing import Any
 
@@ -12,11 +14,32 @@ from safearray._runner.plain import call_real
 
 
 class _StandsFor(type):
-    """The real class's instances count as its own."""
+    """It is equal to the real class, whose instances and subclasses count as its own."""
+
+    def _standing_for(cls) -> Any:
+        return vars(cls).get("_real")
 
     def __instancecheck__(cls, instance: object) -> bool:
-        real = vars(cls).get("_real")
+        real = cls._standing_for()
         return isinstance(instance, real) if real else type.__instancecheck__(cls, instance)
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        real = cls._standing_for()
+        return issubclass(other, real) if real else type.__subclasscheck__(cls, other)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or (other is not None and other is cls._standing_for())
+
+    def __hash__(cls) -> int:
+        return type.__hash__(cls._standing_for() or cls)
+
+
+def _reduce_class(cls: Any) -> Any:
+    real = cls._standing_for()
+    return (copy.copy, (real,)) if real else cls.__qualname__
+
+
+copyreg.pickle(_StandsFor, _reduce_class)
 
 
 def _drawing(real: Any, name: str) -> Any:
@@ -33,7 +56,8 @@ def _drawing(real: Any, name: str) -> Any:
 def generator_class(real: Any) -> Any:
     """A subclass of `Generator` or `RandomState`, whose draws are checked arrays."""
     names = [name for name in vars(real) if not name.startswith("_") and callable(vars(real)[name])]
-    methods = {name: _drawing(real, name) for name in names if not name.endswith("_state")}
+    names = [name for name in names if not name.endswith("_state") and name != "shuffle"]
+    methods = {name: _drawing(real, name) for name in names}
     return _StandsFor(
         real.__name__, (real,), {**methods, "_real": real, "__module__": real.__module__}
     )
@@ -61,11 +85,14 @@ class Held:
         return Held(self._real[key], self._name)
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(self._real, name)
+        found = getattr(vars(self).get("_real"), name)
         return Held(found, self._name) if callable(found) and not name.startswith("_") else found
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._real, name, value)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return Held, (self._real, self._name)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -85,8 +112,17 @@ def held(value: Any) -> Any:
     return Held(value, f"cupy.{kind.__name__.strip('_')}" if HELD[kind.__name__] else None)
 
 
+@functools.cache
 def held_class(real: Any) -> Any:
-    def new(cls: type, /, *args: Any, **kwargs: Any) -> Any:
-        return held(call_real(real, args, kwargs, None, False, True))
+    """Calling it makes one of the real class. Its subclasses are left alone."""
 
-    return _StandsFor(real.__name__, (), {"__new__": new, "_real": real})
+    def new(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+        if cls is stand_in:
+            return held(call_real(real, args, kwargs, None, True, True))
+        if real.__new__ is object.__new__:
+            return object.__new__(cls)
+        return real.__new__(cls, *args, **kwargs)
+
+    members = {"__new__": new, "_real": real, "__module__": real.__module__}
+    stand_in = _StandsFor(real.__name__, (real,), members)
+    return stand_in

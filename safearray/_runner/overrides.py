@@ -1,6 +1,7 @@
 """The methods through which a `HostArray` has its calls served. The rest are NumPy's own."""
 
 import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ __tracebackhide__ = True  # from pytest
 
 # The others cannot fault, or call a ufunc.
 _METHODS = "__setitem__ astype clip cumprod cumsum dot fill mean prod put round std sum trace var"
+_OPERATORS = """
+    add and divmod eq floordiv ge gt le lshift lt matmul mod mul ne or pow rshift sub truediv xor
+"""
 _MOST_ROUTES = 4096
 _routes: dict[Any, Route] = {}
 
@@ -97,7 +101,26 @@ def _method(name: str) -> Any:
     return method
 
 
+def _operator(name: str) -> Any:
+    inherited, of_plain = getattr(np.ndarray, name), getattr(operator, name, divmod)
+
+    def method(self: Any, other: Any) -> Any:
+        """Python gives another subclass the first turn only beside a plain array."""
+        if type(other) is HostArray or type(other) is ndarray or not isinstance(other, ndarray):
+            return inherited(self, other)
+        return call_real(of_plain, (self, other), {}, name_of(type(other)), True, False)
+
+    return method
+
+
+def _reduce_ex(self: Any, protocol: Any) -> Any:
+    """It loads as a plain array."""
+    return plain_view(plain_for_library(self)).__reduce_ex__(protocol)
+
+
 _methods = {name: _method(name) for name in _METHODS.split()}
 _methods |= {"__array_ufunc__": _array_ufunc, "__array_function__": _array_function}
+_methods |= {f"__{name}__": _operator(f"__{name}__") for name in _OPERATORS.split()}
+_methods |= {"__reduce_ex__": _reduce_ex}
 for _name in _methods:
     setattr(HostArray, _name, _methods[_name])

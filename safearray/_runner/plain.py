@@ -34,12 +34,13 @@ class Call:
     has_floats: bool
     has_dtype: bool  # or what may stand for one
     is_simple: bool  # no argument can run code of its own, or hold what our arrays cannot
+    _has_borrowed: bool  # so its result on the CPU is one of our arrays
     _is_cupys: bool  # CuPy takes only its own arrays, where NumPy hands ours back to us
     _given: list[Any]  # each converted array, and then its original
 
     def __init__(self, is_cupys: bool) -> None:
         self.has_ours, self.is_simple, self._is_cupys, self._given = False, True, is_cupys, []
-        self.takes_over = self.has_floats = self.has_dtype = False
+        self._has_borrowed = self.takes_over = self.has_floats = self.has_dtype = False
 
     def arguments(self, args: Any, for_ours: bool) -> tuple[Any, ...]:
         return tuple([self.converted(value, for_ours, 0) for value in args])
@@ -55,6 +56,7 @@ class Call:
             self.has_ours = self.has_ours or kind is HostArray
             self.is_simple = self.is_simple and is_supported(data.dtype)
             self.has_floats = self.has_floats or data.dtype.kind in "fc"
+            self._has_borrowed = for_ours
             return self._standing_for(value, borrow(data, CPU) if for_ours else data)
         if kind in _inert:
             self.has_dtype = self.has_dtype or kind is str or kind is type
@@ -122,14 +124,13 @@ class Call:
             return [self.returned(part, True) for part in result]
         x = tracked(result)
         if x is not None:
-            is_ours: bool = self.is_simple and x._home.backend.on_host and not self._is_cupys
-            return _as_numpy_gives(x) if is_ours else result
+            return _as_numpy_gives(x) if self._has_borrowed else result
         return self._adopted(result) if _is_plain(result) else result
 
     def _adopted(self, data: Any) -> Any:
         x: Tracked = adopt(data)
         # A new array from no other, such as a random draw, need not be guarded against writes.
-        x._home.exported = bool(self._given) or data.base is not None
+        x._home.exported = bool(self._given) or not self.is_simple or data.base is not None
         return x
 
 
@@ -152,5 +153,4 @@ def call_real(
     result = function(*call.arguments(args, False), **call.options(kwargs, False))
     if call.has_ours and destination is not None:
         note_exit(destination)
-    call.is_simple = False
     return call.returned(result, adopts)

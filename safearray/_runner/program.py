@@ -1,11 +1,13 @@
 """Runs a script or a module as Python itself would."""
 
+import atexit
 import builtins
 import importlib.util
 import os
 import pkgutil
 import runpy
 import sys
+import threading
 from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 
@@ -26,20 +28,40 @@ def exists(target: str, is_module: bool) -> bool:
     return os.path.exists(target)
 
 
-def run(target: str, is_module: bool) -> None:
-    if is_module:
-        runpy.run_module(target, run_name="__main__", alter_sys=True)
-    elif pkgutil.get_importer(target):  # a folder or an archive
-        runpy.run_path(target, run_name="__main__")
+def run_to_the_end(target: str, is_module: bool) -> BaseException | None:
+    """Its threads, children and exit handlers too. Gives what to raise, if it has failed."""
+    ending: BaseException | None = None
+    try:
+        _run(target, is_module)
+    except SystemExit as error:
+        ending = error if error.code else None
+    except BaseException as error:
+        sys.excepthook(type(error), _without_our_frames(error, set()), error.__traceback__)
+        ending = error if isinstance(error, KeyboardInterrupt) else SystemExit(1)
+    try:
+        # Private. An exit handler of ours could not change the exit status.
+        threading._shutdown()  # type: ignore[attr-defined]
+    except KeyboardInterrupt as error:
+        ending = error
+    atexit._run_exitfuncs()
+    sys.excepthook = lambda *_: None  # Python then ends by the signal, with no second traceback
+    return ending
+
+
+def _run(target: str, is_module: bool) -> None:
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__builtins__=builtins)
+    if is_module or pkgutil.get_importer(target):  # the latter for a folder or an archive
+        # Private. Unlike `run_module`, it leaves the module in place, as `python -m` does.
+        runpy._run_module_as_main(target if is_module else "__main__", is_module)  # type: ignore[attr-defined]
     else:
-        path, main = os.path.abspath(target), ModuleType("__main__")
+        path = os.path.abspath(target)
         loader = SourceFileLoader("__main__", path)
-        vars(main).update(__file__=path, __loader__=loader, __cached__=None, __builtins__=builtins)
-        sys.modules["__main__"] = main
+        vars(main).update(__file__=path, __loader__=loader, __cached__=None)
         exec(loader.source_to_code(loader.get_data(path), path), vars(main))
 
 
-def without_our_frames(error: BaseException, seen: set[int]) -> BaseException:
+def _without_our_frames(error: BaseException, seen: set[int]) -> BaseException:
     """In its causes too."""
     seen.add(id(error))
     kept, entry = [], error.__traceback__
@@ -56,5 +78,5 @@ def without_our_frames(error: BaseException, seen: set[int]) -> BaseException:
         )
     for other in (error.__cause__, error.__context__):
         if other is not None and id(other) not in seen:
-            without_our_frames(other, seen)
+            _without_our_frames(other, seen)
     return error

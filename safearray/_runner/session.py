@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from safearray._array import SafeArray
 from safearray._core.defer.pending import run_watched
 from safearray._core.storage import give_device_results_as
-from safearray._runner import boundary, coverage, settings
+from safearray._runner import boundary, coverage
 from safearray._runner.callers import forget_callers
 from safearray._runner.device import DeviceArray
 from safearray._runner.libraries import restore_converters, watch_converters
 from safearray._runner.mirrors import redirect_imports, restore_imports
-from safearray._status import callsite, unread
+from safearray._status import callsite, events, unread
 from safearray._status.fault import NO_KINDS, Fault, Kind
 from safearray._status.ledger import Ledger
 from safearray._status.merging import collect_all
@@ -39,12 +39,15 @@ class Findings(NamedTuple):
     operations: int
     exits: Counter[coverage.Exit]
 
-    def joined(self, other: "Findings") -> "Findings":
+    def joined(*parts: "Findings") -> "Findings":
+        exits = Counter[coverage.Exit]()
+        for part in parts:
+            exits.update(part.exits)
         return Findings(
-            list(collect_all(self.faults + other.faults, False)),
-            self.is_truncated or other.is_truncated,
-            self.operations + other.operations,
-            self.exits + other.exits,
+            list(collect_all([fault for part in parts for fault in part.faults], False)),
+            any(part.is_truncated for part in parts),
+            sum(part.operations for part in parts),
+            exits,
         )
 
 
@@ -69,7 +72,8 @@ class Session:
             raise ValueError("this process is being checked already")
         self.options, self._ledger = options, Ledger(boundary.FRESH)
         self._before = DEFAULT_POLICY.copy()
-        folders = [folder for package in options.include for folder in folders_of(package)]
+        packages = [name.strip() for each in options.include for name in each.split(",")]
+        folders = [folder for package in packages for folder in folders_of(package)]
         self._profile, self._device = threading.getprofile(), os.environ.pop(_DEVICE, None)
         self._start_counting()
         callsite.count_as_users(folders)
@@ -84,7 +88,7 @@ class Session:
             ignored=options.ignored,
             detected=DEFAULT_POLICY.detected | options.detected,
         )
-        settings.listen()
+        events.listen()
         threading.setprofile(self._begin_thread)
         redirect_imports()
 
@@ -92,7 +96,7 @@ class Session:
         """A thread starts with NumPy's default settings."""
         if event == "call":
             sys.setprofile(self._profile)
-            settings.listen()
+            events.listen()
 
     def take(self) -> Findings:
         """What has been found since the last time."""
@@ -111,8 +115,8 @@ class Session:
         self._calls = coverage.checked_calls()
         coverage.exits.clear()
 
-    def begin_child(self) -> None:
-        """After a fork. What came before is the parent's to report."""
+    def forget(self) -> None:
+        """After a fork, what came before is the parent's to report."""
         self._ledger.clear()
         self._start_counting()
 
@@ -121,7 +125,7 @@ class Session:
         if self._device is not None:
             os.environ[_DEVICE] = self._device
         threading.setprofile(self._profile)
-        settings.stop_listening()
+        events.stop_listening()
         names = "watchers", "is_like_numpy", "strict", "ignored", "detected"
         set_default(**{name: getattr(self._before, name) for name in names})
         give_device_results_as(SafeArray)

@@ -10,55 +10,36 @@ from typing import Any
 import numpy as np
 
 from safearray._status.errstate import CATEGORIES
-from safearray._status.events import LISTENER, listening
+from safearray._status.events import apply, listen, users_settings
 from safearray._status.policy import amend, current_policy, pop, push
 
 
-def geterrcall() -> Any:
-    handler = np.geterrcall()
-    return None if handler is LISTENER else handler
-
-
 def geterr() -> dict[str, Any]:
-    is_ours = np.geterrcall() is LISTENER
-    return {
-        name: "warn" if is_ours and mode == "log" else mode for name, mode in np.geterr().items()
-    }
+    return users_settings()[0]
+
+
+def geterrcall() -> Any:
+    return users_settings()[1]
 
 
 def seterr(
     all: Any = None, divide: Any = None, over: Any = None, under: Any = None, invalid: Any = None
 ) -> Any:
     modes, old = {"divide": divide, "over": over, "under": under, "invalid": invalid}, geterr()
-    _apply(geterrcall(), {name: mode or all or old[name] for name, mode in modes.items()})
     amend(acknowledged=_acknowledged({"all": all, **modes}))
+    _apply({name: mode or all or old[name] for name, mode in modes.items()}, geterrcall())
     return old
 
 
 def seterrcall(func: Any) -> Any:
     old = geterrcall()
-    _apply(func, geterr())
+    _apply(geterr(), func)
     return old
 
 
-def _apply(handler: Any, modes: dict[str, Any]) -> None:
-    np.seterr(**modes)
-    np.seterrcall(handler)
-    listen()
-
-
-def listen() -> None:
-    """From now on, in this thread."""
-    settings = listening()
-    if settings:
-        np.seterrcall(settings.pop("call"))
-        np.seterr(**settings)
-
-
-def stop_listening() -> None:
-    modes, handler = geterr(), geterrcall()
-    np.seterr(**modes)
-    np.seterrcall(handler)
+def _apply(modes: dict[str, Any], handler: Any) -> None:
+    apply(modes, handler)
+    listen(current_policy().acknowledged)
 
 
 def _acknowledged(modes: dict[str, Any]) -> Any:
@@ -79,8 +60,8 @@ class errstate:
         modes, handler = geterr(), self._settings.get("call", geterrcall())
         asked = {name: self._settings.get(name) or self._settings.get("all") for name in modes}
         self._real.__enter__()  # which will restore everything
-        _apply(handler, {name: asked[name] or modes[name] for name in modes})
         push(acknowledged=_acknowledged(self._settings))
+        _apply({name: asked[name] or modes[name] for name in modes}, handler)
 
     def __exit__(self, *exception: Any) -> None:
         pop()

@@ -37,7 +37,17 @@ ERRSTATE = _find_variable()
 
 
 class Listener:
-    """A handler of ours. Where NumPy logs to it, the user's setting is "warn"."""
+    """A handler of ours, to which NumPy logs what it would warn of, and the `muted` kinds."""
+
+    def __init__(self, muted: Kind) -> None:
+        self.muted = muted
+
+    def meant(self, modes: dict[str, Any]) -> dict[str, Any]:
+        """The user's own modes, behind NumPy's."""
+        own = {
+            name: "ignore" if kind in self.muted else "warn" for name, kind in CATEGORIES.items()
+        }
+        return {name: own[name] if mode == "log" else mode for name, mode in modes.items()}
 
 
 class Modes(NamedTuple):
@@ -62,12 +72,11 @@ def modes_of(state: object) -> Modes:
         return _DEFAULT
     context = Context()
     context.run(ERRSTATE.set, state)
-    names, handler = _pick_modes(context.run(np.geterr)), context.run(np.geterrcall)
+    named, handler = dict(context.run(np.geterr)), context.run(np.geterrcall)
     if isinstance(handler, Listener):
-        is_heard = all(name == "log" for name in names[:2] + names[3:])
-        names = tuple("warn" if name == "log" else name for name in names)
-        return _modes_named(*names)._replace(is_listened_to=is_heard)
-    modes = _modes_named(*names)
+        is_heard = all(named[name] == "log" for name in ("divide", "over", "invalid"))
+        return _modes_named(*_pick_modes(handler.meant(named)))._replace(is_listened_to=is_heard)
+    modes = _modes_named(*_pick_modes(named))
     return modes._replace(handler=handler) if modes.handled else modes
 
 

@@ -3,6 +3,7 @@
 NumPy tells a *listener* of those that it would have warned of, and the listener then warns.
 """
 
+import functools
 import warnings
 from contextvars import ContextVar
 from typing import Any
@@ -10,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from safearray._status.callsite import warning_level
-from safearray._status.errstate import AS_IN_NUMPY, Listener
+from safearray._status.errstate import AS_IN_NUMPY, CATEGORIES, Listener
+from safearray._status.fault import NO_KINDS, Kind
 from safearray._status.history import history_of
 from safearray._status.origin import Count, capture_origin, checks_of, make_faults
 from safearray._status.policy import current_policy
@@ -36,17 +38,39 @@ class _Recorder(Listener):
             record_event(message)
         else:
             held.append(message)
-        warnings.warn(message, RuntimeWarning, warning_level())
+        if _KINDS[message.partition(" encountered in ")[0]] not in self.muted:
+            warnings.warn(message, RuntimeWarning, warning_level())
 
 
-LISTENER = _Recorder()
+_recorder = functools.cache(_Recorder)
 
 
-def listening() -> dict[str, Any]:
-    """The settings for `np.errstate` that add the listener, unless the user has a handler."""
-    if np.geterrcall() is not None:
-        return {}
-    return {
-        "call": LISTENER,
-        **{name: "log" for name, mode in np.geterr().items() if mode == "warn"},
-    }
+def users_settings() -> tuple[dict[str, Any], Any]:
+    """NumPy's modes and handler, as they would be without our listener."""
+    modes, handler = np.geterr(), np.geterrcall()
+    return (
+        (handler.meant(dict(modes)), None)
+        if isinstance(handler, Listener)
+        else (dict(modes), handler)
+    )
+
+
+def apply(modes: dict[str, Any], handler: Any) -> None:
+    np.seterr(**modes)
+    np.seterrcall(handler)
+
+
+def listen(to_ignored: Kind = NO_KINDS) -> None:
+    """From now on, in this thread, unless NumPy has a handler."""
+    if np.geterrcall() is None:
+        modes = np.geterr()
+        ignored = [CATEGORIES[name] for name, mode in modes.items() if mode == "ignore"]
+        muted = functools.reduce(Kind.__or__, ignored, NO_KINDS) & to_ignored & ~Kind.UNDERFLOW
+        heard = [
+            name for name, mode in modes.items() if mode == "warn" or CATEGORIES[name] in muted
+        ]
+        apply(dict.fromkeys(heard, "log"), _recorder(muted))
+
+
+def stop_listening() -> None:
+    apply(*users_settings())

@@ -17,7 +17,10 @@ UNSETTLED: Final[Any] = WeakSet()  # the pages that may have slots yet to be kno
 
 
 class Page:
-    """Status slots that a device fills in later. Sets of slots are bitmasks."""
+    """Status slots that a device fills in later. Sets of slots are bitmasks.
+
+    Those of this base are only symbols, which serve while a graph is being captured.
+    """
 
     __weakref__: Any
     serial: Size
@@ -29,14 +32,15 @@ class Page:
 
     def faults(self, slots: int) -> list[Fault]:
         """The faults in some known slots."""
-        raise NotImplementedError
+        return []
 
     def wait(self, slots: int) -> None:
         """Block until the slots are known."""
-        raise NotImplementedError
+        if slots & ~self.known:
+            raise RuntimeError("faults are not known until a replay, so capture cannot read them")
 
     def wait_for_all(self) -> None:
-        raise NotImplementedError
+        pass
 
 
 @final
@@ -125,6 +129,11 @@ class History:
         for page, slots in _listed(self._pending):
             page.wait(slots)
         return self.settle()
+
+    def pending(self) -> list[tuple[Page, int]]:
+        """The slots that are not known yet."""
+        self.settle()
+        return _listed(self._pending)
 
     def of_checks(self, checks: int) -> History:
         """Of one operation's own history, the part from a bitmask of its checks."""

@@ -81,10 +81,11 @@ class Checks:
     _later: Checks | None
 
     def describe(self, step: Size) -> tuple[Name, tuple[int, ...]]:
-        if step < len(self._names):
-            return self._names[step], self._shape
-        assert self._later is not None
-        return self._later.describe(step - len(self._names))
+        part: Checks = self
+        while step >= len(part._names):
+            assert part._later is not None
+            step, part = step - len(part._names), part._later
+        return part._names[step], part._shape
 
 
 def checks_of(
@@ -145,7 +146,8 @@ class Origin:
     chunk: Chunk | None
     library: tuple[Any, int, str] | None  # the code, offset and module, if a library has called
     modules: tuple[str, ...]  # known only if the policy has filters
-    operations: list[Origin] | None  # those of a fused kernel, which stand in for all the above
+    # A fused kernel's list of origins, or a `Replay`. They stand in for all the above.
+    operations: Any
 
 
 def origin_here() -> Origin:
@@ -187,29 +189,69 @@ def capture_origin(checks: Checks, slot: Size) -> Origin:
     return origin
 
 
-def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
-    """The faults that `counts` stand for, in the operation's check number `step`."""
+def copy_of_origin(origin: Origin) -> Origin:
+    """Of one operation."""
+    copy: Origin = Origin.__new__(Origin)
+    copy.code, copy.offset, copy.callers = origin.code, origin.offset, origin.callers
+    copy.started, copy.call, copy.call_started = origin.started, origin.call, origin.call_started
+    copy.policy, copy.chunk, copy.library = origin.policy, origin.chunk, origin.library
+    copy.modules, copy.operations = origin.modules, None
+    return copy
+
+
+def find_check(origin: Origin, step: int) -> tuple[Origin, Any, tuple[int, ...], int]:
+    """The operation behind a launch's check, and the check's name, shape and number in that."""
     name: Any
     name, shape = origin.checks.describe(step)
     number = 0
     if isinstance(name, Traced):
         name, number, step = name
+    return origin if origin.operations is None else origin.operations[number], name, shape, step
+
+
+def _comment_at(place: Place) -> Any:
+    if place.comment is None:
+        place.comment = comment_on(place.frame.filename, place.frame.lineno)
+    return place.comment
+
+
+def may_be_silenced(origin: Origin) -> bool:
+    """False shows cheaply that `silenced_kinds` has none for any of its checks."""
+    if type(origin.operations) is list:
+        for each in origin.operations:
+            if each is not None and may_be_silenced(each):
+                return True
+        return False
     if origin.operations is not None:
-        origin = origin.operations[number]
+        return bool(origin.operations.may_be_silenced())
+    if origin.policy.ignored is not NO_KINDS or origin.policy.filters or origin.library is not None:
+        return True
+    return _comment_at(locate(origin.code, origin.offset)) is not NO_COMMENT
+
+
+def silenced_kinds(origin: Origin, name: Any) -> Kind:
+    """Those that a check of one operation does not record."""
+    policy, library = origin.policy, origin.library
+    kinds, comment = policy.ignored, _comment_at(locate(origin.code, origin.offset))
+    if library is not None:
+        kinds |= KNOWN_PLACES.get((library[2], library[0].co_name), NO_KINDS)
+    for each in policy.filters:
+        kinds |= each.kinds_for(str(policy.name or name), origin.modules)
+    return kinds if comment is NO_COMMENT else kinds | comment.kinds
+
+
+def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
+    """The faults that `counts` stand for, in the operation's check number `step`."""
+    origin, name, shape, step = find_check(origin, step)
     policy = origin.policy
     op, place = str(policy.name or name), locate(origin.code, origin.offset)
     filename, lineno = place.frame.filename, place.frame.lineno
     started: Any = origin.started
     call_started: Any = origin.call_started
     moment, calls = (_EPOCH + started << _ORDER_BITS) + step * _KINDS, once(_EPOCH + call_started)
-    ignored, unwarned = policy.ignored, modes_of(policy.errstate).unwarned
-    if origin.library is not None or policy.filters:
-        ignored |= _silenced(origin, op)
-    if place.comment is None:
-        place.comment = comment_on(filename, lineno)
+    ignored, unwarned = silenced_kinds(origin, name), modes_of(policy.errstate).unwarned
     message, comment, stack = policy.message, place.comment, _stack(origin, place)
     if comment is not NO_COMMENT:
-        ignored |= comment.kinds
         message = "; ".join([part for part in (message, comment.complaint) if part])
     faults = []
     count: Count
@@ -272,15 +314,6 @@ def _stack(origin: Origin, place: Place) -> tuple[Frame, ...]:
         return frames
     inside = locate(origin.library[0], origin.library[1]).frame
     return frames if inside == place.frame else (inside, *frames)
-
-
-def _silenced(origin: Origin, op: str) -> Kind:
-    kinds, library = NO_KINDS, origin.library
-    if library is not None:
-        kinds = KNOWN_PLACES.get((library[2], library[0].co_name), NO_KINDS)
-    for each in origin.policy.filters:
-        kinds |= each.kinds_for(op, origin.modules)
-    return kinds
 
 
 def _response(policy: Policy, kind: Kind) -> tuple[str, Any] | None:

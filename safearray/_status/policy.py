@@ -33,6 +33,7 @@ class Policy:
     detected: Kind  # of those that are looked for only on request
     acknowledged: Kind  # a checked program has itself told NumPy to ignore them
     is_like_numpy: bool  # in a checked program, where NumPy itself warns and obeys `errstate`
+    is_deterministic: bool
     filters: tuple[Filter, ...]
     errstate: object  # NumPy's settings, or None for its defaults
     watchers: tuple[Watcher, ...]
@@ -53,6 +54,7 @@ class Policy:
         other.outer, other.waits, other.filters = self.outer, self.waits, self.filters
         other.name, other.message, other.detected = self.name, self.message, self.detected
         other.acknowledged, other.is_like_numpy = self.acknowledged, self.is_like_numpy
+        other.is_deterministic = self.is_deterministic
         other.dropped, other._under_errstate = self.dropped, None
         return other
 
@@ -85,7 +87,7 @@ def _detected_by_default() -> Kind:
 def _default() -> Policy:
     policy: Policy = Policy.__new__(Policy)
     policy.strict = policy.ignored = policy.acknowledged = NO_KINDS
-    policy.is_like_numpy = False
+    policy.is_like_numpy = policy.is_deterministic = False
     policy.errstate = policy.held = policy.name = policy.outer = policy._under_errstate = None
     policy.dropped, policy.detected = None, _detected_by_default()
     policy.watchers, policy.filters, policy.message = (), (), ""
@@ -100,13 +102,14 @@ _variable: ContextVar[Policy] = ContextVar("safearray_policy")
 _ever_detects: bool = DEFAULT_POLICY.detected is not NO_KINDS
 
 
-def _declared() -> Policy:
+def declared_policy() -> Policy:
+    """Without NumPy's settings."""
     policy = value_of(_variable)
     return DEFAULT_POLICY if policy is None else unchecked(Policy, policy)
 
 
 def current_policy() -> Policy:
-    policy, errstate = _declared(), value_of(ERRSTATE)
+    policy, errstate = declared_policy(), value_of(ERRSTATE)
     if errstate is None:
         return policy
     derived = policy._under_errstate
@@ -119,26 +122,26 @@ def detected_kinds() -> Kind | None:
     """The optional kinds that the running operation must look for, if any."""
     if not _ever_detects:
         return None
-    policy = _declared()
+    policy = declared_policy()
     return policy.detected if policy.recording and policy.detected is not NO_KINDS else None
 
 
 def push(**changes: Any) -> None:
     global _ever_detects
     _ever_detects = _ever_detects or "detected" in changes
-    current = _declared()
+    current = declared_policy()
     _variable.set(current.but(outer=current, **changes))
 
 
 def amend(**changes: Any) -> None:
     """Until the present block ends."""
-    _variable.set(_declared().but(**changes))
+    _variable.set(declared_policy().but(**changes))
 
 
 def set_default(**changes: Any) -> None:
     """For every thread, outside the blocks that are open."""
     global _ever_detects
-    if _declared().outer is None:  # drop what `amend` has made of the old default
+    if declared_policy().outer is None:  # drop what `amend` has made of the old default
         _variable.set(DEFAULT_POLICY)
     changed = DEFAULT_POLICY.but(**changes)
     for field in (*changes, "waits", "_under_errstate"):
@@ -147,7 +150,7 @@ def set_default(**changes: Any) -> None:
 
 
 def pop() -> None:
-    _variable.set(_declared().outer or DEFAULT_POLICY)
+    _variable.set(declared_policy().outer or DEFAULT_POLICY)
 
 
 @final
@@ -176,14 +179,14 @@ def unrecorded() -> Scope:
 
     The block gives a list, which stays empty if none of them can have made a fault.
     """
-    policy: Policy = _declared().copy()
+    policy: Policy = declared_policy().copy()
     policy.recording, policy.dropped = False, [] if policy.dropped is None else policy.dropped
     return Scope(policy)
 
 
 def recorded_as(name: Any, message: str = "") -> Scope:
     """Record the block's faults under a public function's name. The outermost name wins."""
-    policy: Policy = _declared()
+    policy: Policy = declared_policy()
     if policy.name is None:
         policy = policy.copy()
         policy.name, policy.message = name or None, message
@@ -192,4 +195,4 @@ def recorded_as(name: Any, message: str = "") -> Scope:
 
 def holding_faults() -> Scope:
     """Let the block's operations raise nothing, until `enforce_held` is called in it."""
-    return Scope(_declared().but(held=[]))
+    return Scope(declared_policy().but(held=[]))

@@ -142,11 +142,20 @@ def noticed(faults: Any) -> Any:
     return faults
 
 
-def warn_of(errors: Errors, destination: str) -> None:
+def hear_of(errors: Errors, kinds: Kind) -> bool:
+    """Whether there are faults of some kinds, of which the user has now been told."""
+    if errors:
+        noticed([fault for fault in errors if fault.kind in kinds])
+    return kinds in errors
+
+
+def warn_of(history: History, destination: str) -> None:
     """Warn of each fault that nobody has noticed, at the line where it arose."""
     enforce_held()  # an exception outranks a warning
-    unnoticed = [fault for fault in errors if not original(fault)._noticed]
-    if not unnoticed or is_rehearsal() or current_policy().is_like_numpy:
+    if current_policy().is_like_numpy:  # whose report has them all
+        return
+    unnoticed = [fault for fault in history.read() if not original(fault)._noticed]
+    if not unnoticed or is_rehearsal():
         return
     if len(_shown) > _MOST_REMEMBERED_WARNINGS:
         _shown.clear()

@@ -13,12 +13,16 @@ from safearray._status.merging import collect, key_of
 _MOST_KEPT = 1024
 # The first fault of each operation and kind, or None once any of those has been read.
 _faults: dict[Any, Fault | None] = {}
-_process = os.getpid()
+_is_silenced = _is_forked = False
 
 
 def remember(fault: Fault) -> None:
+    global _is_forked
     if len(_faults) < _MOST_KEPT:
         _faults.setdefault(key_of(fault), fault)
+    if _is_forked and "multiprocessing.util" in sys.modules:  # whose children skip `atexit`
+        sys.modules["multiprocessing.util"].Finalize(None, _print_unread, exitpriority=-100)
+        _is_forked = False
 
 
 def forget(fault: Fault) -> None:
@@ -29,11 +33,12 @@ def forget(fault: Fault) -> None:
 
 def silence() -> None:
     """For when something else reports every fault."""
-    atexit.unregister(_print_unread)
+    global _is_silenced
+    _is_silenced = True
 
 
 def _print_unread() -> None:
-    if os.environ.get("SAFEARRAY_EXIT_REPORT") == "0" or os.getpid() != _process:
+    if os.environ.get("SAFEARRAY_EXIT_REPORT") == "0" or _is_silenced:
         return
     for page in list(UNSETTLED):
         with contextlib.suppress(RuntimeError):  # from a GPU whose context has ended
@@ -41,6 +46,16 @@ def _print_unread() -> None:
     if errors := collect([fault for fault in list(_faults.values()) if fault]):
         heading = "safearray: nobody read these faults (SAFEARRAY_EXIT_REPORT=0 hides this)"
         print(heading, errors, sep="\n", file=sys.stderr)
+    _faults.clear()
+
+
+def _leave_to_parent() -> None:
+    global _is_forked
+    _faults.clear()
+    UNSETTLED.clear()
+    _is_forked = True
 
 
 atexit.register(_print_unread)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_parent)

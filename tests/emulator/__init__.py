@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from safearray._backends.cuda.runtime import Compiler, Platform
 from tests.emulator.compiler import compile_cubin
 from tests.emulator.cuda import monitor
-from tests.emulator.functions import cupy, lapack, special
+from tests.emulator.functions import cupy, lapack, load_bare_gemm, special
 from tests.emulator.memory import empty_pinned
 
 __all__ = ["cupy", "load_platform", "monitor"]
@@ -20,4 +20,5 @@ __all__ = ["cupy", "load_platform", "monitor"]
 def load_platform():
     scipy = SimpleNamespace(special=special)
     cupyx = SimpleNamespace(empty_pinned=empty_pinned, lapack=lapack, scipy=scipy)
-    return Platform(cupy, cupyx, Compiler(compile_cubin, compile_cubin, lambda: [75, 90]))
+    compiler = Compiler(compile_cubin, compile_cubin, lambda: [75, 90], load_bare_gemm)
+    return Platform(cupy, cupyx, compiler)

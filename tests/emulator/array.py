@@ -212,11 +212,25 @@ def run(function, args, kwargs=None):
     arrays = []
     args = _unwrap(args, arrays)
     kwargs = {name: _unwrap(value, arrays) for name, value in (kwargs or {}).items()}
+    stream = cuda.get_current_stream()
+    if stream.is_capturing():  # it runs now too, for the result's shape
+        written = [array._host for array in arrays if array._host.flags.writeable]
+        stream.graph.undoings[:0] = [functools.partial(np.copyto, x, x.copy()) for x in written]
     with np.errstate(all="ignore"):
         result = function(*args, **kwargs)
     if result is None or kwargs.get("out") is not None:
         _require_current_device(arrays)
-    return _wrap(result, arrays)
+    wrapped = _wrap(result, arrays)
+    cuda.recorded(lambda: _refill(wrapped, np.errstate(all="ignore")(function)(*args, **kwargs)))
+    return wrapped
+
+
+def _refill(wrapped, result):
+    if isinstance(wrapped, tuple | list):
+        for part, values in zip(wrapped, result, strict=True):
+            _refill(part, values)
+    elif isinstance(wrapped, ndarray) and not np.may_share_memory(wrapped._host, result):
+        wrapped._host[...] = result
 
 
 def _conversion(name):

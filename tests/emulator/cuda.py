@@ -41,6 +41,7 @@ class Monitor:
             action()
 
     def wait(self, stream=None):
+        _refuse_capture()
         self.waits += 1
         self._release(stream)
 
@@ -128,6 +129,32 @@ class Event:
         monitor.wait(self._stream)
 
 
+class Graph:
+    """Like CUDA's, it keeps no kernel's memory alive."""
+
+    def __init__(self):
+        self.actions, self.undoings = [], []
+
+    def launch(self, stream=None):
+        launches = monitor.launches
+        for action in self.actions:
+            action()
+        monitor.launches = launches + 1
+
+
+def recorded(action):
+    """Whether the current stream is capturing, and so has kept the action for later."""
+    stream = get_current_stream()
+    if stream.is_capturing():
+        stream.graph.actions.append(action)
+    return stream.is_capturing()
+
+
+def _refuse_capture():
+    if get_current_stream().is_capturing():
+        raise CUDARuntimeError("operation not permitted when stream is capturing")
+
+
 class Stream:
     def __init__(self, null=False, non_blocking=False, ptds=False):
         self._capturing = False
@@ -152,11 +179,13 @@ class Stream:
         return self._capturing
 
     def begin_capture(self):
-        """Only marks the stream: there are no graphs."""
-        self._capturing = True
+        self._capturing, self.graph = True, Graph()
 
     def end_capture(self):
-        self._capturing = False
+        graph, self._capturing, self.graph = self.graph, False, None
+        for action in graph.undoings:
+            action()
+        return graph
 
     def use(self):
         self.require_current_device()
@@ -207,6 +236,17 @@ def _launch_kernel(handle, blocks, gy, gz, threads, by, bz, shared, stream, argu
         raise CUDADriverError(f"CUDA_ERROR_INVALID_VALUE: {blocks} blocks of {threads} threads")
     if function.device != _thread.device:
         raise CUDADriverError(f"CUDA_ERROR_INVALID_HANDLE: {function.name} is of another device")
+    if get_current_stream().is_capturing():
+        copy = (ctypes.c_char * 32760).from_buffer_copy(
+            ctypes.string_at(ctypes.c_void_p.from_address(arguments).value, 32760)
+        )
+        table = ctypes.pointer(ctypes.pointer(copy))
+        recorded(lambda: _run_kernel(function, blocks, threads, table))
+    else:
+        _run_kernel(function, blocks, threads, arguments)
+
+
+def _run_kernel(function, blocks, threads, arguments):
     monitor.launches += 1
     if failure := scheduler().emulator_launch(function.entry, blocks, threads, arguments):
         raise CUDADriverError(f"{function.name}: {failure.decode()}")

@@ -172,6 +172,8 @@ def _interp(x, xp, fp, left=None, right=None, period=None):
 
 
 def _gesv(a, b):
+    if cuda.get_current_stream().is_capturing():
+        raise NotImplementedError("calling cuSOLVER API during stream capture is unsupported")
     assert a.flags.f_contiguous and b.flags.f_contiguous and a.dtype == b.dtype
     getrf, getrs = scipy.linalg.get_lapack_funcs(["getrf", "getrs"], [a._host])
     a._host[...], pivots, _ = getrf(a._host)
@@ -182,6 +184,8 @@ def _gemm(
     handle, flip_a, flip_b, m, n, k, one, a, kind, lda, b, _, ldb, zero, c, of_c, ldc, *modes
 ):
     """cuBLAS's, whose matrices lie by columns."""
+    if cuda.get_current_stream().is_capturing():
+        raise NotImplementedError("calling cuBLAS API during stream capture is unsupported")
     names = {0: "f4", 1: "f8", 2: "f2", 4: "c8", 5: "c16", 14: "bfloat16"}
     result = np.dtype(names[of_c])
 
@@ -199,6 +203,10 @@ def _gemm(
         matrix(c, m, n, ldc, of_c)[...] = left.astype(result) @ right.astype(result)
 
 
+def load_bare_gemm():
+    return lambda *arguments: cuda.recorded(lambda: _gemm(*arguments))
+
+
 class Plan1d:
     """cuFFT's, which overwrites a half spectrum that it is given."""
 
@@ -208,6 +216,8 @@ class Plan1d:
 
     @np.errstate(all="ignore")
     def fft(self, a, out, direction):
+        if cuda.recorded(lambda: self.fft(a, out, direction)):
+            return
         assert a.dtype.char + out.dtype.char == self.codes
         assert a.flags.c_contiguous and a.size // a.shape[-1] == self.rows
         assert a.data.ptr % max(a.itemsize, out.itemsize) == 0
@@ -222,7 +232,7 @@ cupy = _Namespace("cupy", np)
 cupy.digitize, cupy.interp = _forward("digitize", _digitize), _forward("interp", _interp)
 cuda.MemoryPool, cuda.using_allocator = memory.MemoryPool, memory.using_allocator
 cuda.alloc = memory.alloc
-cuda.cublas = SimpleNamespace(gemmEx=_gemm)
+cuda.cublas = SimpleNamespace(gemmEx=_gemm, setStream=lambda handle, stream: None)
 cuda.get_cublas_handle, cuda.runtime.pointerGetAttributes = int, memory.pointer_attributes
 cupy._core = SimpleNamespace(get_compute_type=lambda dtype: 1)
 cuda.cufft, cupy.fft.config = SimpleNamespace(Plan1d=Plan1d), SimpleNamespace(get_plan_cache=dict)

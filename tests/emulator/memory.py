@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tests.emulator.cuda import runtime
+from tests.emulator.cuda import get_current_stream, recorded, runtime
 
 ALIGNMENT = 512
 POISON = 0xA5  # finite in every float type, so that it cannot pass for a stored NaN
@@ -27,6 +27,7 @@ class MemoryPool:
 
     def __init__(self):
         self._limit, self._held = 0, weakref.WeakSet()
+        self._captured = []  # a real pool keeps all that is given back to it
 
     def set_limit(self, size):
         self._limit = size
@@ -40,6 +41,8 @@ class MemoryPool:
         if self._limit and self.used_bytes() + memory.size > self._limit:
             raise OutOfMemoryError(f"Out of memory allocating {memory.size} bytes")
         self._held.add(memory)
+        if get_current_stream().is_capturing():
+            self._captured.append(memory)
 
 
 class _PerThread(threading.local):
@@ -98,7 +101,9 @@ class MemoryPointer:
 
     def memset_async(self, value, size):
         assert self.device_id == runtime.getDevice()
-        self.mem.view(size, np.uint8, self.ptr or self.mem.start).fill(value)
+        part = self.mem.view(size, np.uint8, self.ptr or self.mem.start)
+        if not recorded(lambda: part.fill(value)):
+            part.fill(value)
 
 
 def alloc(size):

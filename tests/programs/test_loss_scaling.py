@@ -5,6 +5,7 @@ import numpy as np
 import safearray as sa
 from examples import loss_scaling
 from tests.assertions import host
+from tests.emulator import monitor
 
 
 def test_it_skips_the_steps_that_numpy_finds_non_finite(device):
@@ -17,11 +18,16 @@ def test_it_skips_the_steps_that_numpy_finds_non_finite(device):
     skips = overflows.index(False)
 
     x, y, *start = (sa.asarray(a, device=device) for a in (x, y, *weights))
-    training = loss_scaling.train(start, x, y, steps=skips + 1)
+    training = loss_scaling.start(start)
+    step, waits = sa.capture(loss_scaling.update, training, x, y), monitor.waits
+    with sa.watch() as watch:
+        for _ in range(skips + 1):
+            step()
+    assert monitor.waits == waits
 
-    assert list(training.skipped) == list(range(skips)) != []
+    assert training.skipped_steps == skips > 0 and training.clean_steps == 1
     assert training.scale == scales[skips]
-    assert {errors.first.kind for errors in training.skipped.values()} == {sa.Kind.OVERFLOW}
+    assert watch.errors.first.kind is sa.Kind.OVERFLOW
     assert not np.array_equal(host(training.weights[0]), weights[0])
 
 
@@ -32,4 +38,4 @@ def test_it_learns_and_no_fault_reaches_the_weights(device, capsys):
     before = loss_scaling.loss(loss_scaling.first_weights(), x, y)
     assert loss_scaling.loss([host(w) for w in training.weights], x, y) < before / 10
     assert not sa.errors(training.weights)
-    assert str(training.skipped[0].first) in capsys.readouterr().out
+    assert "skipped for:\noverflow in cast at loss_scaling.py" in capsys.readouterr().out

@@ -55,6 +55,29 @@ def test_json_and_the_exit_code(tmp_path):
     assert [place["lineno"] for place in report["coverage"]["exits"]] == [5]
 
 
+def test_the_report_comes_after_all_else_and_loses_nothing(tmp_path):
+    source = """
+        import atexit, multiprocessing, sys, threading, numpy as np
+        def fault(op): op(np.zeros(1) - 1)
+        results = open("results", "w")
+        results.write("kept")
+        multiprocessing.get_context("fork").Process(target=fault, args=[np.log]).start()
+        threading.Timer(0.2, fault, [np.sqrt]).start()
+        atexit.register(lambda: (fault(np.log2), sys.stdout.close(), sys.stderr.close()))
+    """
+    write(tmp_path, a=source)
+    done = command(tmp_path, "--json=r.json", "--error-exitcode=3", "a.py")
+    found = json.loads((tmp_path / "r.json").read_text())["faults"]
+    assert {fault["op"] for fault in found} == {"log", "sqrt", "log2"}
+    assert (done.returncode, (tmp_path / "results").read_text()) == (3, "kept")
+
+
+def test_a_report_that_cannot_be_written_fails_the_run(tmp_path):
+    write(tmp_path, out__a="import shutil\nshutil.rmtree('out')")
+    done = command(tmp_path, "--json=out/r.json", "out/a.py")
+    assert done.returncode == 2 and "r.json" in done.stderr
+
+
 def test_a_baseline_excuses_old_faults_wherever_they_move(tmp_path):
     options = "--baseline", "known.json", "--error-exitcode", 3
     write(tmp_path, a=FAULTY)
@@ -110,6 +133,7 @@ def test_children_are_checked_however_they_start(tmp_path):
         ("--include missing a.py", "there is no package 'missing'"),
         ("--include numpy a.py", "numpy cannot be included"),
         ("--json no/r.json a.py", "its folder is missing"),
+        ("--json a.py/r.json a.py", "its folder is missing"),
         ("--json a.py a.py", "would write over"),
         ("--write-baseline a.py", "needs --baseline"),
         ("--baseline b.json a.py", "make it with --write-baseline"),

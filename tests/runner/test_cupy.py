@@ -18,12 +18,14 @@ SETUP = """
 """
 ANYWHERE = """
 show(x, v, i, cp.zeros(2), cp.zeros_like(v), cp.asarray(h, "f4"), cp.sqrt(4.0), x @ v, v.sum())
-show(v[np.array([1, 0])], v * np.array(2.0), np.exp(v * 0), v.get(), cp.maximum(2, v), v[0])
+show(v[np.array([1, 0])], v * np.float64(2), np.exp(v * 0), v.get(), cp.maximum(2, v), v[0])
 e = v[0]; e += 1; cp.sum(x, out=v[1]); s = t = x.sum(); s *= 2; show(v, t)
 v.set(h * 2); v.get(out=h); show(v, h, cp.concatenate([v, v]), *cp.split(v, 3))
 v.device.id, v.data.ptr == v[:1].data.ptr, show(pickle.loads(pickle.dumps(v)))
 cp.add.at(v, i, 1.0); show(v, cp.add.reduce(v), cp.where(v > 2, v, 0))
 np.errstate(all="raise")(lambda: show(v / 0))()
+e = v.take(0); e += 1; p = pickle.loads(pickle.dumps(v)); p += v; show(v, p < v, p @ v, p * v)
+a = cp.ndarray(3); a[:] = v; show(a), type(pickle.loads(pickle.dumps(a))) == cp.ndarray
 """
 ON_A_GPU = """
 cp.get_array_module(v) is cp, cp.get_array_module(h) is np, repr(v), str(v), cp.broadcast(x, v).shape
@@ -32,12 +34,14 @@ show(cp.random.RandomState(1).normal(size=2), cp.random.default_rng(1).random(2)
 show(cp.fuse(kernel_name="f")(lambda a, b: cp.sqrt(a * a) + b)(v, v), cp.fft.fft(cp.ones(4)))
 k = cp.ElementwiseKernel("raw T a", "T b", "b = a[2 - i]"); show(k(v, size=3))
 show(cp.ReductionKernel("T a", "T b", "a", "a + b", "b = a", "0")(x, axis=1), cp.r_[v, v])
-k = cp.RawKernel('extern "C" __global__ void f(double* p) { *p = 9; }', "f"); k((1,), (1,), (v,)); show(v)
+k = cp.RawKernel('extern "C" __global__ void f(double* p) {*p = 9;}', "f"); k((1,), (1,), (v,)); show(v)
 import cupyx.scipy.sparse as sp; m = sp.csr_matrix(x); show(m @ v, v[:2] @ m, m.dot(v), m.toarray())
 import cupyx.scipy.sparse as sp; show(sp.coo_matrix((v, (i, i))).tocsr() * v)
 import cupyx.scipy.sparse.linalg as sl; show(sl.cg(sl.LinearOperator((3, 3), lambda a: cp.multiply(a, 2)), v)[0])
 import cupyx.scipy.ndimage, cupyx; show(cupyx.scipy.ndimage.maximum_filter(x, 2), cupyx.rsqrt(v * v))
 s = cp.cuda.Stream(); s.use(); y = v * 2; s.synchronize(); cp.cuda.Stream.null.use(); show(y)
+v[i] = h; v[v > 2] = h[:1]; cp.put(v, [7], cp.ones(1)); show(v, np.allclose(h, v))
+k = cp.ElementwiseKernel("T a", "T b", "b = a"); show(k(v), cp.fuse(lambda a: a * 2)(h)), isinstance(k, cp.ElementwiseKernel)
 cp.testing.assert_array_equal(v, h), show(cp.linalg.norm(cp.ones(4)), cp.fft.fftfreq(2))
 """  # noqa: E501
 
@@ -96,6 +100,7 @@ def test_statements_fuse_and_nothing_waits(device, emulator, monkeypatch):
             finish_compiling()
             launches, waits = monitor.launches, monitor.waits
             y = cp.exp(x / 2) * x + 1
+            y.data
         assert (monitor.launches - launches, monitor.waits - waits) == (1, 0)
     """
     assert report_of(source).findings.operations == 17

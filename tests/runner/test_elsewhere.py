@@ -5,7 +5,7 @@ import re
 from tests.runner.support import python, write
 
 TESTS = """
-    import sys, numpy as np, pytest
+    import multiprocessing, sys, numpy as np, pytest
     @pytest.fixture
     def infinite(): return np.ones(1) / 0
     def test_clean(): assert np.sqrt(np.full(1, 4.0)) == pytest.approx([2])
@@ -19,6 +19,12 @@ TESTS = """
     def test_another_allowed(): np.ones(1) / 0
     @pytest.mark.allow_faults
     def test_all_allowed(): np.zeros(1) / 0
+    def test_in_a_child():
+        child = multiprocessing.get_context("fork").Process(target=np.log, args=[[0]])
+        child.start(), child.join()
+    @pytest.fixture
+    def untidy(): yield; np.ones(1) / 0
+    def test_teardown(untidy): pass
     def test_imports(): assert "safearray" not in sys.modules
 """
 
@@ -31,13 +37,13 @@ def pytest_in(folder, monkeypatch, *words):
 
 def test_the_plugin_fails_the_tests_that_make_faults(tmp_path, monkeypatch):
     output = pytest_in(tmp_path, monkeypatch, "--safearray").stdout
-    failed = re.findall(r"^FAILED test_a.py::test_(\w+)", output, re.M)
-    assert failed == ["faulty", "through_a_fixture", "another_allowed", "imports"]
+    failed = " ".join(re.findall(r"^(?:FAILED|ERROR) test_a.py::test_(\w+)", output, re.M))
+    assert failed == "faulty through_a_fixture another_allowed in_a_child imports teardown"
     assert "log(0.0) at (0,)" in output and "checked operations" in output
 
 
 def test_without_the_flag_it_does_nothing(tmp_path, monkeypatch):
-    assert "8 passed" in pytest_in(tmp_path, monkeypatch).stdout
+    assert "10 passed" in pytest_in(tmp_path, monkeypatch).stdout
 
 
 def test_a_notebook_reports_under_each_cell(tmp_path):

@@ -54,13 +54,17 @@ isinstance(np.add, np.ufunc), np.abs is np.absolute, inspect.signature(np.sum), 
 mock.patch("numpy.sum", lambda a: 7)(lambda: np.sum(v))(), np.sum(v), npt.NDArray[np.float64]
 v == None, v == "a", v + [1, 2, 3], v * fractions.Fraction(1, 2), np.fromiter(iter(v), float)
 np.array(1.0) + 1, np.array(1.0)[...], np.unique_counts(i), np.split(v, 3), divmod(v, 2)
+d = [(v, n) for n in range(5)]; np.random.seed(0); np.random.shuffle(d); d
+d = list(x.T); np.random.default_rng(0).shuffle(d); d, pickle.loads(pickle.dumps(np.random.Generator))
+m = np.matrix([[1, 2], [3, 4]]); x[:, 1:] * m, -v ** np.ma.array(v / 2), v / np.ma.array(v - 1), v < v.view(Sub)
+import pytest; pytest.importorskip("numpy") is np
 import collections; np.vstack(collections.deque([v, v]))
 import pandas as pd; s = pd.Series(v); s[v > 1], s.iloc[i], v + s, np.mean(s), pd.factorize(i)
 import pandas as pd; d = pd.DataFrame(x); d.loc[0] = v; d += x; d, np.where(d > 1, d, 0)
 import scipy.sparse as sp; m = sp.csr_matrix(x); m @ v, v[:2] @ m, x + m, m[i[1:]].toarray()
 import scipy.special as s; s.erf(v, out=x[0]); x, s.gammaln(v - 1)
 import safearray as sa; np.sqrt(sa.asarray(v) - 2).errors.kinds, type(v + sa.asarray(v))
-"""
+"""  # noqa: E501
 FAILING = """
 x[5]
 x[[0, 9]]
@@ -77,6 +81,7 @@ np.errstate(divide="raise")(lambda: np.divide(v, 0, out=v))()
 np.testing.assert_allclose(v, v + 1)
 json.dumps(x)
 np.nosuch
+v[0] = [1.0, 2.0]; v
 """
 
 

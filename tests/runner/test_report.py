@@ -62,9 +62,14 @@ def test_the_programs_own_errstate_acknowledges():
         np.exp(np.array([1e9]))
         np.seterr(**old)
         np.log(np.zeros(1))
+        np.errstate(all="ignore")(lambda: np.float64(1) / 0)()
     """)
     assert faults(summary.errors) == [(3, "INVALID", "divide"), (7, "DIVIDE_BY_ZERO", "log")]
-    assert faults(summary.acknowledged) == [(3, "DIVIDE_BY_ZERO", "divide"), (5, "OVERFLOW", "exp")]
+    assert faults(summary.acknowledged) == [
+        (3, "DIVIDE_BY_ZERO", "divide"),
+        (5, "OVERFLOW", "exp"),
+        (8, "DIVIDE_BY_ZERO", "scalar divide"),
+    ]
 
 
 def test_a_librarys_errstate_acknowledges_nothing():

@@ -20,6 +20,7 @@ def printed(monkeypatch, capsys):
         ]
 
     monkeypatch.delenv("SAFEARRAY_EXIT_REPORT")
+    monkeypatch.setattr(unread, "_is_silenced", False)
     at_exit()  # which takes in what earlier tests left on the devices
     monkeypatch.setattr(unread, "_faults", {})
     return at_exit
@@ -53,3 +54,15 @@ def test_a_process_prints_them_unless_told_not_to(setting, times):
     env = os.environ | {"SAFEARRAY_EXIT_REPORT": setting}
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
     assert done.stderr.count("divide by zero in divide") == times
+
+
+def test_a_forked_child_prints_its_own():
+    script = """if 1:
+        import multiprocessing, safearray as sa
+        sa.ones(1) / 0
+        child = multiprocessing.get_context("fork").Process(target=lambda: sa.log(sa.zeros(1)))
+        child.start(), child.join()
+    """
+    env = os.environ | {"SAFEARRAY_EXIT_REPORT": ""}
+    printed = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True).stderr
+    assert printed.count(b"in divide") == printed.count(b"in log") == 1

@@ -1,4 +1,4 @@
-"""A replayed CUDA graph could record no fault, so capture is refused."""
+"""A graph that CuPy itself captures could record no fault, so that is refused."""
 
 import contextlib
 
@@ -56,7 +56,7 @@ def test_capture_is_refused_for_new_and_repeated_calls(device, xp, name):
     for _ in range(3):
         x, index = operands(xp, size)
         before = host(x)
-        with capturing(stream), pytest.raises(RuntimeError, match="CUDA graph is being captured"):
+        with capturing(stream), pytest.raises(RuntimeError, match=r"with safearray\.capture"):
             operate(x, index)
         assert_values(x, before)
         assert not x.errors

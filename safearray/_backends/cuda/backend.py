@@ -9,6 +9,7 @@ import numpy as np
 
 from safearray._backends.cuda.cufft import transform_rows
 from safearray._backends.cuda.foreign import call_foreign
+from safearray._backends.cuda.graphs import CudaGraph
 from safearray._backends.cuda.kernels import (
     accumulate_kernel,
     chain_kernel,
@@ -22,6 +23,7 @@ from safearray._backends.cuda.plan_indexed import GatherPlan, ScatterPlan
 from safearray._backends.cuda.plan_judge import JudgePlan
 from safearray._backends.cuda.plan_lines import accumulate, reduce_segments, run_chain
 from safearray._backends.cuda.plan_map import CudaMapPlan
+from safearray._backends.cuda.plan_poll import PollPlan
 from safearray._backends.cuda.plan_products import CudaProductsPlan
 from safearray._backends.cuda.plan_reduce import CudaReducePlan
 from safearray._backends.cuda.plan_slide import slide
@@ -32,6 +34,7 @@ from safearray._backends.cuda.view import DeviceView, adopted, allocated, size_o
 from safearray._backends.protocol import (
     ALREADY_CURRENT,
     Backend,
+    Graph,
     MapPlan,
     Outcome,
     ProductsPlan,
@@ -47,6 +50,7 @@ from safearray._ir.selection import Selection, selection_of
 from safearray._ir.summary import Summary
 from safearray._ir.witness import Witness
 from safearray._native import Size
+from safearray._status.fault import Kind
 from safearray._status.history import CLEAN, History, merge
 from safearray._status.origin import Name
 
@@ -60,6 +64,7 @@ _MOST_COPIES = 8  # past which CuPy joins arrays in one kernel
 class CudaBackend(Backend):
     runtime: Runtime
     _launcher: Launcher
+    _poll: PollPlan
     _array_type: type
     _judges: tuple[dict[DType, JudgePlan], ...]  # by the library's rule, and by that of sums
 
@@ -67,6 +72,7 @@ class CudaBackend(Backend):
         Backend.__init__(self, f"cuda:{runtime.index}", runtime.xp, False)
         self.runtime, self._launcher = runtime, Launcher(runtime)
         self._array_type, self._judges = runtime.array_type, ({}, {})
+        self._poll = PollPlan(self._launcher)
 
     def current(self) -> AbstractContextManager[object]:
         if self._launcher.is_current():
@@ -81,6 +87,16 @@ class CudaBackend(Backend):
         context: AbstractContextManager[object] = self.runtime.back_on(stream)
         return context
 
+    def new_graph(self) -> Graph:
+        with self.current():
+            return CudaGraph(self._launcher, self._poll.run)
+
+    def any_fault(self, history: History, kinds: Kind) -> View:
+        with self.current():
+            answer = allocated(self.runtime, BOOL, 1, (), None)
+            self._poll.run(history, kinds, answer)
+        return answer
+
     def adopt(self, array: Raw) -> View:
         return adopted(self.runtime, array) if isinstance(array, self._array_type) else array
 
@@ -88,6 +104,8 @@ class CudaBackend(Backend):
         return view.array() if isinstance(view, DeviceView) else view
 
     def from_host(self, array: Raw) -> Raw:
+        if self._launcher.is_recording():
+            raise RuntimeError("it copies from the host; make that array before the capture")
         array = np.asarray(array, native(array.dtype))
         with self.current():
             if array.size and self.runtime.is_pinned(array):  # which CuPy would read later
@@ -166,7 +184,7 @@ class CudaBackend(Backend):
     def products_plan(self, name: str, dtype: DType, count: int, conjugate: bool) -> ProductsPlan:
         key = name, dtype, count, conjugate
         plan: ProductsPlan = self._plans.get(key) or self.remember(
-            key, CudaProductsPlan(self, self.runtime, name, dtype, count, conjugate)
+            key, CudaProductsPlan(self, self._launcher, name, dtype, count, conjugate)
         )
         return plan
 

@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 from cuda.bindings import nvrtc
@@ -60,6 +61,19 @@ def _key(source: str, architecture: str) -> bytes:
 def architectures() -> list[int]:
     """The compute capabilities that this NVRTC compiles for, such as 90."""
     return list(nvrtc.nvrtcGetSupportedArchs()[1])
+
+
+@functools.cache
+def load_bare_gemm() -> Callable[..., None]:
+    """`cublasGemmEx` itself, which runs on whatever stream its handle has."""
+    gemm = ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path).cublasGemmEx
+    gemm.argtypes = [ctypes.c_void_p if c == "p" else ctypes.c_int for c in "piiiiippiipiippiiii"]
+
+    def call(*arguments: int) -> None:
+        if status := gemm(*arguments):
+            raise RuntimeError(f"cuBLAS failed with status {status} during the capture")
+
+    return call
 
 
 def compile_cubin(source: str, architecture: str) -> bytes:

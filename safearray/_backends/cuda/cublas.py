@@ -53,7 +53,7 @@ class Gemm:
         self._one = self._scalars.ctypes.data
         self._zero = self._one + dtype.itemsize
 
-    def run(self, a: DeviceView, b: DeviceView) -> DeviceView | None:
+    def run(self, a: DeviceView, b: DeviceView, is_captured: bool) -> DeviceView | None:
         """None where it takes CuPy: for a copy, a huge axis, or a precision that the user set."""
         rows: Size = a.shape[0]
         terms: Size = a.shape[1]
@@ -66,9 +66,9 @@ class Gemm:
             return None
         itemsize: Size = max(a.itemsize, 4)
         product = allocated(self._runtime, self._dtype, itemsize, (rows, columns), None)
-        kind = self._type
+        kind, gemm = self._type, self._runtime.load_bare_gemm() if is_captured else self._gemm
         # cuBLAS reads by columns, so it is asked for the transpose of the product.
-        self._gemm(
+        gemm(
             self._runtime.cublas_handle(), not b_rows, not a_rows, columns, rows, terms,
             self._one, b.address, kind, b_step, a.address, kind, a_step,
             self._zero, product.address, self._result_type, columns, self._compute_type, _ALGORITHM,

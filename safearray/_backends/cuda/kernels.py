@@ -9,7 +9,7 @@ import numpy as np
 
 from safearray._backends.cuda.codegen import Binding, Kernel, c_type
 from safearray._ir.chain import Chain
-from safearray._ir.dtypes import DType, is_inexact
+from safearray._ir.dtypes import BOOL, DType, is_inexact
 from safearray._ir.lowering import Update, lower_cast
 from safearray._ir.program import Program
 from safearray._ir.reduction import Reducer, Reduction
@@ -28,9 +28,10 @@ _MANY_PACKS = 4  # to keep enough loads in flight with nothing to store, and to 
 _MOST_UNROLLED_STEPS = 512
 # The threads, packs and width of the indexed loops. A computed element's second load hides the
 # first's arithmetic.
-GATHERING, ROWS, ELEMENTS, COMPUTED_ELEMENTS, BINNING = range(5)
-_TILINGS = (256, 1, 4), (128, 1, 4), (256, 1, 1), (256, 2, 1), (512, 1, 4)
+GATHERING, ROWS, ELEMENTS, COMPUTED_ELEMENTS, BINNING, ORDERED = range(6)
+_TILINGS = (256, 1, 4), (128, 1, 4), (256, 1, 1), (256, 2, 1), (512, 1, 4), (256, 1, 1)
 TABLE_STEP = 64  # the words by which the table of witnesses grows
+RELAY_THREADS, POLL_THREADS, POLL_PARTS = 128, 512, 8
 INDEX_CODES = "bhilqBHILQ"
 
 Constants = tuple[tuple[str, int], ...]
@@ -91,6 +92,20 @@ def judge_kernel(dtype: DType, family: Family, pattern: list[int]) -> Kernel:
         constants=(*constants, ("IS_SUM", family is Family.SUM)),
         inputs=bindings([access], ["v0"]),
     )
+
+
+def _status_kernel(loop: str, threads: int, *constants: tuple[str, int]) -> Kernel:
+    """It works on slots, and has no operands."""
+    constants += walk_constants(1, 0, threads, 1, 1)
+    return Kernel(loop, f"{loop.title()}Args", lower_cast(BOOL, BOOL), constants, ())
+
+
+def relay_kernel(pattern: list[int]) -> Kernel:
+    return _status_kernel("relay", RELAY_THREADS)
+
+
+def poll_kernel(pattern: list[int]) -> Kernel:
+    return _status_kernel("poll", POLL_THREADS, ("PARTS", POLL_PARTS))
 
 
 def reduce_kernel(reduction: Reduction, pattern: list[int]) -> Kernel:
@@ -249,7 +264,7 @@ def indexed_kernel(program: Program, update: Update | None, pattern: list[int]) 
         *(f"{c_type(dtype)} {name};" for dtype, name in zip(index_dtypes, indices, strict=True)),
         f"template <class F> void each_index(F visit) const {{ {visits} }}",
     )
-    return Kernel(
+    kernel = Kernel(
         loop="scatter" if policy else "gather",
         args="IndexedArgs",
         program=program,
@@ -261,6 +276,8 @@ def indexed_kernel(program: Program, update: Update | None, pattern: list[int]) 
         policy=policy,
         source=source,
     )
+    is_ordered = tiling == ORDERED
+    return kernel._replace(loop="ordered", args="OrderedArgs", policy="") if is_ordered else kernel
 
 
 def _source_members(source: Program | None) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from safearray._status.origin import Checks
 _SLOT_BYTES: Final[Size] = SLOT.itemsize
 _CAPTURING = (
     "safearray cannot run while a CUDA graph is being captured, because a replay's faults would "
-    "reach no register; capture plain CuPy code, and check its results with check_numerics"
+    "reach no register; record the function with safearray.capture instead"
 )
 
 
@@ -80,11 +80,12 @@ class Desk:
     busy: bool
     stream: int
     history: History | None
+    kept: list[Any] | None  # the kernels of a graph, which must stay loaded
     _launch: Callable[..., None]
 
     def __init__(self, runtime: Runtime) -> None:
         self.pages, self.argument, self.busy, self._launch = {}, Argument(), False, runtime.launch
-        self.page = None
+        self.page = self.kept = None
 
     def function(self, functions: Functions) -> Function:
         """The one for the argument, where it may not be ready."""
@@ -95,6 +96,8 @@ class Desk:
             raise
 
     def launch(self, function: Function, blocks: Size) -> None:
+        if self.kept is not None:
+            self.kept.append(function)
         handle, table = function.handle, self.argument.table
         self._launch(handle, blocks, 1, 1, function.threads, 1, 1, 0, self.stream, table, 0)
 
@@ -111,6 +114,7 @@ class Launcher:
 
     runtime: Runtime
     processors: Size
+    recordings: dict[int, Any]  # the graphs that we are capturing, by their streams
     _index: int
     _is_alone: bool  # the process sees no other GPU
     _current_device: Callable[[], int]
@@ -122,6 +126,7 @@ class Launcher:
         self.runtime, self.processors, self._index = runtime, runtime.processors, runtime.index
         self._current_device, self._current_stream = runtime.current_device, runtime.current_stream
         self._pages, self._thread, self._is_alone = Pages(runtime), local(), runtime.is_alone
+        self.recordings = {}
 
     def is_current(self) -> bool:
         return self._is_alone or self._current_device() == self._index
@@ -129,12 +134,15 @@ class Launcher:
     def stream(self) -> Any:
         return self._current_stream(self._index)
 
+    def is_recording(self) -> bool:
+        return len(self.recordings) > 0 and self.stream().ptr in self.recordings
+
     def begin(self, checks: Checks | None) -> Desk:
         """Take a slot for each check, and start the argument. The device must be current."""
         stream = self.stream()
         handle = stream.ptr
         if handle and stream.is_capturing():
-            raise RuntimeError(_CAPTURING)
+            return self._begin_recorded(handle, checks)
         desk = unchecked(Desk, getattr(self._thread, "desk", None))
         if desk is None or desk.busy:
             desk = self._open_desk()
@@ -151,6 +159,16 @@ class Launcher:
         desk.history = CLEAN if checks is None else page.reserve(checks)
         desk.argument.restart()
         desk.argument.word(page.address + first * _SLOT_BYTES)
+        return desk
+
+    def _begin_recorded(self, stream: int, checks: Checks | None) -> Desk:
+        graph = self.recordings.get(stream)
+        if graph is None:
+            raise RuntimeError(_CAPTURING)
+        desk = Desk(self.runtime)
+        address, desk.history = graph.reserve(checks)
+        desk.stream, desk.kept = stream, graph.kept
+        desk.argument.word(address)
         return desk
 
     def _open_desk(self) -> Desk:

@@ -4,6 +4,8 @@ Each thread fills one page per stream. A page that is full, or that nobody will 
 back behind its kernels, and becomes known when a later look finds that the copy has landed.
 """
 
+from __future__ import annotations
+
 import collections
 import contextlib
 import operator
@@ -16,9 +18,18 @@ from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.slots import SLOT, decode
 from safearray._ir.dtypes import Raw
 from safearray._native import Size
-from safearray._status.fault import Fault
+from safearray._status.fault import Fault, Kind
 from safearray._status.history import History, Page, awaiting
-from safearray._status.origin import Checks, Origin, capture_origin, make_faults
+from safearray._status.origin import (
+    Checks,
+    Origin,
+    capture_origin,
+    find_check,
+    make_faults,
+    may_be_silenced,
+    silenced_kinds,
+)
+from safearray._status.reactions import noticed
 
 SLOTS = 512  # in a page, unless its first operation takes many
 _MOST_SLOTS = 4096
@@ -26,15 +37,64 @@ _OPEN_PAGES_PER_THREAD = 16
 _serial_of = operator.attrgetter("serial")
 
 
-@final
-class DevicePage(Page):
+class Slots(Page):
     """Only the thread that opened a page reserves its slots. Any thread may read it."""
 
+    runtime: Runtime
     capacity: Size
     used: Size
     address: Size
-    _notes: list[Origin]  # of each operation, in the order of their slots
-    _runtime: Runtime
+    notes: list[Origin]  # of each operation, in the order of their slots
+    heard: dict[Kind, int]  # the slots about which a program has asked on the device
+    _silenced: dict[Kind, int]  # by the kinds that they do not record
+    _examined: Size  # the notes that have been looked at for that
+
+    def __init__(self, runtime: Runtime, address: Size, capacity: Size) -> None:
+        Page.__init__(self)
+        self.runtime, self.address, self.capacity, self.used = runtime, address, capacity, 0
+        self.notes, self.heard, self._silenced, self._examined = [], {}, {}, 0
+
+    def memory(self) -> Any:
+        """The array of slots and the stream that fills it, or None once every slot is known."""
+        raise NotImplementedError
+
+    def reserve(self, checks: Checks) -> History:
+        """Give the running operation its slots, for which there must be room."""
+        first = self.used
+        self.used = first + checks.count
+        self.notes.append(capture_origin(checks, first))
+        is_listed: bool = checks.count == 1 and first < len(_SINGLE_SLOTS)
+        return awaiting(self, _SINGLE_SLOTS[first] if is_listed else _slots(first, checks.count))
+
+    def ask(self, slots: int, kinds: Kind) -> list[tuple[Kind, int]]:
+        """Which kinds count in which of some slots. Their faults will count as read."""
+        self.heard[kinds] = self.heard.get(kinds, 0) | slots
+        first: Size = self._examined
+        notes = self.notes[first:]
+        origin: Origin
+        for origin in notes:
+            for step in range(origin.checks.count if may_be_silenced(origin) else 0):
+                silenced = silenced_kinds(*find_check(origin, step)[:2])
+                self._silenced[silenced] = self._silenced.get(silenced, 0) | _slots(
+                    origin.slot + step, 1
+                )
+        self._examined = first + len(notes)
+        groups = []
+        for silenced, members in self._silenced.copy().items():
+            groups.append((kinds & ~silenced, slots & members))
+            slots &= ~members
+        return [*groups, (kinds, slots)]
+
+    def stand_for(self, staged: Slots, replay: Any) -> None:
+        """Make the latest operation a replay of a graph that writes those slots."""
+        origin: Origin = self.notes[-1]
+        origin.operations = replay
+        for kinds, slots in staged.heard.items():
+            self.heard[kinds] = self.heard.get(kinds, 0) | slots << origin.slot
+
+
+@final
+class DevicePage(Slots):
     _parts: tuple[Raw, Raw, Any] | None  # dropped together, once every slot is known
     _arrival: Any  # the event that follows the copy
     _faulty: int
@@ -42,21 +102,15 @@ class DevicePage(Page):
     _lock: Any
 
     def __init__(self, runtime: Runtime, stream: Any, capacity: Size) -> None:
-        Page.__init__(self)
         device = runtime.xp.zeros(capacity * SLOT.itemsize, np.uint8)
         host = runtime.empty_pinned(device.shape, np.uint8)
-        self.capacity, self.used, self.address = capacity, 0, device.data.ptr
-        self._runtime, self._parts = runtime, (device, host, runtime.shareable(stream))
-        self._notes, self._arrival, self._lock = [], None, threading.RLock()
-        self._faulty, self._faults = 0, {}
+        Slots.__init__(self, runtime, device.data.ptr, capacity)
+        self._parts, self._arrival = (device, host, runtime.shareable(stream)), None
+        self._faulty, self._faults, self._lock = 0, {}, threading.RLock()
 
-    def reserve(self, checks: Checks) -> History:
-        """Give the running operation its slots, for which there must be room."""
-        first = self.used
-        self.used = first + checks.count
-        self._notes.append(capture_origin(checks, first))
-        is_listed: bool = checks.count == 1 and first < len(_SINGLE_SLOTS)
-        return awaiting(self, _SINGLE_SLOTS[first] if is_listed else _slots(first, checks.count))
+    def memory(self) -> Any:
+        parts = self._parts
+        return None if parts is None else (parts[0], parts[2])
 
     def faults(self, slots: int) -> list[Fault]:
         return [fault for slot in _members(slots & self._faulty) for fault in self._faults[slot]]
@@ -64,7 +118,7 @@ class DevicePage(Page):
     def wait(self, slots: int) -> None:
         if (parts := self._parts) and slots & ~self.known:
             device, _, stream = parts
-            with self._runtime.current():
+            with self.runtime.current():
                 self._learn(device.get(stream=stream), slots)
 
     def wait_for_all(self) -> None:
@@ -87,7 +141,7 @@ class DevicePage(Page):
         if not arrival.done:
             return False
         self._learn(host, _slots(0, self.capacity))
-        self._parts, self._arrival, self._notes = None, None, []
+        self._parts, self._arrival, self.notes = None, None, []
         return True
 
     def _learn(self, copy: Raw, slots: int) -> None:
@@ -96,11 +150,14 @@ class DevicePage(Page):
             slots &= ~self.known
             faulty = sum([1 << slot for slot in records["verdicts"].nonzero()[0].tolist()]) & slots
             origin: Origin
-            for origin in self._notes if faulty else ():
+            for origin in self.notes if faulty else ():
                 for slot in _members(faulty & _slots(origin.slot, origin.checks.count)):
                     self._faults[slot] = make_faults(
                         origin, slot - origin.slot, decode(records[slot : slot + 1].tobytes())
                     )
+                    for kinds, asked in self.heard.copy().items():
+                        if asked >> slot & 1:
+                            noticed([fault for fault in self._faults[slot] if fault.kind in kinds])
             self._faulty |= faulty
             self.known |= slots
 

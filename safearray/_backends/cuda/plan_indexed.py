@@ -7,6 +7,8 @@ the axes of the index shape; the kernel adds the indices to its address.
 from functools import partial
 from typing import Final, final
 
+import numpy as np
+
 from safearray._backends.cuda.geometry import Walk, ceil_divide, pack_no_locator, take_walk
 from safearray._backends.cuda.kernels import (
     BINNING,
@@ -14,11 +16,12 @@ from safearray._backends.cuda.kernels import (
     ELEMENTS,
     GATHERING,
     INDEX_CODES,
+    ORDERED,
     ROWS,
     indexed_kernel,
     scatter_policy,
 )
-from safearray._backends.cuda.launcher import Functions, Launcher
+from safearray._backends.cuda.launcher import Desk, Function, Functions, Launcher
 from safearray._backends.cuda.overlap import reach
 from safearray._backends.cuda.view import DeviceView, allocated, on_device, size_of
 from safearray._backends.protocol import Outcome, outcome
@@ -36,6 +39,9 @@ _BIN_BYTES: Final[Size] = 32768  # as in scatter.cuh
 _UPDATES_PER_BIN: Final[Size] = 4
 _FEWEST_BINNED_UPDATES: Final[Size] = 1 << 14
 _BINNING_BLOCKS_PER_PROCESSOR: Final[Size] = 3
+_ORDERED: Final[Size] = ORDERED
+_COMMUTING = "Binning", "Bounding"
+_WORD = np.dtype(np.uint64)
 _FEW_STEPS = 32  # in a program that is quick to compile twice
 _INDEX_TYPES: dict[str, int] = {code: number for number, code in enumerate(INDEX_CODES)}
 
@@ -64,7 +70,8 @@ class IndexedPlan:
         for index in selection.indices:
             _add_of_entries(walk, selection, on_device(index))
         walk.add_all(values)
-        walk.order_by_memory(0)
+        if tiling != _ORDERED:
+            walk.order_by_memory(0)
 
         later = checks_of((name,), index_shape, checks_of(self._source_checks, shape, None))
         desk = self._launcher.begin(checks_of(self._cell_checks, cells.shape, later))
@@ -95,9 +102,27 @@ class IndexedPlan:
         if bins:
             most: Size = self._launcher.processors * _BINNING_BLOCKS_PER_PROCESSOR
             blocks = min(blocks, most, walk.size // (bins * _UPDATES_PER_BIN))
-        desk.launch(function, blocks)
+        if tiling == _ORDERED:
+            _launch_in_order(desk, function, selection)
+        else:
+            desk.launch(function, blocks)
         walk.release()
         return desk.finish()
+
+
+def _launch_in_order(desk: Desk, function: Function, selection: Selection) -> None:
+    """Finish an `OrderedArgs`, and run both parts of its kernel."""
+    view: DeviceView = selection.view
+    argument, entries = desk.argument, size_of(selection.index_shape)
+    bits: Size = int(entries).bit_length()
+    columns: Size = size_of(selection.shape) // entries
+    words = allocated(view.runtime, _WORD, 8, (entries,), None)
+    argument.words(words.address, entries, bits)
+    argument.words(columns, size_of(view.shape[selection.axis + len(selection.indices) :]), 0)
+    desk.launch(function, ceil_divide(entries, function.threads))
+    words.array().sort()
+    argument.rewrite(argument.length - 1, 1)
+    desk.launch(function, ceil_divide(ceil_divide(entries, 32) * 32 * columns, function.threads))
 
 
 @final
@@ -119,6 +144,7 @@ class ScatterPlan(IndexedPlan):
     _name: Name
     _can_bin: bool
     _takes_rows: bool
+    _is_ordered: bool
     _elements: Size
 
     def __init__(self, launcher: Launcher, update: Update) -> None:
@@ -127,17 +153,29 @@ class ScatterPlan(IndexedPlan):
         self._name = update.name
         self._can_bin = policy.startswith("Binning")
         self._takes_rows = not policy.startswith("Swapping")
+        # The hardware's updates of integers give the same in any order.
+        commutes = update.program.dtypes[0].kind in "iu" and policy.startswith(_COMMUTING)
+        self._is_ordered = update.is_ordered and not commutes
         is_short = source is not None and len(source.steps) < _FEW_STEPS
         self._elements = COMPUTED_ELEMENTS if is_short else ELEMENTS
 
     def run(self, selection: Selection, values: list[View]) -> History:
         if selection.mask is not None:
             values = [*values, selection.mask]
+        if self._is_ordered and selection.indices:
+            _require_numbers_to_fit(selection)
+            return self.launch(selection, values, self._name, _ORDERED, 0)
         bins = _bins(selection) if self._can_bin else 0
         count: Size = len(selection.indices)
         has_rows: bool = not count or selection.axis + count < selection.view.ndim
         tiling = BINNING if bins else ROWS if has_rows and self._takes_rows else self._elements
         return self.launch(selection, values, self._name, tiling, bins)
+
+
+def _require_numbers_to_fit(selection: Selection) -> None:
+    cells = size_of(selection.view.shape[selection.indexed()])
+    if int(cells).bit_length() + int(size_of(selection.index_shape)).bit_length() > 63:
+        raise ValueError("under deterministic, cells times index entries must be below 2^61")
 
 
 def _bins(selection: Selection) -> Size:

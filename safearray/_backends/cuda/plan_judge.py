@@ -77,6 +77,8 @@ class JudgePlan:
         if notes:
             scratch = allocated(self._launcher.runtime, _WORD, 8, (notes,), None)
             argument.rewrite(place_of_notes, scratch.address)
+            if self._launcher.is_recording():  # every replay has the same stamp
+                scratch.clear()
         steps = max(1, ceil_divide(argument.length - table_start, _TABLE_STEP))
         argument.pad(table_start + steps * _TABLE_STEP)
         argument.note(steps)

@@ -4,6 +4,7 @@ from typing import Final, final
 
 from safearray._backends.cuda.cublas import Gemm, has_gemm, leading_dimension
 from safearray._backends.cuda.geometry import broadcast_shape
+from safearray._backends.cuda.launcher import Launcher
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.view import DeviceView, adopted, size_of
 from safearray._backends.protocol import Backend, Outcome, ProductsPlan, ReducePlan, outcome
@@ -27,6 +28,7 @@ _DEEP: Final[Size] = 1024  # terms for each row or column of a result
 class CudaProductsPlan(ProductsPlan):
     _runtime: Runtime
     _name: str
+    _launcher: Launcher
     _conjugates: bool
     _kernel: ReducePlan
     _parameters: Parameters
@@ -35,13 +37,14 @@ class CudaProductsPlan(ProductsPlan):
     def __init__(
         self,
         backend: Backend,
-        runtime: Runtime,
+        launcher: Launcher,
         name: str,
         dtype: DType,
         count: Size,
         conjugate: bool,
     ) -> None:
-        self.backend, self._runtime, self._name, self.dtype = backend, runtime, name, dtype
+        self.backend, self._name, self.dtype = backend, name, dtype
+        self._launcher, self._runtime = launcher, launcher.runtime
         self._conjugates, self._gemm = conjugate and dtype.kind == "c", None
         reduction = lower_products(name, dtype, count, conjugate)
         self._kernel = backend.reduce_plan(reduction)
@@ -95,6 +98,8 @@ class CudaProductsPlan(ProductsPlan):
             left = self._grouped(a, [*singly, rows, terms])
             right = self._grouped(b, [*singly, terms, columns])
         product = self._multiply(left, right)
+        if product is None:
+            return None
         order = stack + rows + columns
         product = product.reshape(tuple([shape[axis] for axis in order]))
         if order == sorted(order):
@@ -143,9 +148,10 @@ class CudaProductsPlan(ProductsPlan):
         gemm: Gemm | None = self._gemm
         if gemm is None:
             gemm = self._gemm = Gemm(self._runtime, self.dtype)
-        return gemm.run(a, b)
+        return gemm.run(a, b, self._launcher.is_recording())
 
-    def _multiply(self, a: DeviceView, b: DeviceView) -> DeviceView:
+    def _multiply(self, a: DeviceView, b: DeviceView) -> DeviceView | None:
+        """None where it takes CuPy's `matmul`, and that cannot be captured."""
         product: DeviceView | None = None
         if a.itemsize == 2 and has_gemm(self.dtype) and _is_deep(a, b):
             a, b = self._widened(a), self._widened(b)
@@ -155,6 +161,8 @@ class CudaProductsPlan(ProductsPlan):
             product = self._by_gemm(a, b)
         if product is not None and a.itemsize > 2:
             return product
+        if product is None and self._launcher.is_recording():
+            return None
         matmul = self._runtime.xp.matmul
         array = matmul(a.array(), b.array()) if product is None else product.array()
         return adopted(self._runtime, array.astype(self.dtype, copy=False))

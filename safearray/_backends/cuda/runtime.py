@@ -22,6 +22,7 @@ class Compiler(NamedTuple):
     at_once: Callable[[str, str], bytes]
     in_background: Callable[[str, str], bytes]
     architectures: Callable[[], list[int]]  # for which they compile
+    load_bare_gemm: Callable[[], Callable[..., None]]  # CuPy's refuses to be captured
 
 
 def array_maker(ndarray: Any) -> Callable[[Shape, DType, Any, Shape], Raw]:
@@ -58,7 +59,7 @@ class Runtime:
                 "safearray needs 7.0 or later; use device='cpu'"
             )
         _require_compiler_for(index, int(architecture), compiler.architectures())
-        self._cupyx = cupyx
+        self._cupyx, self.load_bare_gemm = cupyx, compiler.load_bare_gemm
         self._compile, self._architecture = compiler.at_once, architecture
         self.background = Background(compiler.in_background, architecture)
         self._functions: dict[str, Any] = {}
@@ -99,6 +100,14 @@ class Runtime:
         """cuBLAS's `gemmEx`, on the current stream. CuPy loads the library when first asked."""
         gemm: Callable[..., None] = self.xp.cuda.cublas.gemmEx
         return gemm
+
+    def prepare_for_capture(self, stream: Any) -> None:
+        """cuBLAS can neither start nor change its stream during a capture."""
+        self.xp.cuda.cublas.setStream(self.cublas_handle(), stream.ptr)
+
+    def fft_plans(self) -> list[Any]:
+        """Something that keeps the cached ones alive."""
+        return [node.plan for _, node in self.xp.fft.config.get_plan_cache()]
 
     def has_default_precision(self, dtype: DType) -> bool:
         """Whether products are as CuPy makes them unless told otherwise, as by CUPY_TF32."""
@@ -185,7 +194,7 @@ def load_platform() -> Platform:
         ) from error
     _require_supported(cupy)
     parts = compiler.compile_cubin, compiler.compile_in_worker, compiler.architectures
-    return Platform(cupy, cupyx, Compiler(*parts))
+    return Platform(cupy, cupyx, Compiler(*parts, compiler.load_bare_gemm))
 
 
 def _require_supported(cupy: Any) -> None:

@@ -1,5 +1,6 @@
 """The layout of a slot, from which both the kernels' struct and the host's reading come."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,12 @@ def header() -> str:
         f"constexpr unsigned faults_in_lane(int lane) {{ return {choice}0; }}\n"
         f"struct Slot {{ unsigned long long {', '.join(fields)}; }};\n"
     )
+
+
+@functools.cache
+def verdict_bits(kinds: Kind) -> int:
+    """Those that say that one of the kinds has occurred."""
+    return sum(1 << shift for kind, shift, _ in _SHIFTS if kind in kinds)
 
 
 def decode(slot: bytes) -> list[Count]:

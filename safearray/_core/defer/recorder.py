@@ -37,11 +37,13 @@ from safearray._core.defer.sites import (
 from safearray._core.defer.terms import Term, is_ours
 from safearray._core.plans import Lowered, LoweredReduction
 from safearray._core.storage import (
+    OBSERVERS,
     OPEN,
     Backlog,
     Storage,
     Tracked,
     array_on,
+    meet,
     new_storage,
     outline,
     ready,
@@ -174,6 +176,8 @@ class Recorder(Pending):
     def operand(self, operation: Deferred, x: Tracked) -> Any:
         """What the operation reads for an array: a view, a scalar, or another operation."""
         storage = x._home
+        if OBSERVERS:
+            meet(storage)
         if storage is self._placeholder:
             return x._form
         if storage.backlog is not None:

@@ -26,7 +26,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     axis = normalize_axis_index(axis or 0, x._view.ndim)
     index = bounded(as_positions(indices), x._view.shape[axis], mode)
     result = getitem(x, (*[slice(None)] * axis, index), "take")
-    if type(index) is int and result._view.ndim:
+    if type(index) is int and not result._scalar:
         result = copy_of(result, "C")
     return result if out is None else copy_into(out, result, "same_kind")
 

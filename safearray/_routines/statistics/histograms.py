@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from safearray._core.bind import device_mismatch
+from safearray._core.casts import cast
 from safearray._core.commit import warn
 from safearray._core.creation import adopt
 from safearray._core.devices import is_device_array
 from safearray._core.storage import Tracked
 from safearray._core.witnesses import whole
-from safearray._ir.dtypes import BOOL, DType, Raw, Shape, is_inexact
+from safearray._ir.dtypes import BOOL, DType, Raw, Shape, is_inexact, native
 from safearray._ir.lookups import lower_binning
 from safearray._ir.lowering import lower_update
 from safearray._ir.program import Builder, Program
@@ -25,10 +26,11 @@ from safearray._routines.arguments import together
 from safearray._routines.library import Call
 from safearray._routines.registry import Group, implements
 from safearray._routines.statistics.edges import find_edges
-from safearray._status.history import merge
-from safearray._status.policy import recorded_as
+from safearray._status.history import CLEAN, History, merge
+from safearray._status.policy import current_policy, recorded_as
 
 _DOUBLE, _INDEX = np.dtype(np.float64), np.dtype(np.intp)
+_NUMPYS_BLOCK = 65536  # elements of a histogram
 
 
 def _unwrap_option(call: Call, option: Any) -> Any:
@@ -46,28 +48,55 @@ def _unwrap_option(call: Call, option: Any) -> Any:
 
 def _add_up(call: Call, shape: Shape, indices: Sequence[Raw], weights: Raw) -> Raw:
     """On a GPU. `weights` is an array or a scalar of the result's dtype."""
-    totals = call.run(call.xp.zeros, shape, weights.dtype)
-    if totals.size and indices[0].size:
-        adopt = call.backend.adopt
-        selection = selection_of(adopt(totals), 0, tuple(map(adopt, indices)), indices[0].shape)
-        update = lower_update(OPS[np.add], weights.dtype, weights.dtype)
-        with recorded_as(call.op):
-            call.own = merge(call.own, call.backend.scatter(update, selection, [adopt(weights)]))
+    is_ordered = _is_ordered(weights) and weights.ndim > 0
+    totals, own = _scatter(call, shape, indices, weights, is_ordered)
+    if is_ordered:  # and so judged as on the CPU
+        _check_sums(call, totals, weights, lambda w: _scatter(call, shape, indices, w, False)[0])
+    else:
+        call.own = merge(call.own, own)
     return totals
 
 
-def _check_sums(call: Call, totals: Raw, weights: Raw | None, add_up: Callable[[Raw], Raw]) -> None:
-    """On the CPU, where `add_up` bins any weights as it did these."""
+def _is_ordered(weights: Raw | None) -> bool:
+    return weights is not None and is_inexact(weights.dtype) and current_policy().is_deterministic
 
+
+def _add_up_by_blocks(call: Call, bins: int, index: Raw, weights: Raw, dtype: DType) -> Raw:
+    """As NumPy fills equal bins: each block's sums are rounded to `dtype`, and then added."""
+    xp, blocks = call.xp, -(-index.size // _NUMPYS_BLOCK)
+    block = xp.arange(index.size) // _NUMPYS_BLOCK
+    sums = _scatter(call, (blocks, bins), [block, index], weights, True)[0]
+    rounded = cast(call.backend, sums.ravel(), dtype)[0]
+    totals = _scatter(call, (bins,), [xp.arange(sums.size) % bins], rounded, True)[0]
+    _check_sums(call, totals, weights, lambda w: _scatter(call, (bins,), [index], w, False)[0])
+    return totals
+
+
+def _scatter(
+    call: Call, shape: Shape, indices: Sequence[Raw], weights: Raw, is_ordered: bool
+) -> tuple[Raw, History]:
+    totals = call.run(call.xp.zeros, shape, weights.dtype)
+    if not totals.size or not indices[0].size:
+        return totals, CLEAN
+    adopt = call.backend.adopt
+    selection = selection_of(adopt(totals), 0, tuple(map(adopt, indices)), indices[0].shape)
+    update = lower_update(OPS[np.add], weights.dtype, weights.dtype)._replace(is_ordered=is_ordered)
+    with recorded_as(call.op):
+        return totals, call.backend.scatter(update, selection, [adopt(weights)])
+
+
+def _check_sums(call: Call, totals: Raw, weights: Raw | None, add_up: Callable[[Raw], Raw]) -> None:
+    """`add_up` bins any weights as it did these."""
     if weights is None:
         return
+    xp = call.xp
 
     def bins() -> list[Any]:
-        infinite = np.isinf(weights)
-        if not infinite.any():
+        infinite = xp.isinf(weights)
+        if call.on_cpu and not infinite.any():
             return [call.run(lambda: add_up(weights * 0))]
-        nan = call.run(add_up, np.where(np.isnan(weights), np.nan, 0))
-        return [nan, np.where(call.run(add_up, infinite.astype(float)) > 0, np.inf, 0)]
+        nan = call.run(add_up, xp.where(xp.isnan(weights), np.nan, 0.0))
+        return [nan, xp.where(call.run(add_up, infinite.astype(float)) > 0, np.inf, 0.0)]
 
     call.check(totals, bins, Family.SUM)
 
@@ -111,7 +140,12 @@ def _bins_of(call: Call, values: Raw, edges: Raw) -> Raw:
 
 
 def _bin_on_gpu(
-    call: Call, columns: Sequence[Raw], edges: Sequence[Raw], weights: Raw | None, dtype: DType
+    call: Call,
+    columns: Sequence[Raw],
+    edges: Sequence[Raw],
+    weights: Raw | None,
+    dtype: DType,
+    by_blocks: bool = False,
 ) -> Raw:
     bins = [max(line.size - 1, 0) for line in edges]
     if 0 in bins:
@@ -125,6 +159,8 @@ def _bin_on_gpu(
         program = _lower_inside(dtype, indices[axis].dtype)
         operands = [amounts, indices[axis], indices[axis].dtype.type(count)]
         (amounts, indices[axis]), _ = call.backend.elementwise(program, operands)
+    if by_blocks:
+        return _add_up_by_blocks(call, bins[0], indices[0], amounts, native(weights.dtype))
     return _add_up(call, tuple(bins), indices, amounts)
 
 
@@ -183,13 +219,24 @@ def histogram(
 ) -> tuple[Any, Any]:
     call, a, weights = _flatten("histogram", a, weights)
     bins, range = _unwrap_option(call, bins), _unwrap_option(call, range)
-    if call.on_cpu:
+    is_ordered, has_edges = _is_ordered(weights), not isinstance(bins, str) and _has_length(bins)
+    if call.on_cpu and is_ordered and has_edges and weights.dtype.kind != "c":
+        # NumPy's own order is then that of an unstable sort.
+        edges = call.run(np.histogram_bin_edges, a, bins)
+        add_up = functools.partial(np.histogramdd, a, [edges], None, None)
+        totals = call.run(add_up, weights)[0]
+        _check_sums(call, totals, weights, lambda marks: add_up(marks)[0])
+        with recorded_as(call.op):
+            totals = call.convert(totals, native(weights.dtype))
+    elif call.on_cpu:
         totals, edges = call.run(np.histogram, a, bins, range, None, weights)
         _check_sums(call, totals, weights, lambda w: np.histogram(a, bins, range, None, w)[0])
     else:
         edges, dtype = _edges_on_gpu(call, a, bins, range), getattr(weights, "dtype", _INDEX)
         wide = np.result_type(dtype, _DOUBLE) if is_inexact(dtype) else _INDEX
-        totals = call.run(_bin_on_gpu, call, [a], [edges], weights, wide)
+        totals = call.run(
+            _bin_on_gpu, call, [a], [edges], weights, wide, is_ordered and not has_edges
+        )
         with recorded_as(call.op):
             totals = call.convert(totals, dtype)
     totals = _density(call, totals, [edges]) if density else totals

@@ -55,6 +55,8 @@ OPERATIONS = {
     "product": lambda: np.vecdot(ones("c8", 3, 4), ones("c8", 4)),
     "length": lambda: np.linalg.norm(ones("c8", 3, 4), axis=0),
     "windows": lambda: np.convolve(ones("c8", 9), ones("c8", 2)),
+    "in order": sa.deterministic(lambda: np.add.at(ones("f4", 3, 3), ([1], [2]), ones("f8", 1))),
+    "replay": lambda: sa.capture(lambda x: sa.has_faults(x + x), ones("f4", 9))(),
     "judgement": lambda: np.fft.fft(ones("c8", 4)),
     "tables": lambda: (np.histogram(ones("f2", 4)), np.interp(ones("f4", 4), [0, 1], [0, 1])),
     "wraparound": sa.detect(lambda: np.lcm(ones("i8", 9) ** 3, 2, out=ones("i1", 9))),

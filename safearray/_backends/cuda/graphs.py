@@ -1,0 +1,118 @@
+"""Records launches as a CUDA graph, and gives each replay slots of its own."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from safearray._backends.cuda.kernels import RELAY_THREADS, relay_kernel
+from safearray._backends.cuda.launcher import Functions, Launcher
+from safearray._backends.cuda.pages import Slots
+from safearray._backends.cuda.slots import SLOT
+from safearray._backends.cuda.view import adopted
+from safearray._backends.protocol import Graph
+from safearray._status.fault import Kind
+from safearray._status.history import CLEAN, History, Page
+from safearray._status.origin import Checks
+from safearray._status.replays import Script
+
+_STAGED_SLOTS = 1024  # in a page, unless one operation takes more
+
+
+class StagedPage(Slots):
+    """The slots that a graph's kernels write. They are clean between replays."""
+
+    script: Script
+
+    def __init__(self, graph: "CudaGraph", capacity: int) -> None:
+        self.device, self.stream = graph.apart(capacity * SLOT.itemsize), graph.stream
+        Slots.__init__(self, graph.launcher.runtime, self.device.data.ptr, capacity)
+
+    def memory(self) -> Any:
+        return self.device, self.stream
+
+
+class CudaGraph(Graph):
+    def __init__(self, launcher: Launcher, poll: Callable[[History, Kind, Any], None]) -> None:
+        cuda = launcher.runtime.xp.cuda
+        self.launcher, self.stream, self._poll = launcher, cuda.Stream(non_blocking=True), poll
+        # What the function frees stays in the first pool, from which nobody else takes memory.
+        self._pool, self._own_pool = cuda.MemoryPool(), cuda.MemoryPool()
+        self._relay = Functions(launcher.runtime, relay_kernel)
+        self._staged: list[StagedPage] = []
+        self._questions: list[tuple[int, Kind, Any]] = []
+        self.kept: list[Any] = []  # whose memory or code the graph uses
+
+    def record(self, function: Callable[[], Any]) -> Any:
+        runtime = self.launcher.runtime
+        with runtime.current():
+            runtime.prepare_for_capture(self.stream)
+            try:
+                with self.stream, runtime.xp.cuda.using_allocator(self._pool.malloc):
+                    result = self._capture(function)
+            finally:
+                for page in self._staged:
+                    page.known = -1  # to the histories that have got out
+            for page in self._staged:
+                page.script = Script(page.notes)
+                page.device.data.memset_async(0, page.device.size)
+            runtime.current_stream(runtime.index).synchronize()
+        return result
+
+    def _capture(self, function: Callable[[], Any]) -> Any:
+        self.stream.begin_capture()
+        try:
+            self.launcher.recordings[self.stream.ptr] = self
+            result = function()
+            self.kept += self.launcher.runtime.fft_plans()
+        except BaseException:
+            with contextlib.suppress(RuntimeError):  # if that has spoilt the capture
+                self.stream.end_capture()
+            raise
+        finally:
+            self.launcher.recordings.pop(self.stream.ptr, None)
+        self._graph = self.stream.end_capture()
+        return result
+
+    def owns(self, page: Page) -> bool:
+        return page in self._staged
+
+    def apart(self, size: int) -> Any:
+        """Bytes that no temporary of the function has had."""
+        xp = self.launcher.runtime.xp
+        with xp.cuda.using_allocator(self._own_pool.malloc):
+            return xp.empty(size, np.uint8)
+
+    def reserve(self, checks: Checks | None) -> tuple[int, History]:
+        """The address of the running operation's slots, and its history."""
+        if checks is None:
+            return 0, CLEAN
+        if not self._staged or self._staged[-1].used + checks.count > self._staged[-1].capacity:
+            self._staged.append(StagedPage(self, max(checks.count, _STAGED_SLOTS)))
+        page = self._staged[-1]
+        return page.address + page.used * SLOT.itemsize, page.reserve(checks)
+
+    def ask_before_replay(self, inputs: int, kinds: Kind) -> int:
+        """The address of an answer about the histories that some inputs will have by then."""
+        answer = adopted(self.launcher.runtime, self.apart(1))
+        self._questions.append((inputs, kinds, answer))
+        return answer.address
+
+    def replay(self, history_of_inputs: Callable[[int], History]) -> dict[Page, History]:
+        if not self.launcher.is_current():
+            with self.launcher.runtime.current():
+                return self.replay(history_of_inputs)
+        for inputs, kinds, answer in self._questions:
+            self._poll(history_of_inputs(inputs), kinds, answer)
+        self._graph.launch(self.launcher.stream())
+        return {page: self._move_slots(page) for page in self._staged}
+
+    def _move_slots(self, staged: StagedPage) -> History:
+        desk = self.launcher.begin(staged.script.checks)
+        assert desk.page is not None
+        desk.page.stand_for(staged, staged.script.next_replay())
+        desk.argument.word(staged.address)
+        desk.argument.word(staged.used)
+        desk.launch(self._relay.get(desk.argument), -(-staged.used // RELAY_THREADS))
+        return desk.finish()
