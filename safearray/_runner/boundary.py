@@ -35,7 +35,7 @@ _CANNOT_FAULT = Group.METADATA, Group.VIEW, Group.MOVEMENT
 # These compute nothing, or use up a file or an iterator.
 LEFT_TO_NUMPY: Final[set[Any]] = {
     *(function for function, entry in FUNCTIONS.items() if entry.group in _CANNOT_FAULT),
-    *(np.allclose, np.array_equal, np.array_equiv, np.empty, np.ones, np.zeros),
+    *(np.allclose, np.array_equal, np.array_equiv, np.empty, np.fix, np.ones, np.zeros),
     *(np.frombuffer, np.fromfile, np.fromiter, np.genfromtxt, np.loadtxt),
 }
 _ASSIGNERS = {f.__name__ for f, entry in FUNCTIONS.items() if entry.group is Group.IN_PLACE}

@@ -89,7 +89,7 @@ class CudaBackend(Backend):
 
     def new_graph(self) -> Graph:
         with self.current():
-            return CudaGraph(self._launcher, self._poll.run)
+            return CudaGraph(self._launcher, self._poll)
 
     def any_fault(self, history: History, kinds: Kind) -> View:
         with self.current():

@@ -9,6 +9,7 @@ import numpy as np
 from safearray._backends.cuda.kernels import RELAY_THREADS, relay_kernel
 from safearray._backends.cuda.launcher import Functions, Launcher
 from safearray._backends.cuda.pages import Slots
+from safearray._backends.cuda.plan_poll import PollPlan
 from safearray._backends.cuda.slots import SLOT
 from safearray._backends.cuda.view import adopted
 from safearray._backends.protocol import Graph
@@ -34,7 +35,7 @@ class StagedPage(Slots):
 
 
 class CudaGraph(Graph):
-    def __init__(self, launcher: Launcher, poll: Callable[[History, Kind, Any], None]) -> None:
+    def __init__(self, launcher: Launcher, poll: PollPlan) -> None:
         cuda = launcher.runtime.xp.cuda
         self.launcher, self.stream, self._poll = launcher, cuda.Stream(non_blocking=True), poll
         # What the function frees stays in the first pool, from which nobody else takes memory.
@@ -104,7 +105,7 @@ class CudaGraph(Graph):
             with self.launcher.runtime.current():
                 return self.replay(history_of_inputs)
         for inputs, kinds, answer in self._questions:
-            self._poll(history_of_inputs(inputs), kinds, answer)
+            self._poll.run(history_of_inputs(inputs), kinds, answer)
         self._graph.launch(self.launcher.stream())
         return {page: self._move_slots(page) for page in self._staged}
 
