@@ -26,6 +26,7 @@ class _Tracer(Observer):
         self.backend, self.thread, self.marks = backend, threading.get_ident(), Page()
         self.inputs: dict[Storage, History] = {}  # with the history that each had
         self.results: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self.stream: Any = None
         self.borrowed: set[Storage] = set()
 
     def made(self, storage: Storage) -> None:
@@ -33,10 +34,15 @@ class _Tracer(Observer):
             self.results.add(storage)
 
     def met(self, storage: Storage) -> None:
-        if not self._is_ours(storage) or storage in self.inputs:
+        if not self._is_ours(storage) or (storage.backend.on_host and storage in self.results):
             return
         if storage.backend is not self.backend:
-            raise RuntimeError(f"the capture is on {self.backend.name}, not {storage.backend.name}")
+            names = storage.backend.name, self.backend.name
+            raise RuntimeError("it uses an array on {} in a capture on {}".format(*names))
+        if self.backend.stream() is not self.stream:
+            raise RuntimeError("it uses another stream than the one that is being captured")
+        if storage in self.inputs:
+            return
         if storage not in self.results:
             mark = awaiting(self.marks, 1 << len(self.inputs))
             self.inputs[storage], storage.history = storage.history, mark
@@ -44,8 +50,7 @@ class _Tracer(Observer):
             self.borrowed.add(storage)
 
     def _is_ours(self, storage: Storage) -> bool:
-        is_on_device = storage.memory is not None and not storage.backend.on_host
-        return is_on_device and threading.get_ident() == self.thread
+        return storage.memory is not None and threading.get_ident() == self.thread
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
@@ -82,20 +87,23 @@ class Captured:
         watcher.blocks = 1
 
         def call() -> Any:
+            self._tracer.stream = backend.stream()
             result = function()
             _finish_deferred()
             self._read_recipes(watcher)
             return result
 
-        # Whether a fault must raise is for the caller of each replay to say.
-        policy = declared_policy().but(strict=NO_KINDS, watchers=(watcher,), held=None)
+        # What becomes of a fault is for the caller of each replay to say.
+        kinds = dict.fromkeys(["strict", "ignored", "acknowledged"], NO_KINDS)
+        policy = declared_policy().but(watchers=(watcher,), filters=(), held=None, **kinds)
         with Scope(policy), self._tracer.following():
             self.result = self._graph.record(call)
         self._inputs = list(self._tracer.inputs)
 
     def _read_recipes(self, watcher: Register) -> None:
         self._own = self._recipe(watcher.history)
-        self._replaced += [(each, self._recipe(each.history)) for each in self._tracer.results]
+        results = [each for each in self._tracer.results if not each.backend.on_host]
+        self._replaced += [(each, self._recipe(each.history)) for each in results]
         for number, storage in enumerate(self._tracer.inputs):
             recipe = self._recipe(storage.history)
             if not recipe.inputs >> number & 1:  # it was cleared

@@ -1,6 +1,7 @@
 """For loops that never wait for a GPU: graph replay, and faults as values on the device."""
 
 import functools
+import inspect
 import os
 import traceback
 from collections.abc import Callable
@@ -17,6 +18,9 @@ from safearray._interop.containers import arrays_in, is_plain
 from safearray._namespace.controls import Kinds, chosen_kinds
 from safearray._status.callsite import is_library_file
 from safearray._status.errstate import ERRSTATE, modes_of
+
+# Compiled code has relative file names.
+_COMPILED = "safearray/", "cupy/", "cupyx/", "cupy_backends/"
 
 
 class _Step:
@@ -44,7 +48,8 @@ def capture(function: Callable[..., Any], /, *args: Any) -> Callable[[], Any]:
     function : callable
         It may use other arrays than its arguments.
     *args
-        The first array on a GPU among them decides the device, or else the default one does.
+        The device is that of the first GPU array among them, or among the variables that the
+        function names. With no array at all, it is the default one.
 
     Raises
     ------
@@ -55,8 +60,7 @@ def capture(function: Callable[..., Any], /, *args: Any) -> Callable[[], Any]:
         raise TypeError(f"capture takes a function, got {function!r}")
     args = tuple(adopt(x) if type(x) is np.ndarray or is_device_array(x) else x for x in args)
     call = functools.partial(function, *args)
-    owner = getattr(function, "__self__", function)
-    found = [each.item for each in arrays_in((args, owner))]
+    found = [each.item for each in arrays_in((args, _within_reach(function)))]
     backends = [adopt(x)._backend for x in found if isinstance(x, Tracked) or is_device_array(x)]
     on_gpu = [backend for backend in backends or [default_backend()] if not backend.on_host]
     if not on_gpu or is_capturing():
@@ -71,10 +75,16 @@ def capture(function: Callable[..., Any], /, *args: Any) -> Callable[[], Any]:
         raise RuntimeError(f"cannot capture {_line_of(error)}: {error}") from error
 
 
+def _within_reach(function: Any) -> Any:
+    code = inspect.unwrap(getattr(function, "__func__", function))
+    variables = inspect.getclosurevars(code)[:2] if inspect.isfunction(code) else ()
+    return getattr(function, "__self__", function), variables
+
+
 def _line_of(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     users = [f for f in frames if not is_library_file(f.filename)]
-    users = [f for f in users if not f.filename.startswith("safearray/")]  # as compiled code's are
+    users = [f for f in users if not f.filename.startswith(_COMPILED)]
     if not users:
         return "the function"
     return f"`{users[-1].line}` at {os.path.basename(users[-1].filename)}:{users[-1].lineno}"

@@ -25,12 +25,15 @@ class OutOfMemoryError(MemoryError):
 class MemoryPool:
     """Counts and limits what is allocated while it is in use."""
 
-    def __init__(self):
+    def __init__(self, allocator=None):
         self._limit, self._held = 0, weakref.WeakSet()
         self._captured = []  # a real pool keeps all that is given back to it
 
     def set_limit(self, size):
         self._limit = size
+
+    def free_all_blocks(self):
+        self._captured.clear()
 
     def used_bytes(self):
         return sum(memory.size for memory in self._held)

@@ -63,8 +63,7 @@ def test_histories_of_inputs_are_those_at_the_replay(device):
         other.clear_errors()
         return x * 2, other * 2
 
-    with sa.default_device(device):
-        step = sa.capture(function)
+    step = sa.capture(function)
     assert not sa.errors([step(), target])
     x /= 0
     other /= 0
@@ -82,7 +81,7 @@ def test_the_controls_of_the_replay_apply(device):
             np.log(-x)
         return np.exp(x * 1e3)
 
-    with sa.strict(), np.errstate(all="raise"):
+    with sa.strict(), sa.ignore("overflow"), np.errstate(all="raise"):
         step = sa.capture(function, sa.ones(1, device=device))
     with sa.watch() as w:
         step()
@@ -158,17 +157,45 @@ def test_replay_never_waits_and_stays_small(device, xp):
         "x + [1.0, 2.0]",
         "sa.strict(np.log)(x)",
         "xp.cuda.Device().synchronize()",
+        "with xp.cuda.Stream(): x += 1",
+        "x / on_cpu",
     ],
 )
 def test_what_cannot_be_captured_is_named_and_harms_nothing(device, xp, line):
     x = sa.ones(2, device=device) / 0
-    x[:], scope = 1, {"np": np, "sa": sa, "xp": xp}
+    x[:], scope = 1, {"np": np, "sa": sa, "xp": xp, "on_cpu": sa.zeros(())}
     exec(compile(f"def f(x):\n    x += 1\n    {line}", "step.py", "exec"), scope)
     before = x.errors
     with pytest.raises(RuntimeError, match=r"cannot capture .*step\.py:3"):
         sa.capture(scope["f"], x)
     assert x.errors == before
     assert_values(sa.capture(np.negative, x)(), np.full(2, -1.0))
+
+
+@on_cuda
+def test_a_closure_is_captured_and_the_stream_stays_current(device, xp):
+    x, calls, stream = sa.ones(2, device=device), [], xp.cuda.Stream()
+    stream.use()
+    try:
+        step = sa.capture(lambda: calls.append(1) or np.stack([x] * 9))
+        assert xp.cuda.get_current_stream() is stream
+        assert step() is step() and calls == [1]
+        assert_values(step(), np.ones((9, 2)))
+    finally:
+        xp.cuda.Stream.null.use()
+
+
+@pytest.mark.parametrize("device", ["gpu"], indirect=True)
+def test_a_dropped_step_gives_its_memory_back(device):
+    x = sa.ones(2**20, device=device)
+    for _ in range(3):
+        step = sa.capture(lambda x: np.cumsum(x * 2)[-1].copy(), x)
+        pool = step._captured._graph._pool
+        assert step() == 2**21 and pool.total_bytes() >= 2**23
+        del step
+        gc.collect()
+        x._backend.runtime._empty_retired_pools()
+        assert pool.total_bytes() == 0
 
 
 def test_other_errors_pass_through(device):
@@ -178,7 +205,7 @@ def test_other_errors_pass_through(device):
         sa.capture(np.add, sa.ones(2, device=device), sa.ones(3, device=device))()
 
 
-def replayed_or_refused(case):
+def replayed(case):
     """The faults and inherited marks of a call, and its values, must be those of the eager one."""
 
     def outcome(result, arrays):
@@ -194,11 +221,10 @@ def replayed_or_refused(case):
             step = sa.capture(lambda: call())
     except RuntimeError as error:
         assert "cannot capture" in str(error)
-        return False
+        return "refused"
     again, others = bind(case, "cuda", marked=True)
     with sa.default_device("cuda"):
-        assert outcome(step(), arrays) == outcome(again(), others), str(case)
-    return True
+        return "alike" if outcome(step(), arrays) == outcome(again(), others) else "differently"
 
 
 @on_cuda
@@ -210,4 +236,6 @@ def test_numpys_functions_replay_as_they_run(device, xp, part):
         if not (case.expected.raises or case.expected.waits or case.expected.cpu_only)
         and case.expected.emulated
     ]
-    assert sum(map(replayed_or_refused, cases)) >= len(cases) / 3
+    outcomes = {f"{number}: {case}": replayed(case) for number, case in enumerate(cases)}
+    assert [name for name in outcomes if outcomes[name] == "differently"] == []
+    assert list(outcomes.values()).count("alike") >= len(cases) / 3

@@ -47,7 +47,8 @@ def _run_cell(
         operands = [value[run.start : run.stop] for value in values]
         guesses = _guess(update, cell, operands, len(run))
         (results,), findings = evaluate(update.program, [guesses, *operands])
-        wrong = np.flatnonzero(~_agree(results[:-1], guesses[1:], bool(operands)))
+        may_round = bool(operands) and not update.is_ordered
+        wrong = np.flatnonzero(~_agree(results[:-1], guesses[1:], may_round))
         kept = int(wrong[0]) + 1 if wrong.size else len(run)
         _count(tally, findings, np.arange(len(run)) < kept, np.full(len(run), position))
         cell, rest, window = results[kept - 1], rest[kept:], min(BLOCK, 4 * kept)
@@ -67,13 +68,13 @@ def _guess(update: Update, cell: Raw, operands: Sequence[Raw], length: int) -> R
     return guesses
 
 
-def _agree(results: Raw, guesses: Raw, accumulated: bool) -> Raw:
+def _agree(results: Raw, guesses: Raw, may_round: bool) -> Raw:
     same = results == guesses
     if not is_inexact(results.dtype):
         return same
     # A wider update is rounded at each step, and its guess only once.
     close = np.isfinite(results) & (np.abs(results - guesses) <= np.abs(results) * 2.0**-22)
-    close &= accumulated and results.dtype.char in "fF"
+    close &= may_round and results.dtype.char in "fF"
     return same | close | (np.isnan(results) & np.isnan(guesses))
 
 

@@ -37,6 +37,10 @@ def scatter(update: Update, selection: Selection, values: Sequence[Raw]) -> Hist
             np.copyto(selection.view, values[0], "same_kind", selection.mask)
             return CLEAN
         selection, values = _mask_as_indices(selection, values)
+    if update.is_ordered and update.op is None:  # NumPy would assign in the order of memory
+        indices = tuple([np.asarray(index, order="C") for index in selection.indices])
+        selection = selection.with_indices(indices, selection.index_shape)
+        values = [np.asarray(value, order="C") for value in values]
     tally, of_source = Tally(), CLEAN
     if update.source is None:
         _scatter_within_bounds(update, selection, values, tally)

@@ -152,8 +152,9 @@ class CudaBackend(Backend):
         return source.derived(shape, strides, 0)
 
     def join(self, views: list[View], axis: Any) -> View:
-        shape = _joined_shape(views, axis) if len(views) <= _MOST_COPIES else None
-        if shape is not None and not _interleaves(views[0], axis % len(shape)):
+        is_recording = self._launcher.is_recording()  # CuPy's one kernel needs an upload
+        shape = _joined_shape(views, axis) if len(views) <= _MOST_COPIES or is_recording else None
+        if shape is not None and (is_recording or not _interleaves(views[0], axis % len(shape))):
             return self._join_by_copies(views, axis % len(shape), shape)
         with self.current():
             return self.adopt(self.xp.concatenate([self.expose(view) for view in views], axis))

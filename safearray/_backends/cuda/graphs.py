@@ -39,7 +39,7 @@ class CudaGraph(Graph):
         cuda = launcher.runtime.xp.cuda
         self.launcher, self.stream, self._poll = launcher, cuda.Stream(non_blocking=True), poll
         # What the function frees stays in the first pool, from which nobody else takes memory.
-        self._pool, self._own_pool = cuda.MemoryPool(), cuda.MemoryPool()
+        self._pool, self._own_pool = (launcher.runtime.private_pool(self) for _ in range(2))
         self._relay = Functions(launcher.runtime, relay_kernel)
         self._staged: list[StagedPage] = []
         self._questions: list[tuple[int, Kind, Any]] = []
@@ -50,7 +50,7 @@ class CudaGraph(Graph):
         with runtime.current():
             runtime.prepare_for_capture(self.stream)
             try:
-                with self.stream, runtime.xp.cuda.using_allocator(self._pool.malloc):
+                with runtime.on(self.stream), runtime.xp.cuda.using_allocator(self._pool.malloc):
                     result = self._capture(function)
             finally:
                 for page in self._staged:

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import re
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -63,6 +64,7 @@ class Runtime:
         self._compile, self._architecture = compiler.at_once, architecture
         self.background = Background(compiler.in_background, architecture)
         self._functions: dict[str, Any] = {}
+        self._retired_pools: list[Any] = []  # from which arrays still have memory
 
     def current(self) -> Any:
         """A context manager that makes this the current device."""
@@ -72,9 +74,50 @@ class Runtime:
     def back_on(self, stream: Any) -> Iterator[None]:
         """As `Backend.back_on`."""
         with self.current():
-            with self.shareable(stream) as earlier:
+            earlier = self.shareable(stream)
+            with self.on(earlier):
                 yield
             self.current_stream(self.index).wait_event(earlier.record())
+
+    @contextlib.contextmanager
+    def on(self, stream: Any) -> Iterator[None]:
+        """CuPy's own ``with`` would forget a stream that was made current by `use`."""
+        before = self.current_stream(self.index)
+        try:
+            with stream:
+                yield
+        finally:
+            before.use()
+
+    def private_pool(self, owner: object) -> Any:
+        """A pool that gives no memory back while `owner` lives, even when memory runs short."""
+        cuda, blocks = self.xp.cuda, []
+
+        def allocate(size: int) -> Any:
+            try:
+                blocks.append(cuda.Memory(size))
+            except cuda.runtime.CUDARuntimeError:
+                self.xp.get_default_memory_pool().free_all_blocks()
+                blocks.append(cuda.Memory(size))
+            return cuda.MemoryPointer(blocks[-1], 0)
+
+        def retire() -> None:
+            blocks.clear()
+            self._retired_pools.append(pool)
+            self._empty_retired_pools()
+
+        self._empty_retired_pools()
+        pool = cuda.MemoryPool(allocate)
+        weakref.finalize(owner, retire).atexit = False
+        return pool
+
+    def _empty_retired_pools(self) -> None:
+        """CuPy would leak the blocks of a pool that is simply dropped."""
+        pools, self._retired_pools = self._retired_pools, []
+        with self.current():
+            for pool in pools:
+                pool.free_all_blocks()
+            self._retired_pools += [pool for pool in pools if pool.total_bytes()]
 
     def load(self, source: str, name: str, waits: bool = True) -> Any:
         """CuPy's function for a kernel, which stays loaded as long as that lives."""

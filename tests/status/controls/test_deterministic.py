@@ -123,3 +123,11 @@ def test_nothing_waits_and_it_can_be_captured(device, xp):
         np.add.at(arrays[0], arrays[1], arrays[2] * 2)
     assert host(x).tobytes() == arrays[0].tobytes()
     assert xp is not sys.modules.get("cupy") or not always_waits(xp, lambda: lambda: add(x))
+
+
+@on_cuda
+def test_layout_and_wider_updates_change_nothing(device):
+    index, values = np.array([[0, 1], [1, 0]]), np.array([[1.0, 2], [3, 4]])
+    assert_as_on_the_cpu(sa.SafeArray.__setitem__, np.zeros(2), index.T, values.T)
+    values = np.array([-2.8999999999999997e38, 1.9e38, 2.5e38])
+    assert_as_on_the_cpu(np.add.at, np.zeros(1, "f4"), np.zeros(3, int), values)
