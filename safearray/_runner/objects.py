@@ -12,6 +12,8 @@ from safearray._interop.cupy_kernels import call_kernel
 from safearray._runner.callers import calling_library
 from safearray._runner.plain import call_real
 
+_CAN_BE_A_BASE = 1 << 10  # Py_TPFLAGS_BASETYPE
+
 
 class _StandsFor(type):
     """It is equal to the real class, whose instances and subclasses count as its own."""
@@ -124,5 +126,6 @@ def held_class(real: Any) -> Any:
         return real.__new__(cls, *args, **kwargs)
 
     members = {"__new__": new, "_real": real, "__module__": real.__module__}
-    stand_in = _StandsFor(real.__name__, (real,), members)
+    bases = (real,) if real.__flags__ & _CAN_BE_A_BASE else ()
+    stand_in = _StandsFor(real.__name__, bases, members)
     return stand_in

@@ -38,7 +38,12 @@ def check(kind, wheel):
     assert headers, "safearray/ has no .cuh files"
     build = {f"{BUILD}sources{SUFFIX}.txt"}
     build |= {BUILD + source.removesuffix(".py") + SUFFIX for source in MODULES}
-    needed = {"safearray/py.typed", *headers, *(build if is_compiled else ())}
+    needed = {
+        "safearray/py.typed",
+        "pytest_safearray.py",
+        *headers,
+        *(build if is_compiled else ()),
+    }
     assert needed <= held, f"the wheel lacks {', '.join(sorted(needed - held))}"
     stray = {name for name in held - needed if name.startswith(BUILD)}
     assert not stray, f"the wheel should not hold {', '.join(sorted(stray))}"

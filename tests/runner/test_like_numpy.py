@@ -9,6 +9,7 @@ import pytest
 import safearray as sa
 from safearray._runner.host import HostArray
 from safearray._runner.mirrors import mirror_of
+from tests.backends.cuda.support import require
 from tests.routines.harness import Case, all_cases, name_of
 from tests.runner.support import assert_as_unchecked, checking, execute, outcome
 
@@ -192,3 +193,13 @@ def test_a_session_leaves_nothing_behind():
         pass
     assert all(vars(np)[name] is value for name, value in before[0].items())
     assert (np.geterr(), np.geterrcall()) == before[1:]
+
+
+@pytest.mark.parametrize("name", ["numpy", "cupy", "cupy.fft", "cupy.linalg", "cupyx", "cupyx.jit"])
+def test_every_public_name_has_a_stand_in(name):
+    """CuPy imports without a GPU."""
+    with warnings.catch_warnings(action="ignore"):
+        real = require(name)
+        names = [each for each in vars(real) if not each.startswith("_")]
+        found = {each: getattr(mirror_of(real), each) for each in names}
+    assert [n for n in names if callable(found[n]) != callable(vars(real)[n])] == []

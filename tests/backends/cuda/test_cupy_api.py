@@ -42,7 +42,7 @@ def test_the_default_precision_of_products_has_the_number_that_we_know():
 def test_gemm_and_the_solver_in_place_take_what_we_pass(device, xp, dtype):
     backend = sa.zeros(1, device=device)._backend
     a, b = (xp.asfortranarray(xp.asarray(x, dtype)) for x in ([[2, 1], [0, 4]], [[3, 1], [4, 8]]))
-    product = Gemm(backend.runtime, a.dtype).run(backend.adopt(a), backend.adopt(b))
+    product = Gemm(backend.runtime, a.dtype).run(backend.adopt(a), backend.adopt(b), False)
     assert product.array().tolist() == [[10, 10], [16, 32]]
     backend.solve_in_place(a, b)
     assert (a.tolist(), b.tolist()) == ([[2, 1], [0, 4]], [[1, -0.5], [1, 2]])
