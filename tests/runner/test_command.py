@@ -39,7 +39,12 @@ def test_a_crash_gives_pythons_traceback_and_then_the_report(tmp_path):
 
 
 def test_ctrl_c_gives_the_report_and_the_signal(tmp_path):
-    write(tmp_path, stopped=FAULTY + "import signal\nsignal.raise_signal(signal.SIGINT)")
+    ctrl_c = [
+        "import signal",
+        "signal.signal(signal.SIGINT, signal.default_int_handler)",  # a background job ignores it
+        "signal.raise_signal(signal.SIGINT)",
+    ]
+    write(tmp_path, stopped=FAULTY + "\n".join(ctrl_c))
     done = command(tmp_path, "stopped.py")
     assert done.returncode == -signal.SIGINT
     assert "KeyboardInterrupt\nsafearray: 2 faults" in done.stderr
