@@ -91,11 +91,11 @@ def bytes_kept_by(work, warm_up):
     """How much more memory Python holds after `work()` than it did after `warm_up()`."""
     tracemalloc.start()
     try:
-        warm_up()
-        collect_garbage()
-        before = tracemalloc.get_traced_memory()[0]
-        work()
-        collect_garbage()
-        return tracemalloc.get_traced_memory()[0] - before
+        held = []
+        for step in warm_up, work:  # from one line, since a fault remembers each new caller
+            step()
+            collect_garbage()
+            held.append(tracemalloc.get_traced_memory()[0])
+        return held[1] - held[0]
     finally:
         tracemalloc.stop()

@@ -3,6 +3,7 @@
 import gc
 import sys
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -53,7 +54,7 @@ def test_no_container_or_buffer_grows():
     run = runner(operands("cpu"))
     run(1)
     rounds = 500 if CORE == "compiled" else 100
-    assert bytes_kept_by(lambda: run(rounds), warm_up=lambda: run(20)) < 2000
+    assert bytes_kept_by(partial(run, rounds), warm_up=partial(run, 20)) < 2000
 
 
 def test_no_call_keeps_an_operand_alive(device):
