@@ -81,22 +81,14 @@ def adopt(obj: Any) -> Any:
             require_supported(obj.dtype)
             return borrow(obj, backend_of(obj))
         _refuse_masked(type(obj))
-        if _is_only_on_device(obj):
-            return adopt(from_interface(obj))
+        if hasattr(obj, "__cuda_array_interface__"):
+            try:  # some GPU arrays copy themselves to the host for NumPy, and others refuse to
+                obj = obj.__array__()
+            except (AttributeError, TypeError):
+                return adopt(from_interface(obj))
         obj = np.asarray(obj)
     as_dtype(obj.dtype)
     return borrow(obj, CPU)
-
-
-def _is_only_on_device(obj: Any) -> bool:
-    """Some GPU arrays copy themselves to the host for NumPy, and others refuse to."""
-    if not hasattr(obj, "__cuda_array_interface__"):
-        return False
-    try:
-        obj.__array__()
-    except (AttributeError, TypeError):
-        return True
-    return False
 
 
 def move(x: Tracked, backend: Backend) -> Any:

@@ -58,6 +58,20 @@ def test_an_array_that_offers_only_the_interface_is_adopted(device, xp):
     assert Kind.INVALID in sa.sqrt(Foreign(-plain)).errors
 
 
+def test_an_array_that_copies_itself_to_the_host_does_so_once():
+    copies = []
+
+    class Obliging:
+        __cuda_array_interface__ = None
+
+        def __array__(self, dtype=None, copy=None):
+            copies.append(np.arange(2.0))
+            return copies[-1]
+
+    assert_clean(sa.asarray(Obliging()), [0, 1])
+    assert len(copies) == 1
+
+
 @on_cuda
 def test_read_only_memory_is_copied(device, xp):
     plain = xp.zeros(2)
