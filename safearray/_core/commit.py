@@ -40,22 +40,22 @@ def deliver(data: Raw, backend: Backend, inherited: History, own: History) -> An
 def commit(targets: tuple[Any, ...], inherited: History, own: History) -> None:
     """Note that an operation wrote into some arrays. A plain one has no register, so warn."""
     policy: Policy | None = None if own is CLEAN else current_policy()
-    if policy is not None and policy.recording:
-        inherited = merge(inherited, own)
-    elif policy is not None:
+    if policy is not None and not policy.recording:
         policy.drop()
+        own = CLEAN
     any_plain = False
     for target in targets:
         x = tracked(target)
         if x is not None:
             ready(x)
-            x._home.add(inherited)
+            x._home.add(inherited)  # apart, since in place the register mostly is this already
+            x._home.add(own)
         elif target is not None:
             any_plain = True
     if policy is not None and policy.recording:
         react(own, policy)
     if any_plain:
-        warn_of(inherited, "a plain array")
+        warn_of(merge(inherited, own), "a plain array")
 
 
 def warn(message: str, category: type[Warning]) -> None:
