@@ -78,8 +78,8 @@ class Program:
         folder = Path(ROOT, "npbench", "benchmarks", self.info["relative_path"])
         return folder / f"{self.info['module_name']}{suffix}.py"
 
-    def arguments(self) -> list[Any]:
-        """On the host, as the program's own initializer makes them."""
+    def arguments(self, device: str) -> list[Any]:
+        """As the program's own initializer makes them, with the arrays on the device."""
         data = dict(self.info["parameters"][self.preset])
         if init := self.info.get("init"):
             try:
@@ -88,6 +88,7 @@ class Program:
                 raise Skipped(f"its initializer needs {error.name}") from error
             names = init["output_args"]
             data.update(zip(names, made if len(names) > 1 else [made], strict=False))
+        data |= {name: backend(device).array(data[name]) for name in self.info["array_args"]}
         return [data[name] for name in self.info["input_args"]]
 
     def call(
@@ -181,7 +182,7 @@ def programs(
     return tuple(
         kind(
             f"{program.name}, preset {preset} {where}",
-            lambda _, program=program: program.arguments(),
+            lambda _, program=program: program.arguments(device),
             program.call,
             targets,
             faulty=None,  # some overflow by design
