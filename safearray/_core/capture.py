@@ -54,10 +54,13 @@ class _Tracer(Observer):
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
+        recorder = recorder_of_thread()
         OBSERVERS.append(self)
         try:
+            recorder.is_captured = True
             yield
         finally:
+            recorder.is_captured = False
             OBSERVERS.remove(self)
             self.marks.known = -1  # to the histories that have got out
             for storage, history in self.inputs.items():
@@ -73,7 +76,7 @@ class _Recipe(NamedTuple):
 
 
 def is_capturing() -> bool:
-    return any(each.thread == threading.get_ident() for each in OBSERVERS.copy())
+    return recorder_of_thread().is_captured
 
 
 class Captured:

@@ -13,6 +13,7 @@ from safearray._backends.cuda import graphs
 from tests.assertions import assert_values, host
 from tests.backends.cuda.support import always_waits, on_cuda
 from tests.emulator import monitor
+from tests.fuse.support import needs_local_variables
 from tests.routines.harness import all_cases
 from tests.routines.test_calls import bind, marks, tracked
 
@@ -103,6 +104,36 @@ def test_many_checks_fused_functions_and_steps_within_steps(device, monkeypatch)
     *results, last = outer()
     assert [story(each.errors) for each in results] == [story(fused(x).errors)] * 3
     assert [fault.kind for fault in last.errors] == [Kind.INVALID]
+
+
+@on_cuda
+@needs_local_variables
+def test_statements_fuse_at_once_and_only_in_the_graph(device):
+    def function(x):
+        return np.cbrt(np.log(x) / x - 3).sum()
+
+    x = sa.asarray([2.0, 0.0], device=device)
+    sa.fuse(function).clear_cache()
+    with sa.log_kernels() as kernels:
+        step = sa.capture(function, x)
+        eager = function(x)
+    ops = ["log", "divide", "subtract", "cbrt", "sum"]
+    assert [list(kernel.ops) for kernel in kernels] == [ops, *[[op] for op in ops]]
+    assert story(step().errors) == story(eager.errors) != []
+
+
+@on_cuda
+@pytest.mark.parametrize("shape", [(1,), (3, 43), (33, 31), (700, 300)])
+def test_elementwise_work_of_any_size_replays_as_it_runs(device, shape):
+    def function(x):
+        ratio = x / x[::-1]
+        return ratio, np.log(x.T), np.sqrt(x[..., -1:] - ratio)
+
+    x = sa.asarray(np.arange(np.prod(shape), dtype="f4").reshape(shape) % 97, device=device)
+    for replayed, eager in zip(sa.capture(function, x)(), function(x), strict=True):
+        assert host(replayed).tobytes() == host(eager).tobytes()
+        assert story(replayed.errors) == story(eager.errors) != []
+        assert [f.count for f in replayed.errors] == [f.count for f in eager.errors]
 
 
 @on_cuda

@@ -26,6 +26,8 @@ _LONG_PROGRAM_BLOCKS, _MOST_OPERAND_REGISTERS = 4, 32
 _PACKS = 2
 _MANY_PACKS = 4  # to keep enough loads in flight with nothing to store, and to make tiles wide
 _MOST_UNROLLED_STEPS = 512
+# A map's block takes a run of packs, a rectangle of them, or one element for each thread.
+PACKED, TILED, SPREAD = range(3)
 # The threads, packs and width of the indexed loops. A computed element's second load hides the
 # first's arithmetic.
 GATHERING, ROWS, ELEMENTS, COMPUTED_ELEMENTS, BINNING, ORDERED = range(6)
@@ -55,8 +57,10 @@ def bindings(accesses: Sequence[int], fields: Sequence[str]) -> tuple[Binding, .
 
 def map_kernel(program: Program, pattern: list[int]) -> Kernel:
     """The operands are the inputs, then the mask if there is one, then the outputs."""
-    ndim, *accesses, position_ndim, tiled, width = pattern
-    packs = min(_PACKS if program.outputs and not tiled else _MANY_PACKS, 16 // width)
+    ndim, *accesses, position_ndim, layout, width = pattern
+    packs = min(_PACKS if program.outputs and layout != TILED else _MANY_PACKS, 16 // width)
+    if layout == SPREAD:
+        packs = width = 1
     while packs * width > most_elements(program):
         packs, width = (packs // 2, width) if packs > 1 else (1, width // 2)
     is_long = len(program.steps) >= _LONG_PROGRAM_STEPS
@@ -67,7 +71,7 @@ def map_kernel(program: Program, pattern: list[int]) -> Kernel:
     masked = len(accesses) > program.inputs + len(program.outputs)
     read = [f"v{value}" for value in range(program.inputs)] + ["mask"] * masked
     bound = bindings(accesses, read + [f"v{value}" for value in program.outputs])
-    constants = ("POSITION_NDIM", position_ndim), ("TILED", tiled)
+    constants = ("POSITION_NDIM", position_ndim), ("TILED", layout == TILED)
     return Kernel(
         loop="map",
         args="MapArgs",

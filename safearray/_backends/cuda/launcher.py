@@ -87,6 +87,9 @@ class Desk:
         self.pages, self.argument, self.busy, self._launch = {}, Argument(), False, runtime.launch
         self.page = self.kept = None
 
+    def is_recorded(self) -> bool:
+        return self.kept is not None
+
     def function(self, functions: Functions) -> Function:
         """The one for the argument, where it may not be ready."""
         try:

@@ -10,7 +10,7 @@ from safearray._backends.cuda.geometry import (
     take_walk,
     vector_width,
 )
-from safearray._backends.cuda.kernels import map_kernel
+from safearray._backends.cuda.kernels import PACKED, SPREAD, TILED, map_kernel
 from safearray._backends.cuda.launcher import Functions, Launcher
 from safearray._backends.cuda.overlap import clobbers, is_same_view, overlaps, spans_meet
 from safearray._backends.cuda.view import DeviceView, on_device, size_of
@@ -24,6 +24,8 @@ from safearray._status.origin import Name, checks_of
 _TILE_ROWS: Final[Size] = 32  # as in map.cuh
 _SHORTEST_TILED_AXIS: Final[Size] = 16
 _WORTH_A_PROOF: Final[Size] = 2**20  # elements
+# In a graph no host hides a small kernel's latency, which is least with one element to a thread.
+_MOST_SPREAD: Final[Size] = 1024  # elements for each processor
 
 
 @final
@@ -109,7 +111,8 @@ class CudaMapPlan(MapPlan):
         height: Size = walk.length(walk.rank - 2) if tiled else 1
         width = walk.length(walk.rank - 1)
         walk.pack_positions(argument, len(self._checks) > 0)
-        argument.note(tiled)
+        is_small: bool = walk.size <= _MOST_SPREAD * self._launcher.processors
+        argument.note(TILED if tiled else SPREAD if is_small and desk.is_recorded() else PACKED)
         argument.note(vector_width(operands))
         function = desk.function(self._functions)
         down: Size = ceil_divide(height, _TILE_ROWS) if tiled else 1

@@ -37,11 +37,13 @@ def forget_chains() -> None:
     _chained = 0
 
 
-def find_chain(batch: list[Deferred], inputs: list[Any], is_fused: bool) -> Chain | None:
+def find_chain(
+    batch: list[Deferred], inputs: list[Any], is_fused: bool, waits: bool
+) -> Chain | None:
     """Also fills `inputs`. None where the batch should run step by step."""
     global _chained
     links: list[int] = []
-    signature = _signature(batch, inputs, links, is_fused)
+    signature = _signature(batch, inputs, links, is_fused + 2 * waits)
     chain = unchecked(Chain, _chains.get(signature))
     if chain is None:
         if len(_chains) >= MOST_CHAINS or _chained > MOST_CHAINED_OPERATIONS:
@@ -51,19 +53,19 @@ def find_chain(batch: list[Deferred], inputs: list[Any], is_fused: bool) -> Chai
         _chains[signature] = chain
         _chained += len(batch)
     if chain.launches is None:
-        if not is_fused and not chain.has_occurred:
+        if not waits and not chain.has_occurred:
             chain.has_occurred = True
             return None
-        schedule = plan_schedule(batch, inputs, links, is_fused)
+        schedule = plan_schedule(batch, inputs, links, is_fused, waits)
         chain.deliveries, chain.results = schedule.deliveries, schedule.results
         chain.launches = schedule.launches
     return chain if chain.arrival is None or chain.arrival.is_done else None
 
 
 def _signature(
-    batch: list[Deferred], inputs: list[Any], links: list[int], is_fused: bool
+    batch: list[Deferred], inputs: list[Any], links: list[int], mode: Size
 ) -> tuple[Any, ...]:
-    parts: list[Any] = [is_fused, unchecked(Deferred, batch[0]).backend]
+    parts: list[Any] = [mode, unchecked(Deferred, batch[0]).backend]
     shapes: list[Shape] = []
     each: Deferred
     for each in batch:

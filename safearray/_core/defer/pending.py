@@ -42,6 +42,7 @@ class Pending(Backlog):
     watchers: tuple[Watcher, ...]
     is_fused: bool  # they come from a fused function
     policy: Policy  # of that function's caller
+    is_captured: bool  # its thread is recording a graph
     logs: list[list[Any]]
     users: Size  # the fused calls and logs that are open
     is_running: bool
@@ -51,7 +52,7 @@ class Pending(Backlog):
 
     def __init__(self) -> None:
         self.roots, self.writes, self._stranded, self.logs, self.watchers = [], [], [], [], ()
-        self.is_fused = self.is_running = False
+        self.is_fused = self.is_captured = self.is_running = False
         self.policy, self.users, self.stream = DEFAULT_POLICY, 0, None
         self.thread, self._lock, self._activity = thread_serial(), RLock(), activity_of_thread()
 
@@ -118,7 +119,8 @@ class Pending(Backlog):
         try:
             activity.caller = id(calling_frame())
             inputs: list[Any] = []
-            chain = find_chain(batch, inputs, self.is_fused) if len(batch) > 1 else None
+            waits: bool = self.is_fused or self.is_captured  # a graph would stay unfused for ever
+            chain = find_chain(batch, inputs, self.is_fused, waits) if len(batch) > 1 else None
             own = None if chain is None else self._launch(chain, batch, inputs, reason, activity)
             if own is None:
                 inputs.clear()

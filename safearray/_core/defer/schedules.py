@@ -17,7 +17,7 @@ class Schedule(NamedTuple):
 
 
 def plan_schedule(
-    batch: list[Deferred], inputs: list[Any], links: list[int], is_fused: bool
+    batch: list[Deferred], inputs: list[Any], links: list[int], is_fused: bool, waits: bool
 ) -> Schedule:
     """`links` has, for each argument in turn, the place of its input or else -1."""
     leaves, nodes = _graph(batch, inputs, links, is_fused)
@@ -32,7 +32,7 @@ def plan_schedule(
     last_reader = {node: stage for stage in stages for node in stage.inputs}
     launches = []
     for stage in stages:
-        launch = _launch(stage, batch[0].backend, is_fused)
+        launch = _launch(stage, batch[0].backend, waits)
         launch.reads = [places[node] for node in stage.inputs]
         launch.gives = [places[node] for node in stage.outputs]
         spent = [node for node in stage.inputs if last_reader[node] is stage and node not in sinks]
@@ -69,7 +69,7 @@ def _graph(
     return leaves, nodes
 
 
-def _launch(stage: Stage, backend: Backend, is_fused: bool) -> Launch:
+def _launch(stage: Stage, backend: Backend, waits: bool) -> Launch:
     node, launch = stage.node, Launch()
     plan: Plan | None = None
     if isinstance(node, Reduced):
@@ -77,7 +77,7 @@ def _launch(stage: Stage, backend: Backend, is_fused: bool) -> Launch:
         launch.axes, launch.ndim = node.axes, len(node.shape)
     elif not isinstance(node, Scattered):
         plan = backend.new_map_plan(stage.work)
-    if plan is not None and not is_fused and len(stage.computed) > 1:
+    if plan is not None and not waits and len(stage.computed) > 1:
         plan.stop_waiting()
     launch.plan, launch.work, launch.is_early = plan, stage.work, node is not None
     launch.makes, launch.computes = _numbers(stage.outputs), _numbers(stage.computed)
