@@ -14,6 +14,7 @@ from tests.assertions import assert_values, host
 from tests.backends.cuda.support import always_waits, on_cuda
 from tests.emulator import monitor
 from tests.fuse.support import needs_local_variables
+from tests.routines.cases_arrangement import anything
 from tests.routines.harness import all_cases
 from tests.routines.test_calls import bind, marks, tracked
 
@@ -241,9 +242,7 @@ def replayed(case):
 
     def outcome(result, arrays):
         outputs = tracked(result) + arrays
-        values = [
-            host(x).tobytes() for x in outputs if case.function not in (np.empty, np.empty_like)
-        ]
+        values = [host(x).tobytes() for x in outputs if case.expected.compare is not anything]
         return values, [(marks(x), {(f.kind, f.op) for f in x.errors}) for x in outputs]
 
     call, arrays = bind(case, "cuda", marked=True)

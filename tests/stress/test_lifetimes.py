@@ -103,6 +103,8 @@ def test_the_plan_cache_does_not_grow_with_new_sizes_or_scalars(device):
             total = x.T.astype("float64").sum(axis=0) + x.reshape(-1).max() * n
             assert total.shape == (n,)
             assert not total.errors
+        for _ in range(3):  # or a busy GPU would leave any number of pages on their way back
+            assert not (total / 2).errors
 
     # A GPU has a few kernels for each call, among which size and alignment choose.
     seen, new = range(300, 900, 5), [n for n in range(301, 900) if n % 5]
