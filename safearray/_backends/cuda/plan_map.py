@@ -13,7 +13,7 @@ from safearray._backends.cuda.geometry import (
 from safearray._backends.cuda.kernels import PACKED, SPREAD, TILED, map_kernel
 from safearray._backends.cuda.launcher import Functions, Launcher
 from safearray._backends.cuda.overlap import clobbers, is_same_view, overlaps, spans_meet
-from safearray._backends.cuda.view import DeviceView, on_device, size_of
+from safearray._backends.cuda.view import DeviceView, allocated, on_device, size_of
 from safearray._backends.protocol import Backend, MapPlan, Outcome, outcome_of_all
 from safearray._ir.dtypes import DType, View
 from safearray._ir.program import Program
@@ -25,7 +25,7 @@ _TILE_ROWS: Final[Size] = 32  # as in map.cuh
 _SHORTEST_TILED_AXIS: Final[Size] = 16
 _WORTH_A_PROOF: Final[Size] = 2**20  # elements
 # In a graph no host hides a small kernel's latency, which is least with one element to a thread.
-_MOST_SPREAD: Final[Size] = 1024  # elements for each processor
+_MOST_SPREAD: Final[Size] = 512  # elements for each processor
 
 
 @final
@@ -70,7 +70,10 @@ class CudaMapPlan(MapPlan):
 
     def _run_aside(self, inputs: list[View], outs: list[View]) -> Outcome:
         """One copy of each result costs less than one of each operand in its way."""
-        aside = [self.backend.empty(out.shape, out.dtype, "C") for out in outs]
+        aside: list[View] = []
+        out: DeviceView
+        for out in outs:
+            aside.append(allocated(out.runtime, out.dtype, out.itemsize, out.shape, None))
         history = self.run(inputs, aside, None, "K").history
         for position in range(len(outs)):
             out = outs[position]

@@ -13,7 +13,7 @@ from numpy import ndarray, ufunc
 from safearray._core.storage import device_class
 from safearray._ir.dtypes import SCALAR_TYPES
 from safearray._ir.table import OPS
-from safearray._native import Size, frame_variable
+from safearray._native import Size, frame_variable, unchecked
 
 CONSTANT: Final[Size] = 0
 LOCAL: Final[Size] = 1
@@ -152,8 +152,8 @@ def _is_inert(value: Any) -> bool:
         return _is_bound(value.start) and _is_bound(value.stop) and _is_bound(value.step)
     if type(value) is type:
         return value in _scalar_types
-    is_name: bool = type(value) is str or issubclass(type(value), np.dtype)
-    return value is INERT or value is None or value is ... or is_name
+    is_common: bool = value is INERT or value is None or value is ... or type(value) is str
+    return is_common or issubclass(type(value), np.dtype)
 
 
 def _is_bound(value: Any) -> bool:
@@ -170,13 +170,13 @@ def _named(name: str, frame: Any, has_scope: bool) -> Any:
 
 
 def _look_up(scope: Any, name: str) -> Any:
-    return scope.get(name, _ABSENT) if type(scope) is dict else FOREIGN
+    return unchecked(dict, scope).get(name, _ABSENT) if type(scope) is dict else FOREIGN
 
 
 def _attribute(owner: Any, name: str) -> Any:
     kind = type(owner)
     if kind is ModuleType:
-        return owner.__dict__.get(name, FOREIGN)
+        return unchecked(dict, owner.__dict__).get(name, FOREIGN)
     if is_operand(owner):
         return _of_arrays.get(name, FOREIGN)
     if role_of(owner) is not FOREIGN:
