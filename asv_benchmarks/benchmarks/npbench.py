@@ -167,8 +167,8 @@ class CommandCase(ProgramCase):
     """The program is unmodified. With its import line changed, it is a rival."""
 
     def bind(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
-        checked = self.operation(device, inputs, True, as_under_the_command)
-        return super().bind(device, inputs) | {CHECKED: checked}
+        calls = super().bind(device, inputs)  # first, to skip what the peer cannot run
+        return calls | {CHECKED: self.operation(device, inputs, True, as_under_the_command)}
 
     def bind_with_rivals(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
         return self.bind(device, inputs) | {EDITED: self.operation(device, inputs, True)}
