@@ -177,7 +177,7 @@ float atomicAdd(float* cell, float update) {
   return old;
 }
 
-void atomic_add4(float* cells, float a, float b, float c, float d) {
+void post_add4(float* cells, float a, float b, float c, float d) {
   emulator_require_aligned(cells, 4 * sizeof(float));
   atomicAdd(cells, a), atomicAdd(cells + 1, b), atomicAdd(cells + 2, c), atomicAdd(cells + 3, d);
 }

@@ -17,5 +17,5 @@ float half_bits_to_float(unsigned short bits);
 unsigned short to_half_bits(float value);
 unsigned short to_half_bits(double value);
 float atomicAdd(float* cell, float update);
-void atomic_add4(float* cells, float a, float b, float c, float d);
+void post_add4(float* cells, float a, float b, float c, float d);
 #pragma GCC visibility pop

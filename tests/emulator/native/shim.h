@@ -76,6 +76,9 @@ EMULATOR_ATOMICS(unsigned long long)
 EMULATOR_BOUNDS(long long)
 EMULATOR_CAS(unsigned short)
 EMULATOR_ATOMIC(double, atomicAdd, old + value)
+template <class T> void post_add(T* cell, T value) { atomicAdd(cell, value); }
+template <class T> void post_min(T* cell, T value) { atomicMin(cell, value); }
+template <class T> void post_max(T* cell, T value) { atomicMax(cell, value); }
 
 // The C math library, with CUDA's overloads for float. T stands for the floating type.
 #define EMULATOR_MATH(name, Result, ...)                           \

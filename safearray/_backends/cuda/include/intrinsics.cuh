@@ -21,14 +21,31 @@ inline unsigned short to_half_bits(double value) {
   return bits;
 }
 
-// Four atomic additions to aligned neighbours.
-inline void atomic_add4(float* cells, float a, float b, float c, float d) {
+// Atomic updates of global memory that wait for no answer. `atomicAdd` and its kin do wait for one in
+// a kernel with a fence anywhere, and `testify` has one.
+#define POST(name, T, operation, kind)                                                         \
+  inline void name(T* cell, T value) {                                                         \
+    asm volatile("red.global." operation " [%0], %1;" ::"l"(__cvta_generic_to_global(cell)),   \
+                 kind(value) : "memory");                                                      \
+  }
+POST(post_add, float, "add.f32", "f")
+POST(post_add, double, "add.f64", "d")
+POST(post_add, unsigned, "add.u32", "r")
+POST(post_add, unsigned long long, "add.u64", "l")
+#define POST_BOUNDS(T, type, kind) POST(post_min, T, "min." type, kind) POST(post_max, T, "max." type, kind)
+POST_BOUNDS(int, "s32", "r")
+POST_BOUNDS(unsigned, "u32", "r")
+POST_BOUNDS(long long, "s64", "l")
+POST_BOUNDS(unsigned long long, "u64", "l")
+
+// Four such additions to aligned neighbours.
+inline void post_add4(float* cells, float a, float b, float c, float d) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(cells)),
                "f"(a), "f"(b), "f"(c), "f"(d)
                : "memory");
 #else
-  atomicAdd(cells, a), atomicAdd(cells + 1, b), atomicAdd(cells + 2, c), atomicAdd(cells + 3, d);
+  post_add(cells, a), post_add(cells + 1, b), post_add(cells + 2, c), post_add(cells + 3, d);
 #endif
 }
 

@@ -61,9 +61,8 @@ template <class K, bool IS_MAXIMUM> struct Bounding : Swapping<K> {
   using Swapping<K>::Swapping;
   uint32 apply(K (&elements)[K::WIDTH], uint32 live) {
     return each_remaining(elements, live, [](K& element) {
-      auto* cell = in_global_memory(element.cell);
       auto update = cast<decltype(K::v0)>(element.v1);
-      IS_MAXIMUM ? atomicMax(cell, update) : atomicMin(cell, update);
+      IS_MAXIMUM ? post_max(element.cell, update) : post_min(element.cell, update);
       return true;
     });
   }
@@ -102,7 +101,7 @@ template <class K, bool SUBTRACTS> struct Adding : Swapping<K> {
       if (live == 15 && add_row(elements)) return 0;
     return each_remaining(elements, live, [](K& element) {
       T update = addend<SUBTRACTS>(element), *cell = in_global_memory((T*)element.cell);
-      if (is_plain(update)) atomicAdd(cell, update);
+      if (is_plain(update)) post_add(cell, update);
       // Adding zero changes only a cell of -0, and subtracting it changes nothing.
       else if (bit_cast<Bits<T>>(update) == 0) atomicCAS((Bits<T>*)cell, bit_cast<Bits<T>>(T(-0.0)), Bits<T>(0));
       else return update == 0;
@@ -118,7 +117,7 @@ template <class K, bool SUBTRACTS> struct Adding : Swapping<K> {
       updates[i] = addend<SUBTRACTS>(elements[i]);
       whole &= (elements[i].cell == cells + i) & is_plain(updates[i]);
     }
-    if (whole) atomic_add4(in_global_memory(cells), updates[0], updates[1], updates[2], updates[3]);
+    if (whole) post_add4(cells, updates[0], updates[1], updates[2], updates[3]);
     return whole;
   }
 };
@@ -158,7 +157,7 @@ template <class K, bool SUBTRACTS> struct Binning : Swapping<K> {
   }
 
   static void add_exactly(T* cell, T update) {
-    if (cannot_flush(update)) return void(atomicAdd(cell, update));
+    if (cannot_flush(update)) return post_add(cell, update);
     Swap<T> transaction(cell);
     for (T value; !(transaction.begin(value) && transaction.commit(value + update));) {}
   }

@@ -58,7 +58,7 @@ struct Tally {
     for (int lane = 0; lane < LANES; ++lane)
       if (warp_verdicts & faults_in_lane(lane)) fold_warp(lane, block_count + lane, block_earliest + lane);
     __syncthreads();
-    if (thread < LANES && block_count[thread]) atomicAdd(slot->count + thread, uint64(block_count[thread]));
+    if (thread < LANES && block_count[thread]) post_add(slot->count + thread, uint64(block_count[thread]));
     if (thread == 32 && (block_verdicts & ~*(volatile uint64*)&slot->verdicts))
       atomicOr(&slot->verdicts, uint64(block_verdicts));
     uint32 leads = 0;
@@ -130,7 +130,7 @@ inline __noinline__ void report(Slot* slot, Verdict verdict) {
   for (int lane = 0; lane < LANES; ++lane)
     if (verdict & faults_in_lane(lane)) {
       uint32 peers = lanes_here_with(uint64(slot->count + lane));
-      if (threadIdx.x % 32 == __ffs(peers) - 1) atomicAdd(slot->count + lane, uint64(__popc(peers)));
+      if (threadIdx.x % 32 == __ffs(peers) - 1) post_add(slot->count + lane, uint64(__popc(peers)));
     }
   if (verdict & ~*(volatile uint64*)&slot->verdicts) atomicOr(&slot->verdicts, uint64(verdict));
 }
