@@ -11,7 +11,7 @@ import numpy as np
 from safearray._core.defer.pending import run_watched
 from safearray._status.errors import NO_ERRORS, Errors
 from safearray._status.events import listen, stop_listening
-from safearray._status.fault import NO_KINDS, ON_REQUEST, Fault, Kind, kind_named
+from safearray._status.fault import ALL_KINDS, NO_KINDS, ON_REQUEST, Fault, Kind, kind_named
 from safearray._status.history import History
 from safearray._status.merging import key_of
 from safearray._status.policy import Watcher, current_policy, pop, push
@@ -24,7 +24,7 @@ Names = str | Callable[..., Any] | ModuleType | Iterable[Any] | None
 
 
 def chosen_kinds(kinds: Any) -> Kind:
-    return ~NO_KINDS if kinds is None else _as_kinds(kinds)
+    return ALL_KINDS if kinds is None else _as_kinds(kinds)
 
 
 def _as_kinds(kinds: Any) -> Kind:

@@ -15,7 +15,7 @@ from safearray._runner import baseline, program
 from safearray._runner.children import Family
 from safearray._runner.session import Options
 from safearray._runner.summary import summarize, unacknowledged
-from safearray._status.fault import NO_KINDS, ON_REQUEST, Kind, kind_named
+from safearray._status.fault import ALL_KINDS, NO_KINDS, ON_REQUEST, Kind, kind_named
 
 _OPTIONAL = ", ".join(str(kind.name).lower() for kind in ON_REQUEST)
 _BAD_FILE = 2  # as argparse exits
@@ -25,7 +25,7 @@ _USAGE = "%(prog)s [options] script.py [args]\n       %(prog)s [options] -m modu
 def kinds(text: str) -> Kind:
     found = NO_KINDS
     for name in re.split(r"[\s,|]+", text.strip(" ,")):
-        kind = ~NO_KINDS if name.lower() == "all" else kind_named(name)
+        kind = ALL_KINDS if name.lower() == "all" else kind_named(name)
         if kind is None:
             known = ", ".join(str(each.name).lower() for each in Kind)
             raise argparse.ArgumentTypeError(
@@ -37,7 +37,7 @@ def kinds(text: str) -> Kind:
 
 def _optional_kinds(text: str) -> Kind:
     found = kinds(text)
-    if found != ~NO_KINDS and (usual := found & ~ON_REQUEST):
+    if found != ALL_KINDS and (usual := found & ~ON_REQUEST):
         raise argparse.ArgumentTypeError(f"{str(usual.name).lower()} is always recorded")
     return found & ON_REQUEST
 

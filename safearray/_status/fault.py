@@ -27,6 +27,7 @@ class Kind(enum.Flag):
 
 
 NO_KINDS = Kind(0)
+ALL_KINDS = ~NO_KINDS
 ON_REQUEST = Kind.WRAPAROUND | Kind.UNDERFLOW | Kind.DUPLICATE_INDEX
 
 _PHRASES = {

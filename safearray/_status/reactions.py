@@ -144,8 +144,9 @@ def noticed(faults: Any) -> Any:
 
 def hear_of(errors: Errors, kinds: Kind) -> bool:
     """Whether there are faults of some kinds, of which the user has now been told."""
-    if errors:
-        noticed([fault for fault in errors if fault.kind in kinds])
+    if not errors:
+        return False
+    noticed([fault for fault in errors if fault.kind in kinds])
     return kinds in errors
 
 

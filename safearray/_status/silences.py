@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from safearray._status.fault import NO_KINDS, Kind, kind_named
+from safearray._status.fault import ALL_KINDS, NO_KINDS, Kind, kind_named
 from safearray._status.source import comment_at, line_at
 
 _POLE, _INVALID, _OVERFLOW = Kind.DIVIDE_BY_ZERO, Kind.INVALID, Kind.OVERFLOW
@@ -54,7 +54,7 @@ def comment_on(filename: str, lineno: int) -> Comment:
     match = _COMMENT.search(comment_at(filename, lineno))
     if match is None:
         return NO_COMMENT
-    return Comment(~NO_KINDS, "") if match[1] is None else _named(match[1])
+    return Comment(ALL_KINDS, "") if match[1] is None else _named(match[1])
 
 
 def _named(names: str) -> Comment:
