@@ -23,7 +23,7 @@ from safearray._backends.cuda.launcher import Functions, Launcher
 from safearray._backends.cuda.view import DeviceView, allocated
 from safearray._backends.protocol import Backend, Outcome, ReducePlan, outcome
 from safearray._ir.dtypes import DType, Shape, View
-from safearray._ir.recipes import POSITIONS
+from safearray._ir.recipes import POSITIONS, SPREADS
 from safearray._ir.reduction import Parameters, Reducer, Reduction
 from safearray._native import Size, acyclic, pooled
 from safearray._status.history import CLEAN, History
@@ -55,7 +55,7 @@ class _Split:
     splits: Size  # the blocks for each unit
     split_length: Size  # what each of those takes
 
-    def choose_packs(self, width: Size, most: Size) -> None:
+    def choose_packs(self, width: Size, most: Size, has_large_state: bool) -> None:
         if self.columns > 1:
             width = min(width, 4)  # each column of a pack has its own state
         elif self.length < _SHORTEST_VECTOR_ROW:
@@ -63,6 +63,8 @@ class _Split:
         packs: Size = min(_PACKS, 32 // width)
         if self.columns > 1 and self.columns % width:  # rows would start off the vectors' alignment
             width, packs = 1, 2 * _PACKS
+        elif self.columns > 1 and has_large_state and width > 2:  # four would halve the occupancy
+            width, packs = 2, 2 * _PACKS
         while packs * width > most:
             if packs > 1:
                 packs //= 2
@@ -81,6 +83,12 @@ class _Split:
         splits: Size = max(1, min(wanted, most_splits, steps // (self.lanes * _STEPS_PER_LANE)))
         split_steps: Size = ceil_divide(steps, splits * self.lanes) * self.lanes
         self.splits, self.split_length = ceil_divide(steps, split_steps), split_steps * step
+
+    def gather_splits(self) -> None:
+        """For the second launch. Its few reads are bound by latency, so each lane gets few."""
+        short_turns: Size = min(_THREADS, power_of_two(self.splits // _STEPS_PER_LANE))
+        self.lanes = max(self.lanes_for(self.splits), short_turns)
+        self.splits, self.split_length = 1, 0
 
     def lanes_for(self, useful: Size) -> Size:
         across: Size = min(_UNITS_ACROSS, power_of_two(self.units_across))
@@ -110,6 +118,7 @@ class CudaReducePlan(ReducePlan):
     _names: tuple[Name]
     _checks: tuple[Name, ...]
     _finds_position: bool
+    _has_large_state: bool
     _keeps_c_order: bool  # in the result, as a product of matrices does
     _most_elements: Size
     _state_bytes: Size
@@ -130,6 +139,7 @@ class CudaReducePlan(ReducePlan):
             reduction.program.checks,
             reduction.reducer in POSITIONS,
         )
+        self._has_large_state = self._finds_position or reduction.reducer in SPREADS
         self._keeps_c_order = reduction.reducer is Reducer.PRODUCTS
         self._most_elements = most_elements(reduction.program)
         self._width = VECTOR_BYTES // reduction.packed_as if reduction.packed_as else 0
@@ -170,7 +180,8 @@ class CudaReducePlan(ReducePlan):
         result: DeviceView,
     ) -> History:
         launcher = self._launcher
-        split.choose_packs(self._width or vector_width(inputs), self._most_elements)
+        width: Size = self._width or vector_width(inputs)
+        split.choose_packs(width, self._most_elements, self._has_large_state)
         state_bytes: Size = result.size * self._state_bytes
         split.share_out(launcher.processors, _SCRATCH_BYTES // state_bytes)
         states: Any = None
@@ -194,7 +205,7 @@ class CudaReducePlan(ReducePlan):
         split.pack(argument, 0)
         desk.launch(function, split.blocks() * partials)
         if partials > 1:
-            split.lanes, split.splits, split.split_length = split.lanes_for(partials), 1, 0
+            split.gather_splits()
             argument.length = shared
             split.pack(argument, partials)
             desk.launch(function, split.blocks())

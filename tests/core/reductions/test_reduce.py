@@ -75,6 +75,15 @@ def test_long_axes_that_several_blocks_share(device, name, shape, axis):
     assert_outcome(result, reference.reduction(name, array, axis), ulps=10_000 * (name == "var"))
 
 
+@without_emulator
+@pytest.mark.parametrize("name", ["sum", "var", "argmax"])
+@pytest.mark.parametrize("columns", [64, 66])
+def test_columns_whose_parts_fill_a_second_launch(device, name, columns):
+    array = whole_numbers((20_000, columns), "f4", special=7, seed=3)
+    result = getattr(np, name)(sa.asarray(array, device=device), 0)
+    assert_outcome(result, reference.reduction(name, array, 0), ulps=10_000 * (name == "var"))
+
+
 @pytest.mark.parametrize("name", ["argmin", "argmax"])
 def test_a_position_is_the_first_in_c_order(device, name):
     array = np.asfortranarray(whole_numbers((70, 90)))
