@@ -420,6 +420,7 @@ WRITES = [
     Case(np.copyto, COUNTS, 2.5, casting="unsafe"),
     Case(np.copyto, np.zeros(2, "f4"), HUGE, where=np.array([True, False])),
     Case(np.putmask, MATRIX, MASK, floats(4)),
+    Case(np.putmask, MATRIX, MASK, floats(3, 2, seed=1).T),
     Case(np.putmask, VECTOR, COUNTS[:6], 0),
     Case(np.place, MATRIX.T, MASK, floats(3)),
     Case(np.place, VECTOR, MASK, nan),

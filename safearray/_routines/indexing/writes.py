@@ -81,8 +81,10 @@ def _masked_write(x: Any, mask: Any, values: Any) -> tuple[Any, Any]:
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
     with _writing(a, "putmask") as x:
         mask, values = _masked_write(x, mask, values)
+        if values.size > 1:
+            values = (reshape if values.size == x.size else resize)(values, x.shape)
         if values.size:
-            copyto(x, values if values.size == 1 else resize(values, x.shape), where=mask)
+            copyto(x, values, where=mask)
 
 
 @implements(Group.IN_PLACE, np.place)
