@@ -64,10 +64,10 @@ def synchronized_seconds(call: Call, calls: int) -> float:
 
 def warm_up(clock: Callable[[Call, int], float], call: Call) -> None:
     """Fill the memory pool. A statement's second run asks for its kernel, and a third loads it."""
-    is_short = clock(call, 1) < SECONDS_TO_RECUR
-    for _ in range(2 * is_short):
-        finish_compiling()
-        clock(call, 1)
+    if clock(call, 1) < SECONDS_TO_RECUR:
+        for _ in range(2):
+            finish_compiling()
+            clock(call, 1)
     finish_compiling()
 
 

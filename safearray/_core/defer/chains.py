@@ -43,7 +43,7 @@ def find_chain(
     """Also fills `inputs`. None where the batch should run step by step."""
     global _chained
     links: list[int] = []
-    signature = _signature(batch, inputs, links, is_fused + 2 * waits)
+    signature = _signature(batch, inputs, links, is_fused, waits)
     chain = unchecked(Chain, _chains.get(signature))
     if chain is None:
         if len(_chains) >= MOST_CHAINS or _chained > MOST_CHAINED_OPERATIONS:
@@ -63,9 +63,9 @@ def find_chain(
 
 
 def _signature(
-    batch: list[Deferred], inputs: list[Any], links: list[int], mode: Size
+    batch: list[Deferred], inputs: list[Any], links: list[int], is_fused: bool, waits: bool
 ) -> tuple[Any, ...]:
-    parts: list[Any] = [mode, unchecked(Deferred, batch[0]).backend]
+    parts: list[Any] = [is_fused, waits, unchecked(Deferred, batch[0]).backend]
     shapes: list[Shape] = []
     each: Deferred
     for each in batch:
