@@ -8,14 +8,17 @@ import os
 import sys
 import warnings
 import zlib
-from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec
+from importlib import machinery
+from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, FileFinder, ModuleSpec
 from importlib.util import spec_from_file_location
+from types import ModuleType
 
 PACKAGE = os.path.dirname(__file__)
 BUILD = os.path.join(PACKAGE, "_compiled")
 SUFFIX = EXTENSION_SUFFIXES[0]
 # Written last. Each line has a source's path in the package, and its checksum.
 MANIFEST = os.path.join(BUILD, f"sources{SUFFIX}.txt")
+HOOKS = "_runner/hooks"  # the one module that is written in C, and so cannot be interpreted
 REMEDY = "install safearray again, with a C compiler and Python's headers present"
 
 
@@ -28,18 +31,28 @@ def library_of(source: str) -> str:
     return os.path.join(BUILD, source.removesuffix(".py") + SUFFIX)
 
 
-class _Finder:
-    def __init__(self, sources: list[str]) -> None:
-        self._libraries = {
-            "safearray." + source.removesuffix(".py").replace("/", "."): library_of(source)
-            for source in sources
-            if source.endswith(".py")
-        }
+class _Finder(FileFinder):
+    """Serves one folder of the package. An import hook such as pytest's asks it too."""
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+    def __init__(self, folder: str, libraries: dict[str, str]) -> None:
+        if not (folder + os.sep).startswith(PACKAGE + os.sep):
+            raise ImportError("not one of safearray's folders", path=folder)
+        super().__init__(folder, (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES))
+        self._libraries = libraries
+
+    def find_spec(self, name: str, target: ModuleType | None = None) -> ModuleSpec | None:
         if (library := self._libraries.get(name)) is None:
-            return None
+            return super().find_spec(name, target)
         return spec_from_file_location(name, library, loader=ExtensionFileLoader(name, library))
+
+
+def _use_build(sources: list[str]) -> None:
+    modules = [source for source in sources if source.endswith(".py")]
+    libraries = {
+        "safearray." + source.removesuffix(".py").replace("/", "."): library_of(source)
+        for source in (*modules, HOOKS)
+    }
+    sys.path_hooks.insert(0, lambda folder: _Finder(folder, libraries))
 
 
 def _is_unchanged(source: str, recorded: str) -> bool:
@@ -61,7 +74,7 @@ def choose_core() -> str:
         )
         warnings.warn(f"safearray's core is {state}", RuntimeWarning, stacklevel=1)
         return state
-    sys.meta_path.insert(0, _Finder(list(recorded)))
+    _use_build(list(recorded))
     return "compiled"
 
 

@@ -16,30 +16,7 @@ cdef extern from "Python.h":
     PyThreadState* PyThreadState_Get()
     uint64_t PyThreadState_GetID(PyThreadState*)
 
-# Python 3.11 has no public way to read one variable of a frame, and its frames will never change.
-cdef extern from *:
-    """
-    #if PY_VERSION_HEX < 0x030C0000
-    #ifndef Py_BUILD_CORE
-    #define Py_BUILD_CORE 1
-    #endif
-    #include "internal/pycore_frame.h"
-    #endif
-    static inline PyObject* safearray_variable(
-        PyObject* frame, PyObject* name, Py_ssize_t index, int is_cell, PyObject* otherwise
-    ) {
-    #if PY_VERSION_HEX < 0x030C0000
-        PyObject* value = ((PyFrameObject*)frame)->f_frame->localsplus[index];
-        if (value && is_cell) value = PyCell_Get(value);
-        else Py_XINCREF(value);
-    #else
-        PyObject* value = PyFrame_GetVar((PyFrameObject*)frame, name);
-    #endif
-        if (value) return value;
-        PyErr_Clear();
-        return Py_NewRef(otherwise);
-    }
-    """
+cdef extern from "_frames.h":
     object frame_variable "safearray_variable"(object, object, Py_ssize_t, bint, object)
     Py_ssize_t references_to "Py_REFCNT"(object)
 

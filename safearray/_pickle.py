@@ -7,6 +7,8 @@ import copyreg
 import pickle
 from typing import Any
 
+import numpy  # noqa: F401  (first, as in `_api.py`)
+
 from safearray._core.devices import backend_named
 from safearray._core.export import values_of
 from safearray._core.storage import Tracked, exported, wrap

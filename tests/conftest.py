@@ -10,7 +10,7 @@ import pytest
 
 from safearray._backends.cuda.runtime import load_platform
 from safearray._core import devices
-from safearray._status import callsite
+from safearray._status import owners
 from tests import emulator as emulation
 from tests.emulator.compiler import COMPILER
 
@@ -47,8 +47,8 @@ def emulated_gpus():
         give_up(f"the emulated GPU needs {COMPILER}")
     with pytest.MonkeyPatch.context() as patch:
         # Like CuPy's, the stand-in's frames are never the user's line.
-        packages = (*callsite.INTERNAL_PACKAGES, emulation.__name__)
-        patch.setattr(callsite, "INTERNAL_PACKAGES", packages)
+        packages = (*owners.INTERNAL_PACKAGES, emulation.__name__)
+        patch.setattr(owners, "INTERNAL_PACKAGES", packages)
         yield devices.Gpus(emulation.load_platform)
 
 

@@ -11,7 +11,7 @@ import pytest
 import safearray as sa
 
 PACKAGE = Path(sa.__file__).parent
-PUBLIC = ["__init__", "__main__", "dask", "fft", "linalg", "random", "special"]
+PUBLIC = ["__init__", "__main__", "_api", "dask", "fft", "linalg", "random", "special"]
 # Lowest first. Those on one line may not import each other, unless they are public.
 LAYERS = [
     ["_loader", "_native"],

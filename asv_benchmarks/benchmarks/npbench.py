@@ -10,13 +10,15 @@ import json
 import os
 import re
 import signal
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import safearray as sa
-from safearray._runner.session import Options, Session
+from safearray._runner.options import Options
+from safearray._runner.session import Session
 
 from ._case import Case, OnDefaultDevice, Skipped, Suite
 from ._libraries import CHECKED, CUPY, NUMPY, UNFUSED, backend, statements_unfused
@@ -102,7 +104,8 @@ class Program:
         guard = contextlib.nullcontext if checked else skipping
         with guard(), setting():
             function = load(self.path(f"_{xp.__name__}"), self.info["func_name"], is_edited)
-        place = functools.partial(sa.asarray, device=device, copy=True) if checked else xp.array
+        is_wrapped = is_edited or (checked and device != "cpu")  # the command wraps only CuPy's
+        place = functools.partial(sa.asarray, device=device, copy=True) if is_wrapped else xp.array
 
         def fresh() -> list[Any]:
             """Programs write to their arguments, so each run has its own."""
@@ -118,15 +121,15 @@ class Program:
                 return [each for each in leaves(run(fresh())) if hasattr(each, "shape")]
 
         def prepare(calls: int) -> Callable[[], Any]:
-            """The setting begins before the clock starts."""
+            """The setting begins before the clock starts, and ends when the loop is dropped."""
             stack = contextlib.ExitStack()
             stack.enter_context(setting())
             copies = [fresh() for _ in range(calls)]
 
             def loop() -> Any:
-                with stack:
-                    return list(map(run, copies))
+                return list(map(run, copies))
 
+            weakref.finalize(loop, stack.close)
             return loop
 
         return Call(arrays, allocates_result=False, own_loop=prepare)
@@ -164,14 +167,15 @@ class ProgramCase(Case):
 
 
 class CommandCase(ProgramCase):
-    """The program is unmodified. With its import line changed, it is a rival."""
+    """The program is unmodified. On a GPU it has a rival: itself, with its import line changed."""
 
     def bind(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
         calls = super().bind(device, inputs)  # first, to skip what the peer cannot run
         return calls | {CHECKED: self.operation(device, inputs, True, as_under_the_command)}
 
     def bind_with_rivals(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
-        return self.bind(device, inputs) | {EDITED: self.operation(device, inputs, True)}
+        rivals = {} if device == "cpu" else {EDITED: self.operation(device, inputs, True)}
+        return self.bind(device, inputs) | rivals
 
 
 def programs(
@@ -221,3 +225,10 @@ class CpuS(_NeedsCopy, Suite):
     meter = Best(wall_seconds)
     cases = programs("cpu", "S", Ratio(4, NUMPY))
     mean_targets = (Ratio(1.6, NUMPY),)
+
+
+class CpuCommand(_NeedsCopy, Suite):
+    device = "cpu"
+    meter = Best(wall_seconds)
+    cases = programs("cpu", "S", Ratio(2, NUMPY), kind=CommandCase)
+    mean_targets = (Ratio(1.15, NUMPY),)

@@ -24,7 +24,7 @@ class ImportTime:
     script = """if True:
         import time, numpy
         start = time.perf_counter()
-        import safearray
+        from safearray import SafeArray
         print(1e3 * (time.perf_counter() - start))"""
 
     def measure(self, contestants: dict[str, Call]) -> dict[str, float]:
@@ -63,4 +63,4 @@ class CommandTime:
 
 class Command(Suite):
     device, meter = "cpu", CommandTime()
-    cases = (Case("python -m safearray", lambda r: r.pair(1), divide, [Under(300)]),)
+    cases = (Case("python -m safearray", lambda r: r.pair(1), divide, [Under(100)]),)

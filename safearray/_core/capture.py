@@ -97,7 +97,7 @@ class Captured:
             return result
 
         # What becomes of a fault is for the caller of each replay to say.
-        kinds = dict.fromkeys(["strict", "ignored", "acknowledged"], NO_KINDS)
+        kinds = dict.fromkeys(["strict", "ignored"], NO_KINDS)
         policy = declared_policy().but(watchers=(watcher,), filters=(), held=None, **kinds)
         with Scope(policy), self._tracer.following():
             self.result = self._graph.record(call)

@@ -9,7 +9,6 @@ from safearray._backends.views import ndim_of
 from safearray._core.storage import Tracked, new_array, ready, tracked
 from safearray._ir.dtypes import Raw, View
 from safearray._status.callsite import find_site
-from safearray._status.events import HELD_EVENTS
 from safearray._status.history import CLEAN, History, merge
 from safearray._status.policy import Policy, current_policy
 from safearray._status.reactions import react, warn_of
@@ -60,8 +59,6 @@ def commit(targets: tuple[Any, ...], inherited: History, own: History) -> None:
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's line, however many frames of ours and NumPy's lie between."""
-    if HELD_EVENTS.get() is not None:  # NumPy has made the same call, and has warned
-        return
     frame, level = sys._getframe(), 1
     code, _ = find_site()
     while frame.f_code is not code and frame.f_back:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, Final
 
 from safearray._backends.protocol import Backend
@@ -105,6 +106,8 @@ def give_device_results_as(cls: type) -> None:
 
 
 def result_class() -> type:
+    if _result_class is Tracked:  # as when a pickle has imported only some private module
+        give_results_as(sys.modules["safearray"].SafeArray)
     return _result_class
 
 
@@ -128,6 +131,8 @@ def has_scalars(backend: Backend) -> bool:
 
 
 def array_on(storage: Storage, view: View, scalar: bool) -> Tracked:
+    if _result_class is Tracked:
+        result_class()
     x = unchecked(
         Tracked, new_instance(_result_class if storage.backend.on_host else _device_class)
     )

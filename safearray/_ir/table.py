@@ -1,6 +1,8 @@
 """The op table: one row per ufunc. A row's CUDA function has its name, in `include/ops.cuh`."""
 
 import importlib
+import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +11,9 @@ import numpy as np
 
 from safearray._ir.dtypes import DType, kind_of
 from safearray._ir.rules import Family, Pole, Rule
+
+# Whether the flags miss no fault depends on NumPy's loops and the C library. Elsewhere we scan.
+FLAGS_ARE_PROVED = sys.platform == "linux" and os.uname().machine == "x86_64"
 
 
 @dataclass(frozen=True, eq=False)

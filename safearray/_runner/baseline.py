@@ -1,6 +1,7 @@
 """The file of known faults. Each is known by its code and not its line, so lines may move."""
 
 import json
+import operator
 import os
 from collections import Counter
 from collections.abc import Iterable
@@ -34,9 +35,28 @@ def entry_of(fault: Fault, baseline: Path) -> Entry:
     return Entry(file.as_posix(), function, str(fault.kind.name), fault.op, code)
 
 
-def write(path: Path, faults: Iterable[Fault]) -> None:
-    entries = [entry._asdict() for entry in sorted(entry_of(fault, path) for fault in faults)]
-    path.write_text(json.dumps({"version": VERSION, "faults": entries}, indent=2) + "\n")
+def entries_of(faults: Iterable[Fault], path: Path) -> Counter[Entry]:
+    return Counter(entry_of(fault, path) for fault in faults)
+
+
+def write(path: Path, entries: Counter[Entry]) -> None:
+    listed = [entry._asdict() for entry in sorted(entries.elements())]
+    path.write_text(json.dumps({"version": VERSION, "faults": listed}, indent=2) + "\n")
+
+
+def stamp_of(path: Path) -> int | None:
+    """It changes whenever a baseline is written."""
+    return path.stat().st_mtime_ns if path.exists() and path.stat().st_size else None
+
+
+def write_with_peers(path: Path, faults: Iterable[Fault], stamp: int | None) -> None:
+    """Keep what the other ranks of a job have written since the file had that stamp."""
+    import fcntl
+
+    with path.open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        theirs = Counter[Entry]() if stamp_of(path) == stamp else read(path)
+        write(path, theirs | entries_of(faults, path))
 
 
 def read(path: Path) -> Counter[Entry]:
@@ -71,9 +91,28 @@ def split(
     faults: Iterable[Fault], known: Counter[Entry], path: Path
 ) -> tuple[list[Fault], list[Fault]]:
     """The new faults, and the known ones. An entry excuses one fault."""
-    left, groups = known.copy(), (list[Fault](), list[Fault]())
-    for fault in faults:
-        entry = entry_of(fault, path)
-        groups[left[entry] > 0].append(fault)
-        left[entry] -= 1
-    return groups
+    left, entries = known.copy(), [(fault, entry_of(fault, path)) for fault in faults]
+    excused: set[int] = set()
+    for matches in operator.eq, _is_renamed:
+        for fault, entry in entries:
+            candidates = [entry] if matches is operator.eq else left
+            match = next((e for e in candidates if left[e] > 0 and matches(e, entry)), None)
+            if match is not None and id(fault) not in excused:
+                left[match] -= 1
+                excused.add(id(fault))
+    new = [fault for fault, _ in entries if id(fault) not in excused]
+    return new, [fault for fault, _ in entries if id(fault) in excused]
+
+
+def _is_renamed(known: Entry, found: Entry) -> bool:
+    """Whether two entries could be one fault, as NumPy's warning names it and as we do.
+
+    NumPy names the step, such as "reduce" or "divide", where we name the function, such as "mean".
+    """
+    if known._replace(op="") != found._replace(op=""):
+        return False
+    import numpy as np
+
+    names = {entry.op.removeprefix("scalar ") for entry in (known, found)}
+    ufuncs = [name for name in names if isinstance(vars(np).get(name), np.ufunc)]
+    return len(ufuncs) < 2

@@ -3,22 +3,18 @@
 import argparse
 import contextlib
 import functools
-import json
-import os
 import re
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from safearray._runner import baseline, program
-from safearray._runner.children import Family
-from safearray._runner.session import Options
-from safearray._runner.summary import summarize, unacknowledged
+from safearray._runner import program
+from safearray._runner.options import Options
+from safearray._runner.reporting import Plan, Report
+from safearray._runner.session import Session
 from safearray._status.fault import ALL_KINDS, NO_KINDS, ON_REQUEST, Kind, kind_named
 
 _OPTIONAL = ", ".join(str(kind.name).lower() for kind in ON_REQUEST)
-_BAD_FILE = 2  # as argparse exits
 _USAGE = "%(prog)s [options] script.py [args]\n       %(prog)s [options] -m module [args]"
 
 
@@ -48,9 +44,9 @@ def _status(text: str) -> int:
     return int(text)
 
 
-def _file(text: str) -> Path:
+def _file(text: str) -> str:
     """Absolute, since the program may change its folder."""
-    return Path(text).expanduser().absolute()
+    return str(Path(text).expanduser().absolute())
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -63,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument(name, help=meaning, **details)
 
     many: dict[str, Any] = {"action": "append", "default": []}
-    add("--include PKG", "check this installed package too", **many)
+    add("--include PKG", "count this installed package as your own code", **many)
     add("--json FILE", "also write the report to FILE", type=_file)
     add("--error-exitcode N", "exit with N after a new fault", type=_status, default=0)
     add("--strict", "raise at the first fault", action="store_true")
@@ -91,76 +87,26 @@ def _parse(parser: argparse.ArgumentParser, words: list[str]) -> tuple[Any, list
     return arguments, rest
 
 
-def _require_writable(path: Path) -> None:
-    is_writable = os.access(path if path.exists() else path.parent, os.W_OK)
-    if path.is_dir() or not path.parent.is_dir() or not is_writable:
-        reason = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
-        raise ValueError(f"cannot write {path}: {reason}")
+def _begin(arguments: Any, target: str) -> Session:
+    """Raises ValueError for options that cannot be met."""
+    if arguments.json and arguments.json in (arguments.baseline, _file(target)):
+        raise ValueError(f"--json would write over {arguments.json}")
+    report = Report(
+        Plan(arguments.json, arguments.baseline, arguments.write_baseline, arguments.error_exitcode)
+    )
+    detected, ignored = (
+        functools.reduce(Kind.__or__, given, NO_KINDS)
+        for given in (arguments.detect, arguments.ignore)
+    )
+    session = Session(Options(tuple(arguments.include), arguments.strict, detected, ignored))
 
+    def finish(has_failed: bool) -> int:
+        findings = session.take()
+        session.end()
+        return report.deliver(findings, has_failed)
 
-def _read_baseline(arguments: Any) -> Counter[baseline.Entry]:
-    """One that is to be written over must be a baseline too, so that no other file is lost."""
-    path = arguments.baseline
-    if path is None or (arguments.write_baseline and not (path.exists() and path.stat().st_size)):
-        return Counter()
-    try:
-        return baseline.read(path)
-    except FileNotFoundError:
-        raise ValueError(f"there is no baseline {path}; make it with --write-baseline") from None
-    except (OSError, ValueError) as error:
-        raise ValueError(f"cannot use the baseline {path}: {error}") from None
-
-
-class _Run:
-    def __init__(self, arguments: Any, target: str) -> None:
-        self._arguments = arguments
-        written = [arguments.json, arguments.baseline if arguments.write_baseline else None]
-        for path in filter(None, written):
-            _require_writable(path)
-        if arguments.json and arguments.json in (arguments.baseline, _file(target)):
-            raise ValueError(f"--json would write over {arguments.json}")
-        self._known = _read_baseline(arguments)
-        detected, ignored = (
-            functools.reduce(Kind.__or__, given, NO_KINDS)
-            for given in (arguments.detect, arguments.ignore)
-        )
-        self._family = Family(
-            Options(tuple(arguments.include), arguments.strict, detected, ignored)
-        )
-
-    def report(self, has_crashed: bool) -> int:
-        """Gives the exit status that the report calls for."""
-        if self._family.is_child:  # of the program's own fork
-            return 0
-        arguments, findings = self._arguments, self._family.take()
-        self._family.end()
-        faults, known = unacknowledged(findings), []
-        writes_baseline = arguments.write_baseline and not has_crashed
-        if writes_baseline:
-            known = faults
-        elif arguments.baseline:
-            known = baseline.split(faults, self._known, arguments.baseline)[1]
-        summary = summarize(findings, known)
-        _say(summary.text())
-        if arguments.write_baseline and has_crashed:
-            _say("safearray: the program failed, so no baseline was written")
-        try:
-            if writes_baseline:
-                baseline.write(arguments.baseline, faults)
-            if arguments.json:
-                arguments.json.write_text(json.dumps(summary.to_dict(), indent=2) + "\n")
-        except OSError as error:
-            _say(f"safearray: {error}")
-            return _BAD_FILE
-        return int(arguments.error_exitcode) if summary.has_failed() else 0
-
-
-def _say(text: str) -> None:
-    """After the program's output. It may have closed either stream."""
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        sys.stdout.flush()
-    with contextlib.suppress(OSError, ValueError):
-        print(text, file=sys.__stderr__, flush=True)
+    session.checks.endings.report_at_any_end(finish, report.late_command(session.folder))
+    return session
 
 
 def main() -> None:
@@ -172,10 +118,12 @@ def main() -> None:
     if not program.exists(target, is_module):
         parser.error(f"there is no {'module' if is_module else 'file'} {target!r}")
     try:
-        run = _Run(arguments, target)
+        session = _begin(arguments, target)
     except ValueError as error:
         parser.error(str(error))
     sys.argv[:] = words
-    ending = program.run_to_the_end(target, is_module)
-    status = run.report(ending is not None)
+    ending = program.run_to_the_end(target, is_module, session.blame)
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # it may have closed the stream
+        sys.stdout.flush()
+    status = session.checks.endings.finish(ending is not None)
     raise ending or SystemExit(status)

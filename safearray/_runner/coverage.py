@@ -1,47 +1,31 @@
-"""What the checks did not see: the lines at which a program's arrays went to other code."""
+"""How much of a program the library has checked, and where its GPU arrays went to other code."""
 
-import functools
-from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
+from safearray._runner.findings import Exit, public_name
+from safearray._runner.journal import Journal
 from safearray._status.activity import calls_so_far
 from safearray._status.callsite import find_site, locate
 
-MOST_EXITS = 1000
-
-
-class Exit(NamedTuple):
-    filename: str
-    lineno: int
-    destination: str
-
-
-exits: Counter[Exit] = Counter()
-_refusals = 0
-_OTHERS = Exit("<other lines>", 0, "other code")
+journal: Journal | None = None
+_uncounted = 0
 
 
 def note_exit(destination: str) -> None:
-    frame = locate(*find_site()).frame
-    place = Exit(frame.filename, frame.lineno, destination)
-    exits[place if place in exits or len(exits) < MOST_EXITS else _OTHERS] += 1
+    if journal is not None:
+        frame = locate(*find_site()).frame
+        journal.counters[journal.slot_of_exit(Exit(*frame[:2], destination))] += 1
 
 
-def note_refusal() -> None:
-    """Our version has counted a call, and then left it to the real library."""
-    global _refusals
-    _refusals += 1
+def discount(calls: int = 1) -> None:
+    """The library has counted calls that it then refused, or that only repeated NumPy's."""
+    global _uncounted
+    _uncounted += calls
 
 
 def checked_calls() -> int:
-    return calls_so_far() - _refusals
+    return calls_so_far() - _uncounted
 
 
 def name_of(function: Any) -> str:
     return public_name(getattr(function, "__module__", None) or "numpy", function.__name__)
-
-
-@functools.lru_cache(MOST_EXITS)
-def public_name(module: str, name: str) -> str:
-    """Without the private parts of the module's name."""
-    return f"{module.partition('._')[0]}.{name}"

@@ -1,30 +1,38 @@
 """``%load_ext safearray``: checks every cell, and reports under it."""
 
+import atexit
 import sys
+from types import ModuleType
 from typing import Any
 
-from safearray._runner.children import Family
-from safearray._runner.mirrors import mirror_of
-from safearray._runner.session import Options
+from safearray._runner.options import Options
+from safearray._runner.session import Session
 from safearray._runner.summary import summarize
-from safearray._status.events import listen
 
 
 class _Extension:
     def __init__(self, shell: Any) -> None:
-        self.family = Family(Options())
-        self.events = {"pre_run_cell": self._begin, "post_run_cell": self._report}
-        # Modules that earlier cells have imported, each with its mirror.
-        pairs = {name: (value, mirror_of(value)) for name, value in shell.user_ns.items()}
-        shell.user_ns.update({name: new for name, (old, new) in pairs.items() if new is not old})
+        self.session, self._variables = Session(Options()), shell.user_ns
+        patches = self.session.checks.patches
+        shell.events.register("post_run_cell", self._report)
+        patches.on_undo(shell.events.unregister, "post_run_cell", self._report)
+        atexit.register(self.session.end)
+        patches.on_undo(atexit.unregister, self.session.end)
+        # Earlier cells may have imported CuPy, and later ones will hold our stand-ins for it.
+        self._replace_modules(self.session.checks.mirror_of)
+        patches.on_undo(self._replace_modules, lambda module: sys.modules[module.__name__])
 
-    def _begin(self, *_: Any) -> None:
-        listen()  # a kernel may give each cell a context of its own
+    def _replace_modules(self, replacement: Any) -> None:
+        for name, value in list(self._variables.items()):
+            if type(value) is ModuleType and value.__name__.partition(".")[0] in ("cupy", "cupyx"):
+                self._variables[name] = replacement(value)
 
-    def _report(self, *_: Any) -> None:
-        summary = summarize(self.family.take())
-        if summary.findings.faults or summary.findings.exits:
-            print(summary.text(), file=sys.stderr)
+    def _report(self, outcome: Any) -> None:
+        if outcome is not None and outcome.error_in_exec is not None:
+            self.session.blame(outcome.error_in_exec)
+        findings = self.session.take()
+        if any(findings._replace(operations=0)):
+            print(summarize(findings).text(), file=sys.stderr)
 
 
 _loaded: list[_Extension] = []
@@ -33,17 +41,8 @@ _loaded: list[_Extension] = []
 def load_ipython_extension(shell: Any) -> None:
     """IPython calls this for ``%load_ext safearray``."""
     _loaded.append(_Extension(shell))
-    for event, handler in _loaded[-1].events.items():
-        shell.events.register(event, handler)
 
 
 def unload_ipython_extension(shell: Any) -> None:
     """IPython calls this for ``%unload_ext safearray``."""
-    extension = _loaded.pop()
-    for event, handler in extension.events.items():
-        shell.events.unregister(event, handler)
-    extension.family.end()
-    for name, value in list(shell.user_ns.items()):
-        real = sys.modules.get(value.__name__) if type(value) is type(sys) else None
-        if real is not None and mirror_of(real) is value:
-            shell.user_ns[name] = real
+    _loaded.pop().session.end()

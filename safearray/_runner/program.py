@@ -2,16 +2,18 @@
 
 import atexit
 import builtins
+import contextlib
 import importlib.util
 import os
 import pkgutil
 import runpy
 import sys
 import threading
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 
-from safearray._status.callsite import is_ours
+from safearray._status.owners import is_ours, is_standard
 
 
 def first_path(target: str, is_module: bool) -> str:
@@ -28,7 +30,9 @@ def exists(target: str, is_module: bool) -> bool:
     return os.path.exists(target)
 
 
-def run_to_the_end(target: str, is_module: bool) -> BaseException | None:
+def run_to_the_end(
+    target: str, is_module: bool, on_crash: Callable[[BaseException], None]
+) -> BaseException | None:
     """Its threads, children and exit handlers too. Gives what to raise, if it has failed."""
     ending: BaseException | None = None
     try:
@@ -36,6 +40,7 @@ def run_to_the_end(target: str, is_module: bool) -> BaseException | None:
     except SystemExit as error:
         ending = error if error.code else None
     except BaseException as error:
+        on_crash(error)
         sys.excepthook(type(error), _without_our_frames(error, set()), error.__traceback__)
         ending = error if isinstance(error, KeyboardInterrupt) else SystemExit(1)
     try:
@@ -48,7 +53,19 @@ def run_to_the_end(target: str, is_module: bool) -> BaseException | None:
     return ending
 
 
+def _forget_hidden_modules() -> None:
+    """The program may have a module with the name of one that only we have imported."""
+    with contextlib.suppress(OSError):
+        names = {
+            name.removesuffix(".py") for name in os.listdir(sys.path[0]) if name.endswith(".py")
+        }
+        for name in names.intersection(sys.modules):
+            if is_standard(getattr(sys.modules[name].__spec__, "origin", None) or ""):
+                del sys.modules[name]
+
+
 def _run(target: str, is_module: bool) -> None:
+    _forget_hidden_modules()
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__builtins__=builtins)
     if is_module or pkgutil.get_importer(target):  # the latter for a folder or an archive

@@ -4,10 +4,9 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from safearray._runner.session import Findings
+from safearray._runner.findings import Findings
 from safearray._status.errors import Errors
 from safearray._status.fault import Fault
-from safearray._status.merging import collect_all
 
 _MOST_SHOWN = 20  # of each list in the text. The JSON has them all.
 
@@ -25,7 +24,7 @@ class Summary(NamedTuple):
         if self.has_failed():
             yield f"safearray: {_counted(len(self.errors), 'fault')}, the earliest first"
             faults = list(self.errors)
-            yield from ("", collect_all(faults[:_MOST_SHOWN], False).explain(), "")
+            yield from ("", _as_errors(faults[:_MOST_SHOWN], False).explain(), "")
             yield from _listed(faults[_MOST_SHOWN:])
             if self.errors.truncated:
                 yield "safearray: some faults were lost, so this list may be incomplete"
@@ -44,13 +43,13 @@ class Summary(NamedTuple):
             yield "safearray: no operation was checked; --include names a package to check too"
         else:
             yield f"safearray: {checked if self.has_failed() else f'no {other}fault in {checked}'}"
+        yield from (f"safearray: not seen: {what}" for what in self.findings.unseen)
+        if self.findings.unfollowed:
+            yield "safearray: these Python processes were not checked"
+        yield from _listed(self.findings.unfollowed)
         if exits:
             yield "safearray: arrays left for unchecked code at these lines"
-        lines = [
-            f"{os.path.basename(filename)}:{lineno}: {destination}, {_counted(calls, 'time')}"
-            for (filename, lineno, destination), calls in exits.items()
-        ]
-        yield from _listed(lines)
+        yield from _listed([f"{os.path.basename(file)}:{line}: {to}" for file, line, to in exits])
 
     def has_failed(self) -> bool:
         """Faults that were dropped may have been new ones."""
@@ -62,7 +61,12 @@ class Summary(NamedTuple):
             **self.errors.to_dict(),
             "acknowledged": self.acknowledged.to_dict()["faults"],
             "known": self.known.to_dict()["faults"],
-            "coverage": {"operations": self.findings.operations, "exits": exits},
+            "coverage": {
+                "operations": self.findings.operations,
+                "exits": exits,
+                "unseen": self.findings.unseen,
+                "unfollowed": self.findings.unfollowed,
+            },
         }
 
 
@@ -72,10 +76,19 @@ def summarize(findings: Findings, known: Sequence[Fault] = ()) -> Summary:
     acknowledged = [fault for fault in findings.faults if fault._is_acknowledged]
     return Summary(
         findings,
-        collect_all(new, findings.is_truncated),
-        collect_all(acknowledged, False),
-        collect_all(list(known), False),
+        _as_errors(new, findings.is_truncated),
+        _as_errors(acknowledged, False),
+        _as_errors(list(known), False),
     )
+
+
+def _as_errors(faults: list[Fault], is_truncated: bool) -> Errors:
+    if not faults and not is_truncated:
+        return Errors()
+    # Not sooner: it loads NumPy, which the program may never have imported.
+    from safearray._status.merging import collect_all
+
+    return collect_all(faults, is_truncated)
 
 
 def unacknowledged(findings: Findings) -> list[Fault]:

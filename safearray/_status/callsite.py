@@ -1,30 +1,24 @@
 """Finds the user's line behind an operation."""
 
 import itertools
-import os
-import sys
 from types import CodeType
-from typing import Any, Final, final
+from typing import Any, final
 
 from safearray._native import Size, frame_back, frame_code, frame_offset, running_frame
 from safearray._status.fault import Frame, Span
+from safearray._status.owners import INTERNAL, OUR_FOLDER, OWNERS, USER, is_ours, owner_of
 
 # A code object and an offset: cheap to take on every call, and turned into a line on a fault.
 Site = tuple[CodeType, int]
 
-INTERNAL_PACKAGES = ("safearray", "numpy", "cupy", "cupyx", "array_api_compat")
-_USER: Final[Size] = 0
-_LIBRARY: Final[Size] = 1
-_INTERNAL: Final[Size] = 2
-_STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+_USER: Size = USER
+_INTERNAL: Size = INTERNAL
 NO_CODE = compile("", "<no Python code>", "exec")
 _MOST_REMEMBERED = 4096
 _user_code: Any = None  # the latest that was found to be the user's
 _outer_code: Any = None  # the latest that was found to be the user's or a library's
 _calling_code: Any = None  # the latest that was found not to be safearray's
-_OUR_FOLDER = sys.modules["safearray"].__path__[0] + os.sep
-_ranks: dict[str, int] = {}
-_included: list[str] = []  # installed files, and folders of them, that count as the user's
+_owners: dict[str, int] = OWNERS
 
 
 @final
@@ -45,34 +39,9 @@ class Place:
 _places: dict[tuple[int, int], Place] = {}  # by the code's id: equal code may be in two files
 
 
-def _rank(filename: str) -> Size:
-    rank = _ranks.get(filename)
-    if rank is None:
-        if len(_ranks) >= _MOST_REMEMBERED:
-            _ranks.clear()
-        rank = _ranks[filename] = _find_rank(filename)
-    return rank
-
-
-def _find_rank(filename: str) -> Size:
-    for name in INTERNAL_PACKAGES:
-        for folder in getattr(sys.modules.get(name), "__path__", ()):
-            if filename.startswith(folder + os.sep):
-                return _INTERNAL
-    for path in _included:
-        if filename == path or filename.startswith(path + os.sep):
-            return _USER
-    installed = {"site-packages", "dist-packages"} & set(filename.split(os.sep))
-    return _LIBRARY if installed or filename.startswith(_STANDARD_LIBRARY) else _USER
-
-
-def count_as_users(paths: list[str]) -> None:
-    _included.extend(paths)
-    _ranks.clear()
-
-
-def is_ours(filename: str) -> bool:
-    return filename.startswith(_OUR_FOLDER)
+def _owner(filename: str) -> Size:
+    owner = _owners.get(filename)
+    return owner_of(filename) if owner is None else owner
 
 
 def warning_level() -> int:
@@ -86,7 +55,7 @@ def warning_level() -> int:
 
 
 def is_library_file(filename: str) -> bool:
-    return _rank(filename) != _USER
+    return _owner(filename) != _USER
 
 
 def user_frame() -> Any:
@@ -106,7 +75,7 @@ def outer_frame() -> Any:
     frame = running_frame()
     while frame is not None:
         code = frame_code(frame)
-        if code is _outer_code or _rank(code.co_filename) != _INTERNAL:
+        if code is _outer_code or _owner(code.co_filename) != _INTERNAL:
             _outer_code = code
             break
         frame = frame_back(frame)
@@ -115,7 +84,7 @@ def outer_frame() -> Any:
 
 def is_users(code: Any) -> bool:
     global _user_code
-    if code is not _user_code and _rank(code.co_filename) != _USER:
+    if code is not _user_code and _owner(code.co_filename) != _USER:
         return False
     _user_code = code
     return True
@@ -126,7 +95,7 @@ def calling_modules() -> tuple[str, ...]:
     names, frame = [], running_frame()
     while frame is not None:
         names.append(module_of(frame))
-        frame = None if _rank(frame_code(frame).co_filename) == _USER else frame_back(frame)
+        frame = None if _owner(frame_code(frame).co_filename) == _USER else frame_back(frame)
     return tuple(names)
 
 
@@ -140,7 +109,7 @@ def calling_frame() -> Any:
     frame = running_frame()
     while frame is not None:
         code = frame_code(frame)
-        if code is _calling_code or not code.co_filename.startswith(_OUR_FOLDER):
+        if code is _calling_code or not code.co_filename.startswith(OUR_FOLDER):
             _calling_code = code
             break
         frame = frame_back(frame)

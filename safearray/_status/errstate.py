@@ -8,13 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from safearray._status.fault import NO_KINDS, ON_REQUEST, Kind
+from safearray._status.marks import CATEGORIES
 
-CATEGORIES = {
-    "divide": Kind.DIVIDE_BY_ZERO,
-    "over": Kind.OVERFLOW,
-    "under": Kind.UNDERFLOW,
-    "invalid": Kind.INVALID,
-}
 # The words and the flag that NumPy gives to an error handler.
 AS_IN_NUMPY = {
     Kind.DIVIDE_BY_ZERO: ("divide by zero", 1),
@@ -34,6 +29,8 @@ def _find_variable() -> ContextVar[Any]:
 
 # NumPy keeps its settings in this variable, as an opaque value. It is unset until someone sets it.
 ERRSTATE = _find_variable()
+# True in the contexts where our own steps call NumPy, which are not the calls of a checked program.
+IS_OUR_STEP: ContextVar[bool] = ContextVar("safearray_is_our_step", default=False)
 
 
 class Listener:
@@ -59,7 +56,6 @@ class Modes(NamedTuple):
     urgent: Kind  # those that need a response from the operation itself
     is_watchful: bool  # it does more than warn, or it minds underflow
     handler: Any
-    is_listened_to: bool = False  # our listener hears of every division, overflow and NaN
 
 
 _DEFAULT = Modes(NO_KINDS, {}, Kind.UNDERFLOW, NO_KINDS, False, None)
@@ -74,8 +70,7 @@ def modes_of(state: object) -> Modes:
     context.run(ERRSTATE.set, state)
     named, handler = dict(context.run(np.geterr)), context.run(np.geterrcall)
     if isinstance(handler, Listener):
-        is_heard = all(named[name] == "log" for name in ("divide", "over", "invalid"))
-        return _modes_named(*_pick_modes(handler.meant(named)))._replace(is_listened_to=is_heard)
+        return _modes_named(*_pick_modes(handler.meant(named)))
     modes = _modes_named(*_pick_modes(named))
     return modes._replace(handler=handler) if modes.handled else modes
 

@@ -1,5 +1,6 @@
-"""A watcher for a whole program, which keeps far more faults than a register does."""
+"""A watcher for a whole program, which passes each fault on as it becomes known."""
 
+from collections.abc import Callable
 from typing import Any, Final, final
 
 from safearray._native import Size
@@ -9,48 +10,50 @@ from safearray._status.history import CLEAN, History
 from safearray._status.merging import collect, key_of
 from safearray._status.policy import Watcher
 
-_MOST_FAULTS: Final[Size] = 10_000
-_MOST_FRESH: Final[Size] = 64
+_MOST_REMEMBERED: Final[Size] = 10_000
 
 
 @final
 class Ledger(Watcher):
-    """Its register holds only what is pending, so a fault costs no more for the ones before it."""
+    """Its register holds only what is pending, so a fault costs no more for the ones before it.
 
-    fresh: list[Fault]  # the latest to become known, until somebody clears the list
-    _faults: dict[Any, Fault]
-    _is_truncated: bool
+    `enter` gets a fault's first occurrence, and the number of calls that have been added to it.
+    `lose` is called when faults have been dropped.
+    """
 
-    def __init__(self, fresh: list[Fault]) -> None:
-        self.history, self.blocks, self.fresh = CLEAN, 1, fresh
-        self._faults, self._is_truncated = {}, False
+    _enter: Callable[[Fault, int], object]
+    _lose: Callable[[], object]
+    _faults: dict[Any, Fault]  # so that a call counts once, however many of its steps fault
+
+    def __init__(self, enter: Callable[[Fault, int], object], lose: Callable[[], object]) -> None:
+        self.history, self.blocks = CLEAN, 1
+        self._enter, self._lose, self._faults = enter, lose, {}
 
     def add(self, history: History) -> None:
         Watcher.add(self, history)
         if self.history._errors is not NO_ERRORS:
-            self._enter(self.drain())
+            self._pass_on(self.drain())
 
-    def take(self) -> tuple[list[Fault], bool]:
-        """The faults since the last time, and whether any were dropped. It waits for the GPU."""
+    def flush(self) -> None:
+        """Wait for the GPU, and pass on what was pending."""
         try:
             self.read()
         except RuntimeError:  # from a GPU whose context the program has ended
-            self._is_truncated = True
-        self._enter(self.drain())
-        taken = list(self._faults.values()), self._is_truncated
-        self._faults, self._is_truncated = {}, False
-        return taken
+            self._lose()
+        self._pass_on(self.drain())
+        self._faults = {}
 
     def clear(self) -> None:
-        self.history, self._faults, self._is_truncated = CLEAN, {}, False
+        self.history, self._faults = CLEAN, {}
 
-    def _enter(self, errors: Errors) -> None:
-        self._is_truncated = self._is_truncated or errors.truncated
-        del self.fresh[:-_MOST_FRESH]
-        self.fresh.extend(errors)
+    def _pass_on(self, errors: Errors) -> None:
+        if errors.truncated:
+            self._lose()
+        if len(self._faults) >= _MOST_REMEMBERED:
+            self._faults = {}
         for fault in errors:
             key = key_of(fault)
-            if len(self._faults) >= _MOST_FAULTS and key not in self._faults:
-                self._is_truncated = True
-            elif self._faults.setdefault(key, fault) is not fault:
-                self._faults[key] = collect([self._faults.get(key, fault), fault])._faults[0]
+            before = self._faults.get(key)
+            merged = fault if before is None else collect([before, fault])._faults[0]
+            self._faults[key] = merged
+            self._enter(merged, merged.occurrences - (0 if before is None else before.occurrences))

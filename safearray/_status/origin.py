@@ -283,9 +283,8 @@ def make_faults(origin: Origin, step: int, counts: list[Count]) -> list[Fault]:
             set_field(fault, "_copied", None)
             set_field(fault, "_time", moment + kind._value_.bit_length())
             set_field(fault, "_noticed", unwarned is not NO_KINDS and kind in unwarned)
-            # A library may have changed NumPy's settings since the program did.
             is_acknowledged: bool = (
-                policy.acknowledged is not NO_KINDS and kind in policy.acknowledged & unwarned
+                policy.acknowledged is not NO_KINDS and kind in policy.acknowledged
             )
             set_field(fault, "_is_acknowledged", is_acknowledged)
             responds: bool = policy.waits and not is_acknowledged
@@ -318,7 +317,7 @@ def _stack(origin: Origin, place: Place) -> tuple[Frame, ...]:
 
 def _response(policy: Policy, kind: Kind) -> tuple[str, Any] | None:
     """What the operation itself must do about a fault: NumPy's mode, and its handler."""
-    modes = modes_of(None if policy.is_like_numpy else policy.errstate)
+    modes = modes_of(None if policy.only_records else policy.errstate)
     if kind in policy.strict or kind in modes.raised:
         return "raise", None
     return (modes.handled[kind], modes.handler) if kind in modes.handled else None

@@ -11,6 +11,7 @@ from safearray._native import Size, acyclic, unchecked, value_of
 from safearray._status.errstate import ERRSTATE, must_wait
 from safearray._status.fault import NO_KINDS, ON_REQUEST, Kind, kind_named
 from safearray._status.history import CLEAN, Register
+from safearray._status.marks import acknowledged_kinds, marks_of
 from safearray._status.silences import Filter
 
 
@@ -32,7 +33,7 @@ class Policy:
     ignored: Kind
     detected: Kind  # of those that are looked for only on request
     acknowledged: Kind  # a checked program has itself told NumPy to ignore them
-    is_like_numpy: bool  # in a checked program, where NumPy itself warns and obeys `errstate`
+    only_records: bool  # for a checked program's own arrays: nothing warns, or obeys `errstate`
     is_deterministic: bool
     filters: tuple[Filter, ...]
     errstate: object  # NumPy's settings, or None for its defaults
@@ -53,7 +54,7 @@ class Policy:
         other.watchers, other.recording, other.held = self.watchers, self.recording, self.held
         other.outer, other.waits, other.filters = self.outer, self.waits, self.filters
         other.name, other.message, other.detected = self.name, self.message, self.detected
-        other.acknowledged, other.is_like_numpy = self.acknowledged, self.is_like_numpy
+        other.acknowledged, other.only_records = self.acknowledged, self.only_records
         other.is_deterministic = self.is_deterministic
         other.dropped, other._under_errstate = self.dropped, None
         return other
@@ -66,7 +67,9 @@ class Policy:
         other: Policy = self.copy()
         for field, value in changes.items():
             setattr(other, field, value)
-        errstate = None if other.is_like_numpy else other.errstate
+        if "errstate" in changes:
+            other.acknowledged = acknowledged_kinds(marks_of(other.errstate))
+        errstate = None if other.only_records else other.errstate
         other.waits = must_wait(other.strict, other.ignored, other.detected, errstate)
         return other
 
@@ -87,7 +90,7 @@ def _detected_by_default() -> Kind:
 def _default() -> Policy:
     policy: Policy = Policy.__new__(Policy)
     policy.strict = policy.ignored = policy.acknowledged = NO_KINDS
-    policy.is_like_numpy = policy.is_deterministic = False
+    policy.only_records = policy.is_deterministic = False
     policy.errstate = policy.held = policy.name = policy.outer = policy._under_errstate = None
     policy.dropped, policy.detected = None, _detected_by_default()
     policy.watchers, policy.filters, policy.message = (), (), ""
@@ -133,16 +136,9 @@ def push(**changes: Any) -> None:
     _variable.set(current.but(outer=current, **changes))
 
 
-def amend(**changes: Any) -> None:
-    """Until the present block ends."""
-    _variable.set(declared_policy().but(**changes))
-
-
 def set_default(**changes: Any) -> None:
     """For every thread, outside the blocks that are open."""
     global _ever_detects
-    if declared_policy().outer is None:  # drop what `amend` has made of the old default
-        _variable.set(DEFAULT_POLICY)
     changed = DEFAULT_POLICY.but(**changes)
     for field in (*changes, "waits", "_under_errstate"):
         setattr(DEFAULT_POLICY, field, getattr(changed, field))

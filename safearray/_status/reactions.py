@@ -153,7 +153,7 @@ def hear_of(errors: Errors, kinds: Kind) -> bool:
 def warn_of(history: History, destination: str) -> None:
     """Warn of each fault that nobody has noticed, at the line where it arose."""
     enforce_held()  # an exception outranks a warning
-    if current_policy().is_like_numpy:  # whose report has them all
+    if current_policy().only_records:  # whose report has them all
         return
     unnoticed = [fault for fault in history.read() if not original(fault)._noticed]
     if not unnoticed or is_rehearsal():

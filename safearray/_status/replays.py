@@ -44,7 +44,6 @@ class Script:
         return captured.but(
             strict=now.strict,
             ignored=captured.ignored | now.ignored,
-            acknowledged=captured.acknowledged | now.acknowledged,
             filters=captured.filters + now.filters,
             errstate=now.errstate if captured.errstate is self._errstate else captured.errstate,
         )

@@ -59,7 +59,7 @@ def _values(fault: Fault) -> str:
         return f"{operands[0]} was kept and {operands[1]} lost"
     if fault.kind in Kind.NAN_FOUND | Kind.INF_FOUND | Kind.OUT_OF_RANGE:
         return operands[0]
-    op = fault.op.removesuffix(".at")
+    op = fault.op.removeprefix("scalar ").removesuffix(".at")
     if op in _SIGNS and len(operands) == 2:
         return f" {_SIGNS[op]} ".join(f"({x})" if x.startswith("-") else x for x in operands)
     return f"{op}({', '.join(operands)})"

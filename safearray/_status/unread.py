@@ -18,7 +18,7 @@ _is_silenced = _is_forked = False
 
 def remember(fault: Fault) -> None:
     global _is_forked
-    if len(_faults) < _MOST_KEPT:
+    if len(_faults) < _MOST_KEPT and not _is_silenced:
         _faults.setdefault(key_of(fault), fault)
     if _is_forked and "multiprocessing.util" in sys.modules:  # whose children skip `atexit`
         sys.modules["multiprocessing.util"].Finalize(None, _print_unread, exitpriority=-100)
@@ -31,10 +31,10 @@ def forget(fault: Fault) -> None:
         _faults[key] = None
 
 
-def silence() -> None:
-    """For when something else reports every fault."""
+def silence(is_silenced: bool) -> None:
+    """While something else reports every fault, none is remembered here."""
     global _is_silenced
-    _is_silenced = True
+    _is_silenced = is_silenced
 
 
 def _print_unread() -> None:

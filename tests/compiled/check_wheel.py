@@ -37,10 +37,11 @@ def check(kind, wheel):
     headers = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("safearray/**/*.cuh")}
     assert headers, "safearray/ has no .cuh files"
     build = {f"{BUILD}sources{SUFFIX}.txt"}
-    build |= {BUILD + source.removesuffix(".py") + SUFFIX for source in MODULES}
+    build |= {BUILD + source.removesuffix(".py") + SUFFIX for source in (*MODULES, "_runner/hooks")}
     needed = {
         "safearray/py.typed",
         "pytest_safearray.py",
+        "safearray.pth",
         *headers,
         *(build if is_compiled else ()),
     }

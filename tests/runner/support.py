@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import linecache
 import os
 import subprocess
@@ -10,11 +11,16 @@ import textwrap
 import warnings
 from pathlib import Path
 
-from safearray._runner.session import Options, Session
+import pytest
+
+from safearray import _loader
+from safearray._runner.options import Options
+from safearray._runner.session import Session
 from safearray._runner.summary import summarize
 
 ROOT = Path(__file__).parents[2]
 _numbers = itertools.count()
+needs_hooks = pytest.mark.skipif(_loader.CORE != "compiled", reason=f"the core is {_loader.CORE}")
 
 
 @contextlib.contextmanager
@@ -26,11 +32,11 @@ def checking(**options):
         session.end()
 
 
-def execute(source):
+def execute(source, **names):
     """Gives its variables."""
     source, filename = textwrap.dedent(source).strip() + "\n", f"program_{next(_numbers)}.py"
     linecache.cache[filename] = len(source), None, source.splitlines(True), filename
-    scope = {"__name__": "program"}
+    scope = {"__name__": "program", **names}
     exec(compile(source, filename, "exec"), scope)
     return scope
 
@@ -76,11 +82,22 @@ def write(folder, **files):
         path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
 
 
-def python(folder, *words, path=()):
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, *path]))}
+def python(folder, *words, path=(), **variables):
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, *path])), **variables}
     command = [sys.executable, *map(str, words)]
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=120)
 
 
-def command(folder, *words, path=()):
-    return python(folder, "-m", "safearray", *words, path=path)
+def command(folder, *words, **settings):
+    return python(folder, "-m", "safearray", *words, **settings)
+
+
+def run_program(folder, source, *options, **settings):
+    """The finished command, and its JSON. A fault makes it exit with 9."""
+    write(folder, a=source)
+    done = command(folder, "--json=r.json", "--error-exitcode=9", *options, "a.py", **settings)
+    return done, json.loads((folder / "r.json").read_text())
+
+
+def places(report, group="faults"):
+    return [(fault["lineno"], fault["op"], fault["occurrences"]) for fault in report[group]]

@@ -33,9 +33,9 @@ def test_a_crash_gives_pythons_traceback_and_then_the_report(tmp_path):
     own, _, report = checked.stderr.partition("safearray: ")
     assert (own, checked.returncode) == (plain.stderr, 1)
     assert report.startswith(
-        "2 faults, the earliest first\n\ndivide by zero in divide at crash.py:2"
+        "3 faults, the earliest first\n\ndivide by zero in divide at crash.py:2"
     )
-    assert "1.0 / 0.0 at (0,)" in report
+    assert "1.0 / 0.0 at (0,)" in report and "index 5 for an axis of length 2" in report
 
 
 def test_ctrl_c_gives_the_report_and_the_signal(tmp_path):
@@ -100,30 +100,6 @@ def test_a_failed_program_leaves_the_baseline_alone(tmp_path):
     write(tmp_path, a=FAULTY + "raise SystemExit(2)")
     done = command(tmp_path, "--baseline", "known.json", "--write-baseline", "a.py")
     assert done.returncode == 2 and not (tmp_path / "known.json").exists()
-
-
-def test_children_are_checked_however_they_start(tmp_path):
-    source = """
-        import multiprocessing, numpy as np
-        def fork(x): return x / 0
-        def spawn(x): return np.log(x - 1)
-        def forkserver(x): return np.sqrt(-x)
-        if __name__ == "__main__":
-            np.zeros(1) / 0
-            for work in fork, spawn, forkserver:
-                with multiprocessing.get_context(work.__name__).Pool(1) as pool:
-                    print(pool.map(work, [np.ones(1)] * 2, 1))
-    """
-    write(tmp_path, a=source)
-    done = command(tmp_path, "--json", "r.json", "a.py")
-    found = json.loads((tmp_path / "r.json").read_text())["faults"]
-    assert [(f["lineno"], f["count"], f["occurrences"]) for f in found] == [
-        (6, 1, 1),
-        (2, 1, 2),
-        (3, 1, 2),
-        (4, 1, 2),
-    ]
-    assert done.stderr.count("the earliest first") == 1
 
 
 @pytest.mark.parametrize(

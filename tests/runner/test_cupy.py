@@ -1,12 +1,12 @@
 """A checked CuPy program."""
 
 import sys
+import warnings
 
 import pytest
 
-from safearray._runner import mirrors
-from tests.backends.cuda.support import on_cuda, on_gpu
-from tests.runner.support import assert_as_unchecked, exits, faults, report_of
+from tests.backends.cuda.support import on_cuda, on_gpu, require
+from tests.runner.support import assert_as_unchecked, checking, execute, exits, faults, report_of
 
 SETUP = """
     import pickle
@@ -47,9 +47,9 @@ cp.testing.assert_array_equal(v, h), show(cp.linalg.norm(cp.ones(4)), cp.fft.fft
 
 
 @pytest.fixture(autouse=True)
-def cupy(xp, monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", xp)
-    monkeypatch.setattr(mirrors, "_mirrors", {})
+def cupy(request, monkeypatch):
+    if "device" in request.fixturenames:
+        monkeypatch.setitem(sys.modules, "cupy", request.getfixturevalue("xp"))
 
 
 @on_cuda
@@ -115,3 +115,28 @@ def test_a_users_kernel_is_judged_or_listed(device):
     """)
     assert [(f.lineno, f.op) for f in summary.errors] == [(2, "invert")]
     assert exits(summary) == {(3, "cupy.RawKernel")}
+
+
+@on_cuda
+def test_every_form_of_import_is_checked(device):
+    source = """
+        import importlib, cupy, pytest
+        from cupy import ones
+        made = [
+            cupy.ones(1), ones(1), importlib.import_module("cupy").ones(1),
+            __import__("cupy").ones(1), pytest.importorskip("cupy").ones(1),
+        ]
+    """
+    with checking():
+        assert [hasattr(x, "errors") for x in execute(source)["made"]] == [True] * 5
+    assert [hasattr(x, "errors") for x in execute(source)["made"]] == [False] * 5
+
+
+@pytest.mark.parametrize("name", ["cupy", "cupy.fft", "cupy.linalg", "cupyx", "cupyx.jit"])
+def test_every_public_name_has_a_stand_in(name):
+    """CuPy imports without a GPU."""
+    with warnings.catch_warnings(action="ignore"), checking() as session:
+        real = require(name)
+        names = [each for each in vars(real) if not each.startswith("_")]
+        found = {each: getattr(session.checks.mirror_of(real), each) for each in names}
+    assert [n for n in names if callable(found[n]) != callable(vars(real)[n])] == []

@@ -1,17 +1,13 @@
 """A checked program gets NumPy's values, errors and warnings."""
 
-import importlib
 import warnings
 
 import numpy as np
 import pytest
 
 import safearray as sa
-from safearray._runner.host import HostArray
-from safearray._runner.mirrors import mirror_of
-from tests.backends.cuda.support import require
-from tests.routines.harness import Case, all_cases, name_of
-from tests.runner.support import assert_as_unchecked, checking, execute, outcome
+from tests.routines.harness import all_cases
+from tests.runner.support import assert_as_unchecked, checking, needs_hooks, outcome
 
 SETUP = """
     import copy, ctypes, fractions, functools, inspect, io, json, pickle, random, statistics, sys
@@ -23,7 +19,7 @@ SETUP = """
     x, v, i = np.arange(6.0).reshape(2, 3), np.array([3.0, 1, 2]), np.array([2, 0, 1])
 """
 WORKING = """
-isinstance(x, np.ndarray), type(x) == np.ndarray, type(x).__module__, {np.ndarray: 1}[type(x)]
+type(x) is np.ndarray, np is sys.modules["numpy"], x.__array_namespace__() is np, type(x).__module__, {np.ndarray: 1}[type(x)]
 s = x.view(Sub); s + x, x + s, np.sum(s), np.asanyarray(s), np.concatenate([s, x]), np.asarray(s)
 np.array(["a", "b"])[i[1:]], np.array([1, None]), np.zeros(2, "M8[D]"), np.zeros(2, "i4,f4")["f0"]
 i.astype(str), i.astype(object), i.astype("m8[s]"), np.longdouble(1) * v, np.array(2**70)
@@ -64,6 +60,10 @@ import pandas as pd; s = pd.Series(v); s[v > 1], s.iloc[i], v + s, np.mean(s), p
 import pandas as pd; d = pd.DataFrame(x); d.loc[0] = v; d += x; d, np.where(d > 1, d, 0)
 import scipy.sparse as sp; m = sp.csr_matrix(x); m @ v, v[:2] @ m, x + m, m[i[1:]].toarray()
 import scipy.special as s; s.erf(v, out=x[0]); x, s.gammaln(v - 1)
+S = type("S", (np.float64,), {"__array_ufunc__": None}); S(2) * np.float32(3), np.float32(3) * S(2), 2 ** S(2), v[0] / S(0)
+R = type("R", (np.int8,), {"__radd__": lambda *a: "mine"}); i[0] + R(1), np.int8(1) + R(1), R(100) + R(100)
+np.vectorize(lambda a: np.float64(1) / a)(x), np.vectorize(lambda a: float(a) * 1e308)(v)
+a = np.arange(1e6).copy(); a += 1; a /= 0; a.resize(2); a, sys.getrefcount(a)
 import safearray as sa; np.sqrt(sa.asarray(v) - 2).errors.kinds, type(v + sa.asarray(v))
 """  # noqa: E501
 FAILING = """
@@ -102,9 +102,7 @@ def test_a_bad_index_leaves_what_numpy_leaves():
 
 
 def as_the_program_calls(case):
-    module, _, name = f"numpy.{name_of(case.function)}".rpartition(".")
-    function = getattr(mirror_of(importlib.import_module(module)), name)
-    return Case(function, *case.args, **case.kwargs).bind(lambda array: array.view(HostArray))
+    return case.bind(lambda array: array)
 
 
 def is_comparable(case):
@@ -115,7 +113,7 @@ def is_comparable(case):
 
 def test_every_function_gives_what_numpy_gives():
     cases = list(filter(is_comparable, all_cases()))
-    calls = [case.bind(lambda array: array) for case in cases]
+    calls = [as_the_program_calls(case) for case in cases]
     expected = [(outcome(call), repr(arrays)) for call, arrays in calls]
     with checking():
         calls = [as_the_program_calls(case) for case in cases]
@@ -124,6 +122,7 @@ def test_every_function_gives_what_numpy_gives():
     assert [(str(c), a, b) for c, a, b in zip(cases, found, expected, strict=True) if a != b] == []
 
 
+@needs_hooks
 def test_every_function_records_the_faults_that_the_library_does():
     cases = [case for case in all_cases() if is_comparable(case) and not case.expected.raises]
     wrong = []
@@ -138,6 +137,7 @@ def test_every_function_records_the_faults_that_the_library_does():
     assert wrong == []
 
 
+@needs_hooks
 @pytest.mark.parametrize("dtype", ["i1", "f2", "f4", "f8", "c16"])
 def test_no_ufuncs_fault_gets_past_the_screen(dtype):
     values = [0, 1, -1, 2, -128, 127] + [0.5, 6e4, 1e30, 1e300, np.inf, np.nan] * (dtype != "i1")
@@ -165,41 +165,5 @@ def test_no_ufuncs_fault_gets_past_the_screen(dtype):
     calls = [(f, x) for f, x in calls if not (f is np.power and dtype == "i1" and x[1] < 0)]
     expected = kinds(sa.asarray, of_library)
     with checking() as session:
-        assert kinds(lambda x: x.view(HostArray), of_program) == expected
+        assert kinds(np.asarray, of_program) == expected
     assert any(expected)
-
-
-def test_every_form_of_import_is_checked():
-    source = """
-        import importlib, numpy, numpy.linalg, numpy.linalg as la
-        from numpy import *
-        from numpy import fft, linalg
-        from numpy.linalg import inv
-        from numpy.random import default_rng, rand
-        made = [
-            numpy.eye(1), numpy.linalg.inv([[1]]), la.inv([[1]]), linalg.inv([[1]]), inv([[1]]),
-            fft.fft([1]), zeros(1), rand(1), default_rng().random(1),
-            importlib.import_module("numpy").eye(1), __import__("numpy").eye(1),
-        ]
-    """
-    with checking():
-        assert [x for x in execute(source)["made"] if type(x) is not HostArray] == []
-    assert [x for x in execute(source)["made"] if type(x) is HostArray] == []
-
-
-def test_a_session_leaves_nothing_behind():
-    before = dict(vars(np)), np.geterr(), np.geterrcall()
-    with checking():
-        pass
-    assert all(vars(np)[name] is value for name, value in before[0].items())
-    assert (np.geterr(), np.geterrcall()) == before[1:]
-
-
-@pytest.mark.parametrize("name", ["numpy", "cupy", "cupy.fft", "cupy.linalg", "cupyx", "cupyx.jit"])
-def test_every_public_name_has_a_stand_in(name):
-    """CuPy imports without a GPU."""
-    with warnings.catch_warnings(action="ignore"):
-        real = require(name)
-        names = [each for each in vars(real) if not each.startswith("_")]
-        found = {each: getattr(mirror_of(real), each) for each in names}
-    assert [n for n in names if callable(found[n]) != callable(vars(real)[n])] == []

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from safearray._backends.cpu.blocks import BLOCK
-from safearray._backends.cpu.flags import ARE_PROVED, quietly, take_flags
+from safearray._backends.cpu.flags import quietly, take_flags
 from safearray._backends.cpu.tally import Finding
 from safearray._backends.cpu.verdicts import is_clean, judge, mend
 from safearray._backends.views import ndim_of
 from safearray._ir.dtypes import Raw
 from safearray._ir.program import ALWAYS, NEVER, Program, Step
 from safearray._ir.rules import Family
-from safearray._ir.table import CAST
+from safearray._ir.table import CAST, FLAGS_ARE_PROVED
 
 # The casts that are one instruction of the processor, which raises its flags.
 FLAGGED_CASTS = {
@@ -136,7 +136,7 @@ def _integer_power(base: Raw, exponent: Raw, **options: Any) -> Raw:
 def trusts_flags(program: Program, step: Step) -> bool:
     """Whether NumPy's status flags see every fault of a step. It emulates the 16-bit floats."""
     dtype = program.dtypes[step.args[0]]
-    if not ARE_PROVED:
+    if not FLAGS_ARE_PROVED:
         return False
     if step.op is CAST:
         return (dtype, program.dtypes[step.results[0]]) in FLAGGED_CASTS

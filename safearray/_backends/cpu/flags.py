@@ -5,21 +5,19 @@ A prepared context costs a thirtieth of what `np.errstate` does per call.
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Callable
 from contextvars import Context
 from typing import Any, TypeVar, final
 
 import numpy as np
 
-T = TypeVar("T")
+from safearray._status.errstate import IS_OUR_STEP
 
-# Whether the flags miss no fault depends on NumPy's loops and the C library. Elsewhere we scan.
-ARE_PROVED = sys.platform == "linux" and os.uname().machine == "x86_64"
+T = TypeVar("T")
 
 _QUIET = Context()
 _QUIET.run(np.seterr, all="ignore")
+_QUIET.run(IS_OUR_STEP.set, True)
 
 
 def quietly(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
@@ -38,7 +36,7 @@ class Flags:
     _next: Flags | None  # among the idle ones
 
     def __init__(self) -> None:
-        context = Context()
+        context = _QUIET.copy()
         context.run(np.seterr, all="call", under="ignore")
         context.run(np.seterrcall, self)
         self.run, self.raised, self._next = context.run, False, None

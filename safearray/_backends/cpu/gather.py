@@ -11,7 +11,6 @@ from safearray._ir.selection import Selection
 from safearray._status.fault import Kind
 from safearray._status.history import CLEAN, History
 from safearray._status.origin import Count, Name, checks_of
-from safearray._status.policy import current_policy
 
 
 def gather(selection: Selection, op: Name) -> Outcome:
@@ -58,8 +57,6 @@ def count_bad(selection: Selection, bad: Raw, nan: bool, places: Any = None) -> 
     extents = selection.view.shape[selection.indexed()]
     entry = [np.broadcast_to(index, bad.shape).item(first) for index in selection.indices]
     outside = [(i, n) for i, n in zip(entry, extents, strict=True) if not -n <= i < n]
-    if current_policy().is_like_numpy:
-        raise IndexError("index {} is out of bounds for an axis with size {}".format(*outside[0]))
     position = first if places is None else places(first)
     return Count(Kind.OUT_OF_BOUNDS, int(np.count_nonzero(bad)), position, nan, False, outside[0])
 

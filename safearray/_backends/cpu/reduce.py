@@ -9,7 +9,7 @@ import numpy as np
 
 from safearray._backends.cpu.elements import Elements, Streamed, Whole
 from safearray._backends.cpu.evaluate import evaluate
-from safearray._backends.cpu.flags import ARE_PROVED, Flags, quietly, take_flags
+from safearray._backends.cpu.flags import Flags, quietly, take_flags
 from safearray._backends.cpu.tally import history_of_verdict
 from safearray._backends.cpu.verdicts import Verdict, all_finite, any_true
 from safearray._backends.protocol import Backend, Outcome, ReducePlan, outcome
@@ -17,7 +17,7 @@ from safearray._backends.views import dtype_of
 from safearray._ir.dtypes import DType, Raw, Shape, View, is_inexact
 from safearray._ir.program import Program
 from safearray._ir.reduction import Parameters, Reducer, Reduction
-from safearray._ir.table import CAST
+from safearray._ir.table import CAST, FLAGS_ARE_PROVED
 from safearray._status.fault import Kind
 from safearray._status.history import CLEAN, History, merge
 
@@ -44,7 +44,7 @@ class CpuReducePlan(ReducePlan):
         self._streams = program.guards is not None and len(reduction.program.steps) > 0
         self._reads_input = program.inputs == 1 and not program.steps and program.outputs == (0,)
         is_real = self._dtype == self._accumulator and self._dtype.kind == "f"
-        self._by_flags = ARE_PROVED and is_real and op is not None and "f" in op.flags
+        self._by_flags = FLAGS_ARE_PROVED and is_real and op is not None and "f" in op.flags
 
     def run(self, inputs: list[View], axes: Shape, parameters: Parameters) -> Outcome:
         reduction = self._reduction

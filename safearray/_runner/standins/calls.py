@@ -1,4 +1,4 @@
-"""The call of each kind of function that stands for one of NumPy's or CuPy's."""
+"""The call of each kind of function that stands for one of CuPy's."""
 
 from typing import Any
 
@@ -8,11 +8,9 @@ from safearray._core.creation import adopt, move
 from safearray._core.devices import backend_named, on_device
 from safearray._core.indexing import setitem
 from safearray._core.storage import device_class, tracked
-from safearray._runner.boundary import Route, serve
-from safearray._runner.callers import is_in_operator
-from safearray._runner.coverage import note_refusal
-from safearray._runner.overrides import plain_for_library
-from safearray._runner.plain import Call, call_real
+from safearray._runner.coverage import discount
+from safearray._runner.standins.callers import is_in_operator
+from safearray._runner.standins.plain import Call, call_real
 
 __tracebackhide__ = True  # from pytest
 _CREATING = {"array", "asanyarray", "asarray", "copy"}
@@ -28,29 +26,17 @@ class Callee:
         self._real, self._ours, self._name = real, ours, name
 
 
-class NumpyCallee(Callee):
-    _route: Route
-
-    def __init__(self, real: Any, ours: Any, name: Any) -> None:
-        self._real, self._ours, self._name = real, ours, name
-        self._route = Route(real, ours, name)
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return serve(self._route, self._real, args, kwargs)
-
-
 class UncheckedCallee(Callee):
     """We have no version of it. `_dress` stands in for a module, generator or kernel it gives."""
 
     _dress: Any
-    _is_cupys: bool
 
-    def __init__(self, real: Any, name: Any, dress: Any, is_cupys: bool) -> None:
+    def __init__(self, real: Any, name: Any, dress: Any) -> None:
         self._real, self._ours, self._name = real, None, name
-        self._dress, self._is_cupys = dress, is_cupys
+        self._dress = dress
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = call_real(self._real, args, kwargs, self._name, True, self._is_cupys)
+        result = call_real(self._real, args, kwargs, self._name, True)
         return result if self._dress is None else self._dress(result)
 
 
@@ -64,7 +50,7 @@ class CupyCallee(Callee):
         self._creates = name.removeprefix("cupy.") in _CREATING
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call = Call(True)
+        call = Call()
         arguments, options = call.arguments(args, True), call.options(kwargs, True)
         if call.is_simple:
             try:
@@ -73,8 +59,8 @@ class CupyCallee(Callee):
                 backend = backend_named("cuda")
                 return _moved(on_device(backend, self._ours, arguments, options), backend)
             except (TypeError, ValueError, NotImplementedError):
-                note_refusal()
-        return call_real(self._real, args, kwargs, self._name, True, True)
+                discount()
+        return call_real(self._real, args, kwargs, self._name, True)
 
 
 def _moved(result: Any, backend: Any) -> Any:
@@ -84,15 +70,6 @@ def _moved(result: Any, backend: Any) -> Any:
     if type(result) is tuple or type(result) is list:
         return type(result)([_moved(part, backend) for part in result])
     return result
-
-
-class Converter(Callee):
-    """Such as `asarray`, as a library calls it."""
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not args:
-            return self._real(**kwargs)
-        return self._real(plain_for_library(args[0]), *args[1:], **kwargs)
 
 
 def class_on_device(x: Any) -> Any:

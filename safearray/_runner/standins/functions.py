@@ -1,4 +1,4 @@
-"""What stands for one of NumPy's or CuPy's functions in a checked program."""
+"""What stands for one of CuPy's functions in a checked program."""
 
 import copy
 import sys
@@ -13,9 +13,8 @@ from safearray._ir.table import OPS
 from safearray._namespace.dispatch import dispatcher
 from safearray._namespace.wrappers import Ufunc
 from safearray._routines.registry import FUNCTIONS
-from safearray._runner.boundary import LEFT_TO_NUMPY
-from safearray._runner.calls import Callee, Converter, CupyCallee, NumpyCallee, UncheckedCallee
-from safearray._runner.plain import call_real
+from safearray._runner.standins.calls import Callee, CupyCallee, UncheckedCallee
+from safearray._runner.standins.plain import call_real
 
 _UFUNC_METHODS = "accumulate", "at", "outer", "reduce", "reduceat"
 
@@ -70,21 +69,13 @@ class StandIn(Callee):
         return repr(self._real)
 
 
-class NumpyFunction(StandIn, NumpyCallee):
-    pass
-
-
 class CupyFunction(StandIn, CupyCallee):
     pass
 
 
 class Unchecked(StandIn, UncheckedCallee):
     def _for_method(self, real: Any, name: str) -> Any:
-        return Unchecked(real, f"{self._name}.{name}", None, self._is_cupys)
-
-
-class NumpyConverter(StandIn, Converter):
-    pass
+        return Unchecked(real, f"{self._name}.{name}", None)
 
 
 class _Transform(CupyFunction):
@@ -92,13 +83,8 @@ class _Transform(CupyFunction):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if sys.modules["cupy"].fft.config.get_current_callback_manager() is not None:
-            return call_real(self._real, args, kwargs, self._name, True, True)
+            return call_real(self._real, args, kwargs, self._name, True)
         return super().__call__(*args, **kwargs)
-
-
-def numpy_function(real: Any, name: str) -> NumpyFunction | None:
-    ours = our_version(real)
-    return None if ours is None or real in LEFT_TO_NUMPY else NumpyFunction(real, ours, name)
 
 
 def cupy_function(real: Any, namesake: Any, name: str) -> CupyFunction | None:
@@ -120,8 +106,7 @@ class Indexer:
         self._real, self._name = real, name
 
     def __getitem__(self, key: Any) -> Any:
-        is_cupys = self._name.startswith("cupy")
-        return call_real(self._real.__getitem__, (key,), {}, self._name, True, is_cupys)
+        return call_real(self._real.__getitem__, (key,), {}, self._name, True)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)

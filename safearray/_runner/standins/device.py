@@ -6,10 +6,10 @@ from typing import Any
 from safearray._array import SafeArray
 from safearray._core.export import values_of
 from safearray._core.storage import exported
-from safearray._runner.callers import calling_library, is_in_operator
-from safearray._runner.calls import assign_on_device, class_on_device
-from safearray._runner.coverage import name_of, note_refusal
-from safearray._runner.plain import call_real
+from safearray._runner.coverage import discount, name_of
+from safearray._runner.standins.callers import is_in_operator
+from safearray._runner.standins.calls import assign_on_device, class_on_device
+from safearray._runner.standins.plain import call_real
 
 
 class _UfuncOverride:
@@ -34,8 +34,7 @@ class DeviceArray(SafeArray):
         return self._raw.device
 
     def get(self, *args: Any, **kwargs: Any) -> Any:
-        method, adopts = self._backend.xp.ndarray.get, calling_library() is None
-        return call_real(method, (self._raw, *args), kwargs, None, adopts, True)
+        return call_real(self._backend.xp.ndarray.get, (self._raw, *args), kwargs, None, False)
 
     def put(self, *args: Any, **kwargs: Any) -> None:
         """CuPy's wraps bad indices around."""
@@ -48,16 +47,14 @@ class DeviceArray(SafeArray):
         if not callable(found):
             return getattr(exported(self), name)
         destination = f"cupy.ndarray.{name}"
-        return lambda *args, **kwargs: call_real(
-            found, (self, *args), kwargs, destination, True, True
-        )
+        return lambda *args, **kwargs: call_real(found, (self, *args), kwargs, destination, True)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         try:
             return super().__array_function__(function, types, args, kwargs)
         except (TypeError, ValueError, NotImplementedError):
-            note_refusal()
-        return call_real(function, args, kwargs, name_of(function), True, True)
+            discount()
+        return call_real(function, args, kwargs, name_of(function), True)
 
     def __cupy_get_ndarray__(self) -> Any:
         return exported(self)

@@ -2,27 +2,23 @@
 
 from typing import Any, Final, final
 
-import numpy as np
-from numpy import ndarray
+from numpy import dtype, ndarray
 
 from safearray._core.creation import adopt
 from safearray._core.devices import CPU, is_device_array, is_device_type
-from safearray._core.export import to_plain, values_of
+from safearray._core.export import to_plain
 from safearray._core.folds import NO_VALUE
 from safearray._core.storage import Tracked, borrow, tracked
 from safearray._ir.dtypes import SCALAR_TYPES, is_supported
 from safearray._native import Size
 from safearray._runner.coverage import note_exit
-from safearray._runner.host import HostArray
 
 __tracebackhide__ = True  # from pytest
 
 _DEEPEST: Final[Size] = 64  # NumPy's most axes. A list may hold itself.
-_view: Any = ndarray.view
 _inert: dict[Any, None] = dict.fromkeys(
     [*SCALAR_TYPES, str, slice, range, type, type(None), type(...), type(NO_VALUE)]
 )
-_floats: dict[Any, None] = {kind: None for kind in SCALAR_TYPES if issubclass(kind, np.floating)}
 
 
 @final
@@ -30,17 +26,11 @@ class Call:
     """Knows which of the program's arrays each argument stands for."""
 
     has_ours: bool
-    takes_over: bool  # a plain argument that it returns, as `asarray` does, comes back checked
-    has_floats: bool
-    has_dtype: bool  # or what may stand for one
     is_simple: bool  # no argument can run code of its own, or hold what our arrays cannot
-    _has_borrowed: bool  # so its result on the CPU is one of our arrays
-    _is_cupys: bool  # CuPy takes only its own arrays, where NumPy hands ours back to us
     _given: list[Any]  # each converted array, and then its original
 
-    def __init__(self, is_cupys: bool) -> None:
-        self.has_ours, self.is_simple, self._is_cupys, self._given = False, True, is_cupys, []
-        self._has_borrowed = self.takes_over = self.has_floats = self.has_dtype = False
+    def __init__(self) -> None:
+        self.has_ours, self.is_simple, self._given = False, True, []
 
     def arguments(self, args: Any, for_ours: bool) -> tuple[Any, ...]:
         return tuple([self.converted(value, for_ours, 0) for value in args])
@@ -51,27 +41,20 @@ class Call:
     def converted(self, value: Any, for_ours: bool, depth: Size) -> Any:
         """For our version of a function, or for the real one."""
         kind = type(value)
-        if kind is HostArray or kind is ndarray:
-            data = value if kind is ndarray else _view(value, ndarray)
-            self.has_ours = self.has_ours or kind is HostArray
-            self.is_simple = self.is_simple and is_supported(data.dtype)
-            self.has_floats = self.has_floats or data.dtype.kind in "fc"
-            self._has_borrowed = for_ours
-            return self._standing_for(value, borrow(data, CPU) if for_ours else data)
+        if kind is ndarray:
+            self.is_simple = self.is_simple and is_supported(value.dtype)
+            return self._standing_for(value, borrow(value, CPU) if for_ours else value)
         if kind in _inert:
-            self.has_dtype = self.has_dtype or kind is str or kind is type
-            self.has_floats = self.has_floats or kind is float or kind in _floats
             return value
         if (kind is list or kind is tuple) and depth < _DEEPEST:
             return self._sequence(value, for_ours, depth)
         x = tracked(value)
-        if x is not None and self._is_cupys and not for_ours:
+        if x is not None and not for_ours:
             self.has_ours = True
             return self._standing_for(value, to_plain(x))
         if x is not None or is_device_type(kind):
-            self.is_simple = self.is_simple and self._is_cupys
             return value if for_ours else self._standing_for(value, value)
-        self.is_simple, self.has_dtype = self.is_simple and isinstance(value, np.dtype), True
+        self.is_simple = self.is_simple and isinstance(value, dtype)
         return value
 
     def _sequence(self, items: Any, for_ours: bool, depth: Size) -> Any:
@@ -89,42 +72,20 @@ class Call:
         self._given += [converted, value]
         return converted
 
-    def gives_argument(self, result: Any) -> bool:
-        for position in range(0, len(self._given), 2):
-            if self._given[position] is result:
-                return True
-        return False
-
-    def is_apart(self, out: Any) -> bool:
-        """Whether that argument shares memory with no other."""
-        given = [x.view(ndarray) for x in self._given[1::2]]
-        for each in out if type(out) is tuple else (out,):
-            if sum([np.may_share_memory(x, np.asarray(each)) for x in given]) > 1:
-                return False
-        return True
-
     def returned(self, result: Any, adopts: bool) -> Any:
-        """An argument comes back as it was given. On the CPU, a scalar is NumPy's own."""
+        """An argument comes back as it was given."""
         kind = type(result)
         if kind in _inert:
             return result
         for position in range(0, len(self._given), 2):
             if self._given[position] is result:
-                given = self._given[position + 1]
-                return (
-                    _view(given, HostArray) if self.takes_over and type(given) is ndarray else given
-                )
+                return self._given[position + 1]
         if not adopts:
             return result
-        if kind is ndarray:
-            return _view(result, HostArray) if is_supported(result.dtype) else result
         if isinstance(result, tuple) and (kind is tuple or hasattr(result, "_make")):
             return getattr(result, "_make", tuple)([self.returned(part, True) for part in result])
         if kind is list and result and (tracked(result[0]) is not None or _is_plain(result[0])):
             return [self.returned(part, True) for part in result]
-        x = tracked(result)
-        if x is not None:
-            return _as_numpy_gives(x) if self._has_borrowed else result
         return self._adopted(result) if _is_plain(result) else result
 
     def _adopted(self, data: Any) -> Any:
@@ -136,20 +97,15 @@ class Call:
 
 def _is_plain(value: Any) -> bool:
     """Not of a subclass."""
-    is_array = type(value) is ndarray or is_device_array(value)
+    is_array = is_device_array(value)
     return is_array and type(value).__name__ == "ndarray" and is_supported(value.dtype)
 
 
-def _as_numpy_gives(x: Tracked) -> Any:
-    data = values_of(x)
-    return data[()] if x._scalar else _view(data, HostArray)
-
-
 def call_real(
-    function: Any, args: Any, kwargs: dict[str, Any], destination: Any, adopts: bool, is_cupys: bool
+    function: Any, args: Any, kwargs: dict[str, Any], destination: Any, adopts: bool
 ) -> Any:
     """`destination` names it in the report. It is None if the function only looks at the values."""
-    call = Call(is_cupys)
+    call = Call()
     result = function(*call.arguments(args, False), **call.options(kwargs, False))
     if call.has_ours and destination is not None:
         note_exit(destination)

@@ -5,13 +5,13 @@ from opcode import opmap
 from typing import Any
 
 from safearray._native import frame_back, frame_code, running_frame
-from safearray._runner.coverage import public_name
-from safearray._status.callsite import calling_frame, is_library_file, is_ours, module_of
+from safearray._runner.findings import public_name
+from safearray._status.callsite import calling_frame, is_library_file, module_of
+from safearray._status.owners import is_ours
 
 _PROGRAM: Any = object()
 _LIBRARY: Any = object()
 _BETWEEN: Any = object()  # it does what its own caller asks
-_ARRAY_METHODS = "numpy._core._methods"  # private: where NumPy's methods call its ufuncs
 _OPERATORS: dict[Any, None] = dict.fromkeys(
     [opmap.get(name) for name in ("BINARY_OP", "BINARY_SUBSCR", "COMPARE_OP", "STORE_SUBSCR")]
 )
@@ -39,7 +39,7 @@ def _role_of(frame: Any) -> Any:
     if not is_library_file(filename):
         return _PROGRAM
     is_standard = module.partition(".")[0] in sys.stdlib_module_names or module == "__main__"
-    return _BETWEEN if is_standard or is_ours(filename) or module == _ARRAY_METHODS else _LIBRARY
+    return _BETWEEN if is_standard or is_ours(filename) else _LIBRARY
 
 
 def is_in_operator() -> bool:

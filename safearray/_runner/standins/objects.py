@@ -1,16 +1,14 @@
-"""What stands for the real libraries' objects that take or give arrays: generators and kernels."""
+"""What stands for CuPy's objects that take or give arrays: generators and kernels."""
 
 import copy
 import copyreg
 import functools
 from typing import Any
 
-import numpy as np
-
 from safearray._core.storage import Tracked
 from safearray._interop.cupy_kernels import call_kernel
-from safearray._runner.callers import calling_library
-from safearray._runner.plain import call_real
+from safearray._runner.standins.callers import calling_library
+from safearray._runner.standins.plain import call_real
 
 _CAN_BE_A_BASE = 1 << 10  # Py_TPFLAGS_BASETYPE
 
@@ -44,33 +42,6 @@ def _reduce_class(cls: Any) -> Any:
 copyreg.pickle(_StandsFor, _reduce_class)
 
 
-def _drawing(real: Any, name: str) -> Any:
-    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """NumPy's methods call each other, and a library expects what NumPy gives."""
-        adopts = calling_library() is None
-        result = call_real(getattr(real, name), (self, *args), kwargs, None, adopts, False)
-        return checked_generator(result) if adopts else result
-
-    return functools.update_wrapper(method, getattr(real, name))
-
-
-@functools.cache
-def generator_class(real: Any) -> Any:
-    """A subclass of `Generator` or `RandomState`, whose draws are checked arrays."""
-    names = [name for name in vars(real) if not name.startswith("_") and callable(vars(real)[name])]
-    names = [name for name in names if not name.endswith("_state") and name != "shuffle"]
-    methods = {name: _drawing(real, name) for name in names}
-    return _StandsFor(
-        real.__name__, (real,), {**methods, "_real": real, "__module__": real.__module__}
-    )
-
-
-def checked_generator(value: Any) -> Any:
-    kind: Any = type(value)
-    is_generator = kind.__name__ == "Generator" and kind is np.random.Generator
-    return generator_class(kind)(value.bit_generator) if is_generator else value
-
-
 class Held:
     """One of CuPy's objects, whose calls take and give plain arrays."""
 
@@ -81,7 +52,7 @@ class Held:
         if hasattr(self._real, "nin") and any(isinstance(x, Tracked) for x in args):
             return call_kernel(self._real, *args, **kwargs)
         adopts = calling_library() is None
-        return held(call_real(self._real, args, kwargs, self._name, adopts, True))
+        return held(call_real(self._real, args, kwargs, self._name, adopts))
 
     def __getitem__(self, key: Any) -> Any:
         return Held(self._real[key], self._name)
@@ -120,7 +91,7 @@ def held_class(real: Any) -> Any:
 
     def new(cls: type, /, *args: Any, **kwargs: Any) -> Any:
         if cls is stand_in:
-            return held(call_real(real, args, kwargs, None, True, True))
+            return held(call_real(real, args, kwargs, None, True))
         if real.__new__ is object.__new__:
             return object.__new__(cls)
         return real.__new__(cls, *args, **kwargs)

@@ -1,0 +1,177 @@
+// What happens before and after each watched call.
+#include "hooks.h"
+
+Watch watch;
+
+static _Thread_local struct {
+    Enclosure enclosure;
+    bool is_explaining;
+} thread;
+
+// The positional arguments and then the keywords' values. `cursor` starts at 0.
+PyObject *next_argument(const Call *call, Py_ssize_t *cursor) {
+    if (*cursor < call->count + (call->names ? PyTuple_GET_SIZE(call->names) : 0))
+        return call->args[(*cursor)++];
+    Py_ssize_t position = *cursor - call->count;
+    PyObject *value;
+    if (!call->options || !PyDict_Next(call->options, &position, NULL, &value)) return NULL;
+    *cursor = call->count + position;
+    return value;
+}
+
+static bool is_named(PyObject *key, const char *name) {
+    return PyUnicode_Check(key) && !PyUnicode_CompareWithASCIIString(key, name);
+}
+
+PyObject *option_named(const Call *call, const char *name) {
+    PyObject *key, *value;
+    for (Py_ssize_t i = 0; call->names && i < PyTuple_GET_SIZE(call->names); i++)
+        if (is_named(PyTuple_GET_ITEM(call->names, i), name)) return call->args[call->count + i];
+    for (Py_ssize_t i = 0; call->options && PyDict_Next(call->options, &i, &key, &value);)
+        if (is_named(key, name)) return value;
+    return NULL;
+}
+
+// A borrowed reference, which the context keeps.
+static PyObject *value_of(PyObject *variable) {
+    PyObject *value = NULL;
+    if (variable) PyContextVar_Get(variable, NULL, &value);
+    Py_XDECREF(value);
+    return value;
+}
+
+// See `_status/marks.py`. The lowest bits are the flags of which NumPy tells nobody.
+static unsigned errstate_marks(void) {
+    PyObject *settings = value_of(watch.errstate);
+    return settings && PyCapsule_CheckExact(settings) ? (uintptr_t)PyCapsule_GetContext(settings) : 0;
+}
+
+// False if the call is to pass unwatched. Otherwise `finish_call` must follow.
+bool begin_call(Call *call) {
+    if (!watch.explain || thread.is_explaining || value_of(watch.is_our_step) == Py_True) return false;
+    if (!find_caller(&call->caller)) return false;
+    Enclosure *around = &thread.enclosure;
+    Style style = call->subject->style;
+    unsigned raised = raised_flags();
+    call->is_step = around->is_open && around->frame == call->caller.frame;
+    if (around->is_open) around->raised |= raised, around->is_open = call->is_step;
+    // A loop of NumPy's that has called Python code will warn of the flags that it finds later.
+    call->has_stale_flags = raised && around->is_in_loop;
+    if (raised && !around->is_in_loop) feclearexcept(FE_DIVBYZERO | FE_OVERFLOW | FE_INVALID);
+    call->snapshot.count = 0, call->snapshot.is_spoiled = false;
+    call->snapshot.memory = NULL, call->snapshot.cells = NULL;
+    if (!call->is_step) {
+        call->caller.site->calls++;
+        if (style != SCALAR && style != ASSIGNMENT) take_snapshot(call);
+    }
+    call->outer = *around;
+    *around = (Enclosure){call->caller.frame, true, around->is_in_loop || style != FUNCTION};
+    return true;
+}
+
+static PyObject *arguments_of(const Call *call) {
+    PyObject *args = PyTuple_New(call->count);
+    bool has_outputs = call->subject->style == ELEMENTWISE;
+    Py_ssize_t inputs = has_outputs ? ((PyUFuncObject *)call->self)->nin : call->count;
+    for (Py_ssize_t i = 0; args && i < call->count; i++) {
+        PyObject *value = i < inputs ? as_it_was(call, call->args[i]) : Py_NewRef(call->args[i]);
+        if (value) PyTuple_SET_ITEM(args, i, value);
+        else Py_CLEAR(args);
+    }
+    return args;
+}
+
+static PyObject *keywords_of(const Call *call) {
+    PyObject *keywords = call->options ? PyDict_Copy(call->options) : PyDict_New();
+    for (Py_ssize_t i = 0; keywords && call->names && i < PyTuple_GET_SIZE(call->names); i++)
+        if (PyDict_SetItem(keywords, PyTuple_GET_ITEM(call->names, i), call->args[call->count + i]) < 0)
+            Py_CLEAR(keywords);
+    return keywords;
+}
+
+static PyObject *or_none(void *value) { return value ? value : Py_None; }
+
+// Passes the fields of `host.suspects.Suspect`. Gives what `remember_verdict` takes.
+static PyObject *ask_python(const Call *call, PyObject *result, PyObject *error, unsigned evidence,
+                            unsigned heard) {
+    fexcept_t flags;
+    fegetexceptflag(&flags, FE_ALL_EXCEPT);
+    thread.is_explaining = true;
+    PyObject *explain = Py_NewRef(watch.explain);
+    PyObject *slots = PyObject_CallFunction(
+        explain, "ONNNOOOIIONNN", call->subject->tag, as_it_was(call, or_none(call->self)),
+        arguments_of(call), keywords_of(call), or_none(result), or_none(error),
+        or_none(call->snapshot.cells), evidence, heard, or_none(call->caller.frame),
+        PyBool_FromLong(call->caller.is_library), PyBool_FromLong(call->caller.is_direct),
+        PyBool_FromLong(call->snapshot.is_spoiled));
+    Py_DECREF(explain);
+    thread.is_explaining = false;
+    fesetexceptflag(&flags, FE_ALL_EXCEPT);
+    return slots;
+}
+
+// False if the explainer has raised, as it does under --strict.
+static bool report(const Call *call, PyObject *result, PyObject *error, unsigned evidence, unsigned heard) {
+    bool is_sure = !(evidence & (IN_DOUBT | BAD_INDEX));
+    unsigned key = evidence | heard << 8 | errstate_marks() << 12, generation = watch.generation;
+    if (is_sure && count_recurrence(call, key)) return true;
+    PyObject *slots = ask_python(call, result, error, evidence, heard);
+    if (!slots) return false;
+    if (is_sure && generation == watch.generation) remember_verdict(call, key, slots);
+    Py_DECREF(slots);
+    return true;
+}
+
+// NumPy has raised. That is of interest if the program asked it to, or if an index was bad.
+static unsigned screen_error(const Call *call, PyObject *type, const Enclosure *found) {
+    if (type == PyExc_IndexError) return call->caller.is_library ? 0 : BAD_INDEX;
+    if (type != PyExc_FloatingPointError && type != PyExc_RuntimeWarning) return 0;
+    unsigned evidence = found->raised | found->evidence;
+    return evidence || call->subject->style == FUNCTION ? evidence : FLAG_OVERFLOW | IN_DOUBT;
+}
+
+PyObject *finish_call(Call *call, PyObject *result) {
+    Enclosure found = thread.enclosure, *around = &thread.enclosure;
+    *around = call->outer;
+    if (found.is_open) found.raised |= raised_flags();
+    else around->is_open = false;
+    PyObject *type = NULL, *error = NULL, *traceback = NULL;
+    if (!result) PyErr_Fetch(&type, &error, &traceback);
+    unsigned evidence = 0, heard = found.heard;
+    call->has_computed = false;
+    if (watch.explain && result != Py_NotImplemented)
+        evidence = result ? screen(call, result, &found) : screen_error(call, type, &found);
+    if (evidence & ANY_FLAG) {
+        if (warns_of_flags(call, result)) heard |= evidence & ANY_FLAG & ~errstate_marks();
+        if (call->has_stale_flags && call->subject->style != SCALAR) evidence |= IN_DOUBT;
+    }
+    if (call->is_step) {
+        around->evidence |= evidence & ~BAD_INDEX, around->heard |= heard;
+        around->has_computed |= call->has_computed;
+    } else if (call->caller.is_library) {
+        evidence = heard ? evidence : 0;
+    } else if (call->has_computed) {
+        watch.counters[0]++;
+        evidence |= watch.is_detecting ? IN_DOUBT : 0;
+    }
+    if (evidence && !call->is_step) {
+        if (evidence & BAD_INDEX) PyErr_NormalizeException(&type, &error, &traceback);
+        if (!report(call, result, evidence & BAD_INDEX ? error : NULL, evidence, heard)) {
+            if (type && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();  // NumPy's error stands
+            else Py_XDECREF(type), Py_XDECREF(error), Py_XDECREF(traceback), type = NULL;
+            Py_CLEAR(result);
+        }
+    }
+    if (call->snapshot.memory || call->snapshot.cells) drop_snapshot(&call->snapshot);
+    if (type) PyErr_Restore(type, error, traceback);
+    return result;
+}
+
+// For a call that was too plain to watch, until it raised an IndexError.
+void note_bad_index(Call *call) {
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    bool is_watched = begin_call(call);
+    PyErr_Restore(type, error, traceback);
+    if (is_watched) finish_call(call, NULL);
+}

@@ -1,0 +1,372 @@
+// Swaps the pointers through which NumPy's objects enter C, and swaps them back.
+//
+// A C function has no closure, so each real function gets an entry point of its own from a pool.
+// The two stay paired for good: Python compares slots, and others may have copied our pointer.
+#include "hooks.h"
+
+#if PY_VERSION_HEX < 0x030C0000
+#define PyType_GetDict(type) Py_XNewRef((type)->tp_dict)
+#endif
+
+typedef struct Entry Entry;
+typedef PyObject *(*Binary)(const Entry *, PyObject *, PyObject *);
+typedef PyObject *(*Ternary)(const Entry *, PyObject *, PyObject *, PyObject *);
+typedef PyObject *(*Fast)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
+
+struct Entry {
+    void *real, *ours;
+    void *handler;  // one of the functions below, where a signature has several meanings
+    Subject subject;
+    size_t offset;  // of a number's slot
+};
+
+// Only the fields that `begin_call` reads, since clearing all of them would cost more than a scalar's sum.
+#define DESCRIBE(call, entry, self_, args_, count_, names_, options_)                         \
+    Call call;                                                                                \
+    call.subject = &(entry)->subject, call.traits = (entry)->subject.traits;                  \
+    call.self = (self_), call.args = (args_), call.count = (count_);                          \
+    call.names = (names_), call.options = (options_)
+#define ITEMS(tuple) ((PyTupleObject *)(tuple))->ob_item
+
+// Completes the description of a function's or a method's call. False if it is to pass unwatched.
+static bool begin_function(Call *call) {
+    if (!watch.traits) return false;
+    Style style = call->subject->style;
+    if (call->self && PyModule_Check(call->self)) call->self = NULL;
+    bool is_ufunc = style == ELEMENTWISE || style == FOLD || style == UPDATE_AT;
+    if (is_ufunc || (style == FUNCTION && call->self && !PyArray_Check(call->self))) {
+        PyObject *traits = PyDict_GetItemWithError(watch.traits, call->self);
+        if (traits) call->traits = PyLong_AsLong(traits);
+    }
+    if (call->traits & IS_UNWATCHED || (is_ufunc && has_override(call))) return false;
+    return !(style == FUNCTION && has_callback(call)) && begin_call(call);
+}
+
+static PyObject *call_fast(const Entry *entry, PyObject *self, PyObject *const *args, Py_ssize_t count,
+                           PyObject *names) {
+    DESCRIBE(call, entry, self, args, count, names, NULL);
+    bool is_watched = begin_function(&call);
+    PyObject *result = ((Fast)entry->real)(self, args, count, names);
+    return is_watched ? finish_call(&call, result) : result;
+}
+
+static PyObject *call_fast_positional(const Entry *entry, PyObject *self, PyObject *const *args,
+                                      Py_ssize_t count) {
+    DESCRIBE(call, entry, self, args, count, NULL, NULL);
+    bool is_watched = begin_function(&call);
+    PyObject *result = ((PyObject *(*)(PyObject *, PyObject *const *, Py_ssize_t))entry->real)(self, args, count);
+    return is_watched ? finish_call(&call, result) : result;
+}
+
+static PyObject *call_with_keywords(const Entry *entry, PyObject *self, PyObject *args, PyObject *options) {
+    DESCRIBE(call, entry, self, ITEMS(args), PyTuple_GET_SIZE(args), NULL, options);
+    bool is_watched = begin_function(&call);
+    PyObject *result = ((ternaryfunc)entry->real)(self, args, options);
+    return is_watched ? finish_call(&call, result) : result;
+}
+
+static PyObject *call_positional(const Entry *entry, PyObject *self, PyObject *args) {
+    DESCRIBE(call, entry, self, ITEMS(args), PyTuple_GET_SIZE(args), NULL, NULL);
+    bool is_watched = begin_function(&call);
+    PyObject *result = ((binaryfunc)entry->real)(self, args);
+    return is_watched ? finish_call(&call, result) : result;
+}
+
+// NumPy tells a reflected call by finding its own function in the right operand's slot. That
+// matters only if the operand is of a subclass, whose slot gets the real function meanwhile.
+static void **lend_slot(const Entry *entry, PyObject *right) {
+    PyTypeObject *type = Py_TYPE(right);
+    if (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE) || !type->tp_as_number) return NULL;
+    void **slot = (void **)((char *)type->tp_as_number + entry->offset);
+    return *slot == entry->ours ? (*slot = entry->real, slot) : NULL;
+}
+
+static void return_slot(const Entry *entry, void **slot) {
+    if (slot && *slot == entry->real && watch.explain) *slot = entry->ours;
+}
+
+static PyObject *operate(const Entry *entry, PyObject *left, PyObject *right) {
+    void **slot = lend_slot(entry, right);
+    bool is_watched = is_number(left) && is_number(right);
+    // An array's operator reuses a temporary only if no foreign frame is on the C stack.
+    if (!is_watched && !slot) return ((binaryfunc)entry->real)(left, right);
+    PyObject *args[] = {left, right};
+    DESCRIBE(call, entry, NULL, args, 2, NULL, NULL);
+    is_watched = is_watched && begin_call(&call);
+    PyObject *result = ((binaryfunc)entry->real)(left, right);
+    return_slot(entry, slot);
+    return is_watched ? finish_call(&call, result) : result;
+}
+
+static PyObject *raise_to_power(const Entry *entry, PyObject *base, PyObject *exponent, PyObject *modulus) {
+    void **slot = lend_slot(entry, exponent);
+    PyObject *args[] = {base, exponent};
+    DESCRIBE(call, entry, NULL, args, 2, NULL, NULL);
+    bool is_watched = is_number(base) && is_number(exponent) && begin_call(&call);
+    PyObject *result = ((ternaryfunc)entry->real)(base, exponent, modulus);
+    return_slot(entry, slot);
+    return is_watched ? finish_call(&call, result) : result;
+}
+
+static PyObject *operate_on_one(const Entry *entry, PyObject *operand) {
+    DESCRIBE(call, entry, NULL, &operand, 1, NULL, NULL);
+    bool is_watched = begin_call(&call);
+    PyObject *result = ((unaryfunc)entry->real)(operand);
+    return is_watched ? finish_call(&call, result) : result;
+}
+
+static PyObject *compare(const Entry *entry, PyObject *left, PyObject *right, int relation) {
+    PyObject *args[] = {left, right};
+    DESCRIBE(call, entry, NULL, args, 2, NULL, NULL);
+    bool is_watched = has_oversize_number(&call) && begin_call(&call);
+    PyObject *result = ((richcmpfunc)entry->real)(left, right, relation);
+    return is_watched ? finish_call(&call, result) : result;
+}
+
+// A traceback says all that there is to say about a bad integer.
+static bool has_bad_index_array(PyObject *key) {
+    if (PyErr_Occurred() != PyExc_IndexError) return false;
+    for (Py_ssize_t i = 0; PyTuple_Check(key) && i < PyTuple_GET_SIZE(key); i++)
+        if (PyArray_Check(ITEMS(key)[i]) || PyList_Check(ITEMS(key)[i])) return true;
+    return PyArray_Check(key) || PyList_Check(key);
+}
+
+static PyObject *get_item(const Entry *entry, PyObject *self, PyObject *key) {
+    PyObject *result = ((binaryfunc)entry->real)(self, key);
+    if (!result && has_bad_index_array(key)) {
+        DESCRIBE(call, entry, self, &key, 1, NULL, NULL);
+        note_bad_index(&call);
+    }
+    return result;
+}
+
+static int finish_assignment(Call *call, int status) {
+    return finish_call(call, status < 0 ? NULL : Py_None) ? status : -1;
+}
+
+static int set_item(const Entry *entry, PyObject *self, PyObject *key, PyObject *value) {
+    PyObject *args[] = {key, value};
+    DESCRIBE(call, entry, self, args, 2, NULL, NULL);
+    bool is_watched = value && (watch.is_detecting || cast_may_fault(value, PyArray_DESCR(target_of(&call))));
+    is_watched = is_watched && begin_call(&call);
+    int status = ((objobjargproc)entry->real)(self, key, value);
+    if (is_watched) return finish_assignment(&call, status);
+    if (status < 0 && value && has_bad_index_array(key)) note_bad_index(&call);
+    return status;
+}
+
+static int set_attribute(const Entry *entry, PyObject *self, PyObject *value, void *closure) {
+    DESCRIBE(call, entry, self, &value, 1, NULL, NULL);
+    bool is_watched = value && begin_call(&call);
+    int status = ((setter)entry->real)(self, value, closure);
+    return is_watched ? finish_assignment(&call, status) : status;
+}
+
+// The pools. An entry point's name ends in its index, in octal.
+#define TIMES_8(DO, n) DO(n##0) DO(n##1) DO(n##2) DO(n##3) DO(n##4) DO(n##5) DO(n##6) DO(n##7)
+#define TIMES_16(DO) TIMES_8(DO, 000) TIMES_8(DO, 001)
+#define TIMES_64(DO, n)                                                         \
+    TIMES_8(DO, n##0) TIMES_8(DO, n##1) TIMES_8(DO, n##2) TIMES_8(DO, n##3)     \
+    TIMES_8(DO, n##4) TIMES_8(DO, n##5) TIMES_8(DO, n##6) TIMES_8(DO, n##7)
+#define TIMES_128(DO) TIMES_64(DO, 00) TIMES_64(DO, 01)
+
+static Entry unary[64], binary[128], ternary[64], fast[64], fast_positional[16], comparing[16],
+    item_setting[16], attribute_setting[16];
+
+#define UNARY(n) static PyObject *unary_##n(PyObject *a) { return operate_on_one(unary + n, a); }
+#define BINARY(n) \
+    static PyObject *binary_##n(PyObject *a, PyObject *b) { return ((Binary)binary[n].handler)(binary + n, a, b); }
+#define TERNARY(n)                                                        \
+    static PyObject *ternary_##n(PyObject *a, PyObject *b, PyObject *c) { \
+        return ((Ternary)ternary[n].handler)(ternary + n, a, b, c);       \
+    }
+#define FAST(n)                                                                                 \
+    static PyObject *fast_##n(PyObject *a, PyObject *const *b, Py_ssize_t count, PyObject *c) { \
+        return call_fast(fast + n, a, b, count, c);                                             \
+    }
+#define RARE(n)                                                                               \
+    static PyObject *fast_positional_##n(PyObject *a, PyObject *const *b, Py_ssize_t count) { \
+        return call_fast_positional(fast_positional + n, a, b, count);                        \
+    }                                                                                         \
+    static PyObject *comparing_##n(PyObject *a, PyObject *b, int c) {                         \
+        return compare(comparing + n, a, b, c);                                               \
+    }                                                                                         \
+    static int item_setting_##n(PyObject *a, PyObject *b, PyObject *c) {                      \
+        return set_item(item_setting + n, a, b, c);                                           \
+    }                                                                                         \
+    static int attribute_setting_##n(PyObject *a, PyObject *b, void *c) {                     \
+        return set_attribute(attribute_setting + n, a, b, c);                                 \
+    }
+TIMES_64(UNARY, 00) TIMES_128(BINARY) TIMES_64(TERNARY, 00) TIMES_64(FAST, 00) TIMES_16(RARE)
+
+static void fill_pools(void) {
+#define FILL(pool, n) pool[n].ours = (void *)pool##_##n;
+#define FILL_COMMON(n) FILL(unary, n) FILL(ternary, n) FILL(fast, n)
+#define FILL_BINARY(n) FILL(binary, n)
+#define FILL_RARE(n) FILL(fast_positional, n) FILL(comparing, n) FILL(item_setting, n) FILL(attribute_setting, n)
+    TIMES_64(FILL_COMMON, 00) TIMES_128(FILL_BINARY) TIMES_16(FILL_RARE)
+}
+
+typedef struct {
+    Entry *entries;
+    size_t size;
+    void *handler;
+} Pool;
+#define POOL(entries, handler) ((Pool){entries, sizeof entries / sizeof *entries, (void *)handler})
+
+static Entry *entry_for(Pool pool, void *real, Subject subject) {
+    if (!unary[0].ours) fill_pools();
+    for (Entry *entry = pool.entries; real && entry < pool.entries + pool.size; entry++) {
+        // Ufuncs and functions have one real `tp_call`, and differ in their style.
+        bool is_paired = entry->real == real && entry->subject.style == subject.style;
+        if (entry->real && !is_paired && entry->ours != real) continue;
+        if (!entry->real) entry->real = real;
+        PyObject *earlier = entry->subject.tag;
+        entry->handler = pool.handler, entry->subject = subject;
+        Py_INCREF(subject.tag), Py_XDECREF(earlier);
+        return entry;
+    }
+    PyErr_SetString(PyExc_LookupError, real ? "NumPy has too many functions" : "NumPy lacks a slot");
+    return NULL;
+}
+
+// One pointer in a method's definition, or one slot of a type and of all its subclasses.
+typedef struct {
+    Entry *entry;
+    void **pointer;
+    PyTypeObject *type;
+    size_t table, offset;  // of the slot's table in the type, or 0, and of the slot in that
+} Swap;
+
+static Swap swaps[512];
+static size_t swap_count;
+
+static void **slot_in(PyTypeObject *type, const Swap *swap) {
+    char *table = swap->table ? *(char **)((char *)type + swap->table) : (char *)type;
+    return table ? (void **)(table + swap->offset) : NULL;
+}
+
+static int replace_in_type(PyTypeObject *type, const Swap *swap, void *old, void *new) {
+    void **slot = slot_in(type, swap);
+    if (slot && *slot == old) *slot = new;
+    // A call such as `x.__mul__(y)` goes through these, and a new subclass takes its slots from them.
+    PyObject *member, *members = PyType_GetDict(type);
+    for (Py_ssize_t i = 0; members && PyDict_Next(members, &i, NULL, &member);)
+        if (Py_IS_TYPE(member, &PyWrapperDescr_Type) && ((PyWrapperDescrObject *)member)->d_wrapped == old)
+            ((PyWrapperDescrObject *)member)->d_wrapped = new;
+    Py_XDECREF(members);
+    PyObject *children = PyObject_CallMethod((PyObject *)&PyType_Type, "__subclasses__", "O", type);
+    int status = children ? 0 : -1;
+    for (Py_ssize_t i = 0; !status && i < PyList_GET_SIZE(children); i++)
+        status = replace_in_type((PyTypeObject *)PyList_GET_ITEM(children, i), swap, old, new);
+    Py_XDECREF(children);
+    return status;
+}
+
+static int apply(const Swap *swap, bool is_ours) {
+    void *old = is_ours ? swap->entry->real : swap->entry->ours;
+    void *new = is_ours ? swap->entry->ours : swap->entry->real;
+    if (!swap->type) return *swap->pointer = *swap->pointer == old ? new : *swap->pointer, 0;
+    // Each ufunc has its own vectorcall pointer. Without the flag all of them, and those yet to be
+    // made, come through the type's slot, where the real function follows that pointer.
+    if (!swap->table && swap->offset == offsetof(PyTypeObject, tp_call) && swap->type->tp_vectorcall_offset) {
+        if (is_ours) swap->type->tp_flags &= ~Py_TPFLAGS_HAVE_VECTORCALL;
+        else swap->type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+    }
+    return replace_in_type(swap->type, swap, old, new);
+}
+
+static Entry hashing;
+
+// Python hashes a builtin function by its C pointer. Tables that have `np.array` for a key must
+// find it whether they were made before our swap or after.
+static Py_hash_t hash_as_before(PyObject *function) {
+    PyMethodDef *method = ((PyCFunctionObject *)function)->m_ml;
+    void *pointer = (void *)method->ml_meth;
+    const Swap *swap = swaps;
+    while (swap < swaps + swap_count && swap->pointer != (void **)&method->ml_meth) swap++;
+    if (swap == swaps + swap_count) return ((hashfunc)hashing.real)(function);
+    method->ml_meth = (PyCFunction)swap->entry->real;
+    Py_hash_t hash = ((hashfunc)hashing.real)(function);
+    method->ml_meth = (PyCFunction)pointer;
+    return hash;
+}
+
+static int keep_hashes(void) {
+    if (!hashing.real) hashing = (Entry){(void *)PyCFunction_Type.tp_hash, (void *)hash_as_before};
+    swaps[0] = (Swap){&hashing, NULL, &PyCFunction_Type, 0, offsetof(PyTypeObject, tp_hash)};
+    return apply(&swaps[swap_count++], true);
+}
+
+static int add_swap(Swap swap, Pool pool, Subject subject) {
+    if (!swap_count && keep_hashes() < 0) return -1;
+    if (swap_count == sizeof swaps / sizeof *swaps) pool.size = 0;
+    void **pointer = swap.type ? slot_in(swap.type, &swap) : swap.pointer;
+    if (!(swap.entry = entry_for(pool, *pointer, subject))) return -1;
+    swap.entry->offset = swap.offset, swaps[swap_count++] = swap;
+    return apply(&swap, true);
+}
+
+int restore_entries(void) {
+    int status = 0;
+    while (swap_count && !status) status = apply(&swaps[--swap_count], false);
+    return status;
+}
+
+static int refuse(const char *what) {
+    PyErr_Format(PyExc_LookupError, "%s is not of a known form", what);
+    return -1;
+}
+
+// Takes a builtin function, a method's descriptor, or an attribute's.
+int watch_method(PyObject *function, Subject subject) {
+    if (Py_IS_TYPE(function, &PyGetSetDescr_Type)) {
+        Swap swap = {.pointer = (void **)&((PyGetSetDescrObject *)function)->d_getset->set};
+        return add_swap(swap, POOL(attribute_setting, NULL), subject);
+    }
+    PyMethodDef *method;
+    if (PyCFunction_Check(function)) method = ((PyCFunctionObject *)function)->m_ml;
+    else if (Py_IS_TYPE(function, &PyMethodDescr_Type)) method = ((PyMethodDescrObject *)function)->d_method;
+    else return refuse(Py_TYPE(function)->tp_name);
+    Swap swap = {.pointer = (void **)&method->ml_meth};
+    switch (method->ml_flags) {
+        case METH_FASTCALL | METH_KEYWORDS: return add_swap(swap, POOL(fast, NULL), subject);
+        case METH_FASTCALL: return add_swap(swap, POOL(fast_positional, NULL), subject);
+        case METH_VARARGS | METH_KEYWORDS: return add_swap(swap, POOL(ternary, call_with_keywords), subject);
+        case METH_VARARGS: return add_swap(swap, POOL(binary, call_positional), subject);
+        default: return refuse(method->ml_name);
+    }
+}
+
+int watch_slot(PyTypeObject *type, const char *name, Subject subject) {
+#define IN_TYPE(slot) #slot, 0, offsetof(PyTypeObject, slot)
+#define IN_NUMBER(slot) #slot, offsetof(PyTypeObject, tp_as_number), offsetof(PyNumberMethods, slot)
+#define IN_MAPPING(slot) #slot, offsetof(PyTypeObject, tp_as_mapping), offsetof(PyMappingMethods, slot)
+    const struct {
+        const char *name;
+        size_t table, offset;
+        Pool pool;
+    } slots[] = {
+        {IN_TYPE(tp_call), POOL(ternary, call_with_keywords)},
+        {IN_TYPE(tp_new), POOL(ternary, call_with_keywords)},
+        {IN_TYPE(tp_richcompare), POOL(comparing, NULL)},
+        {IN_MAPPING(mp_subscript), POOL(binary, get_item)},
+        {IN_MAPPING(mp_ass_subscript), POOL(item_setting, NULL)},
+        {IN_NUMBER(nb_add), POOL(binary, operate)},
+        {IN_NUMBER(nb_subtract), POOL(binary, operate)},
+        {IN_NUMBER(nb_multiply), POOL(binary, operate)},
+        {IN_NUMBER(nb_true_divide), POOL(binary, operate)},
+        {IN_NUMBER(nb_floor_divide), POOL(binary, operate)},
+        {IN_NUMBER(nb_remainder), POOL(binary, operate)},
+        {IN_NUMBER(nb_divmod), POOL(binary, operate)},
+        {IN_NUMBER(nb_power), POOL(ternary, raise_to_power)},
+        {IN_NUMBER(nb_negative), POOL(unary, NULL)},
+        {IN_NUMBER(nb_absolute), POOL(unary, NULL)},
+    };
+    for (size_t i = 0; i < sizeof slots / sizeof *slots; i++) {
+        Swap swap = {.type = type, .table = slots[i].table, .offset = slots[i].offset};
+        if (strcmp(slots[i].name, name)) continue;
+        return slot_in(type, &swap) ? add_swap(swap, slots[i].pool, subject) : refuse(type->tp_name);
+    }
+    return refuse(name);
+}

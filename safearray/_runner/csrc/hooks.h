@@ -1,0 +1,224 @@
+// Watches NumPy's calls where they enter C. NumPy runs each call itself, once. A cheap screen then
+// looks for evidence of a fault, and only a call that has some is passed to Python to be explained.
+//
+//   entries.c    swaps NumPy's function pointers for ours
+//   calls.c      what happens before and after each call
+//   sites.c      finds the calling line, and what is remembered about it
+//   screens.c    the evidence for each style of call
+//   scalars.c    the evidence for an operator on scalars
+//   values.c     scans of arrays
+//   snapshots.c  keeps the operands that a call is about to overwrite
+//   signals.c    reports when the process is told to stop
+//   module.c     the functions that Python calls
+#ifndef SAFEARRAY_HOOKS_H
+#define SAFEARRAY_HOOKS_H
+
+#define PY_SSIZE_T_CLEAN
+#define PY_ARRAY_UNIQUE_SYMBOL safearray_hooks_numpy_api
+#ifndef IMPORTS_NUMPY_API
+#define NO_IMPORT_ARRAY
+#endif
+#define NO_IMPORT_UFUNC
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#include <Python.h>
+#include <fenv.h>
+#include <float.h>
+#include <numpy/arrayobject.h>
+#include <numpy/arrayscalars.h>
+#include <numpy/ufuncobject.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(hidden)
+
+// How a function's calls are screened.
+typedef enum {
+    ELEMENTWISE,  // a ufunc's own call
+    FOLD,         // reduce, accumulate, reduceat and outer
+    UPDATE_AT,    // ufunc.at
+    FUNCTION,     // it calls other watched functions, its *steps*, whose evidence becomes its own
+    KERNEL,       // it computes in C, where the processor's flags may be out of sight
+    CONVERSION,   // it casts its arguments to the dtype of its result
+    ASSIGNMENT,   // it casts them to the dtype of the array that it writes to
+    INDEXING,     // it can only meet a bad index
+    SCALAR,       // an operator on scalars
+} Style;
+
+// What is known of a function. `host/table.py` gives each its traits.
+enum {
+    FAULTS_ON_REALS = 1 << 0,
+    FAULTS_ON_COMPLEX = 1 << 1,
+    FAULTS_ON_INTEGERS = 1 << 2,
+    FLAGS_SHOW_REALS = 1 << 3,  // the processor's flags miss no fault in float32 or float64
+    FLAGS_SHOW_COMPLEX = 1 << 4,
+    IS_FOREIGN = 1 << 5,  // a ufunc that has no rule of ours, and may clear the flags
+    IS_UNWATCHED = 1 << 6,
+    SKIPS_NAN = 1 << 7,  // so a NaN among its inputs does not excuse one in its result
+    ADDS = 1 << 8,
+    SUBTRACTS = 1 << 9,
+    MULTIPLIES = 1 << 10,
+    DIVIDES = 1 << 11,
+    FLOORS = 1 << 12,  // floor division, with or without the remainder
+    TAKES_REMAINDER = 1 << 13,
+    NEGATES = 1 << 14,
+    TAKES_MAGNITUDE = 1 << 15,
+};
+
+// Evidence of a fault. The first three are NumPy's own names for the processor's flags.
+enum {
+    FLAG_DIVIDE = 1,
+    FLAG_OVERFLOW = 2,
+    FLAG_INVALID = 8,
+    ANY_FLAG = FLAG_DIVIDE | FLAG_OVERFLOW | FLAG_INVALID,
+    MADE_NAN = 1 << 4,  // or an integer from a float that is out of its range
+    MADE_INF = 1 << 5,
+    IN_DOUBT = 1 << 6,  // only the rules can tell, so an earlier verdict says nothing of this call
+    BAD_INDEX = 1 << 7,
+};
+
+// Whose code a frame runs.
+typedef enum { USER, LIBRARY, NUMPY, STANDARD, OURS } Role;
+
+typedef struct {
+    Style style;
+    unsigned traits;
+    PyObject *tag;  // tells the explainer which function this is
+} Subject;
+
+typedef struct Verdict Verdict;
+
+// One instruction that calls NumPy.
+typedef struct {
+    uint64_t calls;
+    unsigned generation;  // of the counters that the fields below refer to
+    Verdict *verdicts;
+    const void *library_code;  // the function that it last called, if that is a library's
+    Py_ssize_t library_slot;
+} Site;
+
+typedef struct {
+    PyFrameObject *frame;  // the nearest outside NumPy
+    Site *site;            // that frame's instruction
+    Site *user_site;       // the user's nearest instruction, or else `site`
+    bool is_library;       // an installed library stands between the user and the call
+    bool is_direct;        // no Python function of NumPy's does
+} Caller;
+
+// The call that a thread is in. It is copied and never pointed to, since a greenlet moves stacks.
+typedef struct {
+    PyFrameObject *frame;
+    bool is_open;      // no other code has called NumPy within it, so the flags are still its own
+    bool is_in_loop;   // it, or a call around it, is C code that will read the flags itself
+    bool has_computed;
+    unsigned char raised, evidence, heard;  // its own flags, and what its steps have found
+} Enclosure;
+
+enum { MOST_KEPT = 4 };
+
+typedef struct {
+    int count;
+    PyObject *operands[MOST_KEPT];
+    char *copies[MOST_KEPT];
+    char *memory;
+    PyObject *cells;  // for ufunc.at, the values that it is about to update
+    bool is_spoiled;  // an operand is overwritten, and was not kept
+} Snapshot;
+
+typedef struct {
+    const Subject *subject;
+    unsigned traits;
+    PyObject *self;  // NULL for a module's function or an operator
+    PyObject *const *args;
+    Py_ssize_t count;
+    PyObject *names, *options;  // the keywords, as a vectorcall gives them or as a dict
+    Caller caller;
+    Enclosure outer;
+    bool is_step, has_stale_flags, has_computed;
+    Snapshot snapshot;
+} Call;
+
+// The state of the watch. Whatever is an object is NULL while nothing is watched.
+typedef struct {
+    PyObject *explain, *role_of, *note_library;
+    PyObject *traits;        // by the ufunc or function
+    PyObject *errstate;      // NumPy's context variable
+    PyObject *is_our_step;   // ours, once the library has been imported
+    uint64_t *counters;      // the first counts operations
+    Py_ssize_t slots;
+    unsigned session, generation;
+    bool is_detecting;  // the optional kinds are looked for too, so every call is explained
+} Watch;
+
+extern Watch watch;
+
+// entries.c
+int watch_method(PyObject *function, Subject subject);
+int watch_slot(PyTypeObject *type, const char *name, Subject subject);
+int restore_entries(void);
+
+// calls.c
+bool begin_call(Call *call);
+PyObject *finish_call(Call *call, PyObject *result);
+void note_bad_index(Call *call);
+PyObject *option_named(const Call *call, const char *name);
+PyObject *next_argument(const Call *call, Py_ssize_t *cursor);
+
+// sites.c
+int prepare_sites(void);
+bool find_caller(Caller *caller);
+PyObject *calls_by_offset(PyObject *code);
+bool count_recurrence(const Call *call, unsigned key);
+void remember_verdict(const Call *call, unsigned key, PyObject *slots);
+
+// screens.c
+unsigned screen(Call *call, PyObject *result, const Enclosure *found);
+bool warns_of_flags(const Call *call, PyObject *result);
+bool cast_may_fault(PyObject *source, const PyArray_Descr *target);
+PyArrayObject *target_of(const Call *call);
+bool has_override(const Call *call);
+bool has_callback(const Call *call);
+
+// scalars.c
+int scalar_type_number(PyObject *value);
+bool is_number(PyObject *value);
+bool read_real(PyObject *value, double *real);
+bool has_oversize_number(const Call *call);
+unsigned scalar_specials(PyObject *value);
+unsigned screen_scalars(const Call *call, PyObject *result, unsigned raised);
+
+// values.c
+enum { HAS_NAN = MADE_NAN, HAS_INF = MADE_INF, IS_UNKNOWN = IN_DOUBT };
+typedef bool (*LineVisitor)(const char *data, npy_intp count, npy_intp stride, void *context);
+int inner_axis(PyArrayObject *array);
+bool every_line(PyArrayObject *array, LineVisitor visit, void *context);
+bool is_inexact(const PyArray_Descr *dtype);
+bool is_within(PyArrayObject *array, double low, double high);
+unsigned specials_in(PyObject *value, npy_intp *size);
+unsigned made_elementwise(PyArrayObject *result, PyObject *const *operands, int count);
+unsigned screen_to_integer(PyObject *source, const PyArray_Descr *target, bool *has_floats);
+
+// snapshots.c
+void take_snapshot(Call *call);
+PyObject *as_it_was(const Call *call, PyObject *operand);
+void drop_snapshot(Snapshot *snapshot);
+void free_scratch(void);
+
+// signals.c
+PyObject *report_on_sigterm(PyObject *module, PyObject *args);
+PyObject *leave_sigterm(PyObject *module, PyObject *unused);
+
+#pragma GCC visibility pop
+
+static inline unsigned raised_flags(void) {
+    int raised = fetestexcept(FE_DIVBYZERO | FE_OVERFLOW | FE_INVALID);
+    if (!raised) return 0;
+    return (raised & FE_DIVBYZERO ? FLAG_DIVIDE : 0) | (raised & FE_OVERFLOW ? FLAG_OVERFLOW : 0) |
+           (raised & FE_INVALID ? FLAG_INVALID : 0);
+}
+
+static inline PyArrayObject *as_array(PyObject *value) {
+    return value && PyArray_Check(value) ? (PyArrayObject *)value : NULL;
+}
+
+#endif

@@ -1,0 +1,214 @@
+// Finds the evidence of a fault in a call that has returned. A screen may suspect a call that is
+// sound, since the rules judge it afterwards, but must never pass one that is not.
+#include "hooks.h"
+
+// Up to this many elements, BLAS stays in the calling thread, whose flags we can read.
+enum { FEW_ELEMENTS = 2048 };
+
+static PyObject *first_of(PyObject *result) {
+    return PyTuple_Check(result) && PyTuple_GET_SIZE(result) ? PyTuple_GET_ITEM(result, 0) : result;
+}
+
+static int type_number(PyObject *value) {
+    return PyArray_Check(value) ? PyArray_TYPE((PyArrayObject *)value) : scalar_type_number(value);
+}
+
+static bool has_own_ufuncs(PyObject *value) {
+    static PyObject *name;
+    if (PyArray_CheckExact(value) || is_number(value)) return false;
+    if (!name && !(name = PyUnicode_InternFromString("__array_ufunc__"))) return PyErr_Clear(), true;
+    PyObject *method = _PyType_Lookup(Py_TYPE(value), name);
+    return method && method != _PyType_Lookup(&PyArray_Type, name);
+}
+
+// Whether an argument takes a ufunc's call over. What that then asks of NumPy is seen by itself.
+bool has_override(const Call *call) {
+    PyObject *value;
+    for (Py_ssize_t cursor = 0; (value = next_argument(call, &cursor));) {
+        if (!PyTuple_CheckExact(value)) {
+            if (has_own_ufuncs(value)) return true;
+            continue;
+        }
+        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(value); i++)
+            if (has_own_ufuncs(PyTuple_GET_ITEM(value, i))) return true;
+    }
+    return false;
+}
+
+// Whether a function is given another to call. That must not run twice, so its calls stand alone.
+bool has_callback(const Call *call) {
+    PyObject *value;
+    for (Py_ssize_t cursor = 0; (value = next_argument(call, &cursor));)
+        if (Py_TYPE(value)->tp_call && !PyType_Check(value)) return true;
+    return false;
+}
+
+// The array that an assignment or `ufunc.at` writes to.
+PyArrayObject *target_of(const Call *call) {
+    if (call->self && PyArrayIter_Check(call->self)) return ((PyArrayIterObject *)call->self)->ao;
+    Py_ssize_t cursor = 0;
+    return as_array(as_array(call->self) ? call->self : next_argument(call, &cursor));
+}
+
+static bool is_narrow(int type) {
+    return type == NPY_FLOAT || type == NPY_HALF || type == NPY_CFLOAT || type >= NPY_USERDEF;
+}
+
+// False shows cheaply that a cast is sound.
+bool cast_may_fault(PyObject *source, const PyArray_Descr *target) {
+    int to = target->type_num, from = type_number(source);
+    if (from == to) return false;
+    if (PyTypeNum_ISINTEGER(to))
+        return !PyLong_Check(source) && !PyTypeNum_ISINTEGER(from) && from != NPY_BOOL;
+    return is_narrow(to) || from == NPY_LONGDOUBLE || from == NPY_CLONGDOUBLE;
+}
+
+// Whether NumPy reads the flags after such a call, and warns of them.
+bool warns_of_flags(const Call *call, PyObject *result) {
+    Style style = call->subject->style;
+    if (style != CONVERSION && style != ASSIGNMENT) return style != FUNCTION && style != KERNEL;
+    return call->has_computed || !result;
+}
+
+static unsigned screen_cast(Call *call, PyObject *result, unsigned raised) {
+    PyObject *target = call->subject->style == ASSIGNMENT ? (PyObject *)target_of(call) : result;
+    int type = target ? type_number(target) : -1;
+    if (type < 0) return 0;
+    PyArray_Descr *dtype = as_array(target) ? PyArray_DESCR(as_array(target)) : NULL;
+    if (!dtype) Py_DECREF(dtype = PyArray_DescrFromType(type));  // NumPy keeps its own alive
+    unsigned found = 0;
+    PyObject *source = call->subject->style == CONVERSION ? (PyObject *)as_array(call->self) : NULL;
+    for (Py_ssize_t cursor = 0; source || (source = next_argument(call, &cursor)); source = NULL) {
+        if (!cast_may_fault(source, dtype)) continue;
+        if (!PyTypeNum_ISINTEGER(type)) {
+            call->has_computed |= raised || PyArray_Check(source);
+            npy_intp size = 0;  // another package's float type raises no flag
+            if (type >= NPY_USERDEF && specials_in(target, &size) & HAS_INF) found |= IN_DOUBT;
+        } else if (raised || !call->caller.is_library) {
+            found |= screen_to_integer(source, dtype, &call->has_computed);
+            call->has_computed |= raised && scalar_specials(source) == IS_UNKNOWN;
+        }
+    }
+    if (watch.is_detecting) call->has_computed = true;
+    return call->has_computed ? found | raised : 0;
+}
+
+static bool has_floats(PyObject *value) {
+    PyArrayObject *array = as_array(value);
+    if (array) return is_inexact(PyArray_DESCR(array));
+    if (PyList_Check(value) || PyTuple_Check(value)) {
+        bool found = false;
+        screen_to_integer(value, PyArray_DescrFromType(NPY_INT64), &found);
+        return found;
+    }
+    return PyFloat_Check(value) || PyArray_IsScalar(value, Inexact);
+}
+
+// A ufunc's methods, and a call with `casting="unsafe"`, may turn floats into integers.
+static unsigned screen_unsafe_cast(const Call *call, PyObject *result, Py_ssize_t inputs) {
+    if (!result || !PyTypeNum_ISINTEGER(type_number(first_of(result)))) return 0;
+    if (call->traits & DIVIDES) return IN_DOUBT;
+    for (Py_ssize_t i = 0; i < inputs && i < call->count; i++)
+        if (has_floats(call->args[i])) return IN_DOUBT;
+    return 0;
+}
+
+// For a result whose elements each depend on many inputs.
+static unsigned screen_result(const Call *call, PyObject *result, Py_ssize_t inputs, bool has_flags) {
+    npy_intp size = 0;
+    unsigned found = specials_in(result, &size) & ~IS_UNKNOWN, given = 0;
+    if (!found) return 0;
+    PyObject *value = as_array(call->self) ? call->self : NULL;
+    for (Py_ssize_t cursor = 0; value || (cursor < inputs && (value = next_argument(call, &cursor)));) {
+        if (value != result) given |= specials_in(value, &size);
+        value = NULL;
+    }
+    unsigned made = given & (HAS_NAN | IS_UNKNOWN) ? 0 : given ? found & HAS_NAN : found;
+    bool flags_are_seen = size <= FEW_ELEMENTS && !(call->traits & (IS_FOREIGN | SKIPS_NAN));
+    return made ? made : flags_are_seen && !has_flags ? 0 : IN_DOUBT;
+}
+
+static unsigned screen_kernel(const Call *call, PyObject *result, Py_ssize_t inputs, unsigned raised) {
+    if (call->caller.is_library && !raised) return 0;
+    unsigned found = screen_result(call, result, inputs, raised);
+    npy_intp size = 0;
+    bool is_unread = !found && raised && specials_in(result, &size) & IS_UNKNOWN;
+    return found || is_unread ? found | raised : 0;
+}
+
+static unsigned screen_elementwise(const Call *call, PyObject *result, unsigned raised) {
+    int inputs = ((PyUFuncObject *)call->self)->nin, type = type_number(first_of(result));
+    unsigned traits = call->traits, found = has_oversize_number(call) ? FLAG_OVERFLOW : 0;
+    if (call->options && option_named(call, "casting"))
+        found |= call->caller.is_library ? 0 : screen_unsafe_cast(call, result, inputs);
+    bool is_complex = type == NPY_CDOUBLE || type == NPY_CFLOAT;
+    bool is_real = type == NPY_DOUBLE || type == NPY_FLOAT;
+    if (is_real && inputs == 1 && PyTypeNum_ISCOMPLEX(type_number(call->args[0])))
+        is_real = false, is_complex = true;  // as for `abs`
+    bool is_emulated = type == NPY_HALF || type >= NPY_USERDEF;
+    bool needs_scan = is_complex ? traits & FAULTS_ON_COMPLEX && (raised || !(traits & FLAGS_SHOW_COMPLEX))
+                      : is_real  ? traits & FAULTS_ON_REALS && !(traits & FLAGS_SHOW_REALS)
+                                 : is_emulated && traits & (FAULTS_ON_REALS | FAULTS_ON_COMPLEX);
+    if (!needs_scan || (call->caller.is_library && !raised)) return found | raised;
+    PyArrayObject *array = as_array(result);
+    bool is_overwritten = call->snapshot.count || call->snapshot.is_spoiled;
+    for (int i = 0; i < inputs; i++) is_overwritten |= call->args[i] == result;
+    unsigned made;
+    if (array && !is_overwritten) {
+        made = made_elementwise(array, call->args, inputs);
+    } else if (PyArray_IsScalar(result, Number)) {
+        made = screen_result(call, result, inputs, false) & ~IN_DOUBT;
+    } else {
+        npy_intp size = 0;
+        made = specials_in(result, &size) ? IN_DOUBT : 0;
+    }
+    return found | (made ? made | raised : 0);
+}
+
+static unsigned screen_fold(const Call *call, PyObject *result, unsigned raised) {
+    if (call->caller.is_library) return raised;
+    if (call->traits & IS_FOREIGN) return raised;
+    return raised | screen_unsafe_cast(call, result, 1);
+}
+
+// Its steps have been screened. It may also have filled in a value that no step computed.
+static unsigned screen_function(const Call *call, PyObject *result, const Enclosure *found) {
+    unsigned evidence = found->raised | found->evidence;
+    bool has_oversize = has_oversize_number(call);
+    PyArrayObject *array = as_array(first_of(result));
+    bool is_small = array ? PyArray_SIZE(array) <= FEW_ELEMENTS : is_number(result);
+    if (call->caller.is_library || !found->is_open) return evidence;
+    if (call->traits & SKIPS_NAN || (found->has_computed && is_small))
+        evidence |= screen_result(call, result, PY_SSIZE_T_MAX, false) & (call->traits & SKIPS_NAN ? ~0 : ~IN_DOUBT);
+    return evidence | (has_oversize ? IN_DOUBT : 0);
+}
+
+unsigned screen(Call *call, PyObject *result, const Enclosure *found) {
+    unsigned raised = found->raised, evidence = 0;
+    Style style = call->subject->style;
+    call->has_computed = found->has_computed;
+    switch (style) {
+        case SCALAR: evidence = screen_scalars(call, result, raised); break;
+        case ELEMENTWISE: {
+            PyUFuncObject *ufunc = (PyUFuncObject *)call->self;
+            evidence = ufunc->core_enabled ? screen_kernel(call, result, ufunc->nin, raised)
+                                           : screen_elementwise(call, result, raised);
+            break;
+        }
+        case FOLD: evidence = screen_fold(call, result, raised); break;
+        case UPDATE_AT:
+            evidence = raised;
+            if (call->count > 2 && !call->caller.is_library && target_of(call)) {
+                Call values = {.traits = call->traits, .args = call->args + 2, .count = 1};
+                evidence |= screen_unsafe_cast(&values, (PyObject *)target_of(call), 1);
+            }
+            break;
+        case KERNEL: evidence = screen_kernel(call, result, PY_SSIZE_T_MAX, raised); break;
+        case FUNCTION: return screen_function(call, result, found);
+        case CONVERSION:
+        case ASSIGNMENT: return found->evidence | screen_cast(call, result, raised);
+        case INDEXING: return 0;
+    }
+    call->has_computed = true;
+    return evidence | found->evidence;
+}

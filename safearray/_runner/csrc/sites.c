@@ -1,0 +1,187 @@
+// What is remembered about each code object and instruction, in the code object's spare storage.
+#include "hooks.h"
+
+#if PY_VERSION_HEX < 0x030C0000
+#define PyUnstable_Eval_RequestCodeExtraIndex _PyEval_RequestCodeExtraIndex
+#define PyUnstable_Code_GetExtra _PyCode_GetExtra
+#define PyUnstable_Code_SetExtra _PyCode_SetExtra
+#endif
+
+enum { MOST_VERDICTS = 32 };  // at one site, which may call ever new ufuncs
+
+// The faults that some evidence has meant before. A loop then only adds to their counters.
+struct Verdict {
+    Verdict *next;
+    const void *subject, *function, *site;
+    unsigned key;
+    Py_ssize_t count;  // -1 if this evidence has been wrong, and must always be explained
+    Py_ssize_t slots[];
+};
+
+typedef struct {
+    unsigned session;  // in which the role was found
+    Role role;
+    Py_ssize_t length;
+    Site **sites;  // one for each unit of the bytecode, once that has called
+} Code;
+
+static Py_ssize_t storage_index = -1;
+static Site nowhere;  // for a thread that has no Python frame
+
+static void forget_verdicts(Site *site) {
+    for (Verdict *next; site->verdicts; site->verdicts = next)
+        next = site->verdicts->next, free(site->verdicts);
+}
+
+static void free_code(void *stored) {
+    Code *code = stored;
+    if (!code) return;
+    for (Py_ssize_t i = 0; code->sites && i < code->length; i++)
+        if (code->sites[i]) forget_verdicts(code->sites[i]), free(code->sites[i]);
+    free(code->sites), free(code);
+}
+
+int prepare_sites(void) {
+    if (storage_index < 0) storage_index = PyUnstable_Eval_RequestCodeExtraIndex(free_code);
+    if (storage_index >= 0) return 0;
+    PyErr_SetString(PyExc_RuntimeError, "code objects have no spare storage left");
+    return -1;
+}
+
+static Code *learn_code(PyObject *object, Code *code) {
+    if (!code) {
+        if (!(code = calloc(1, sizeof *code))) return NULL;
+        code->length = Py_SIZE(object);
+        if (PyUnstable_Code_SetExtra(object, storage_index, code) < 0) return free(code), PyErr_Clear(), NULL;
+    }
+    PyObject *role = PyObject_CallOneArg(watch.role_of, ((PyCodeObject *)object)->co_filename);
+    if (!role) {
+        // Ctrl-C must not be lost. Anything else, such as too deep a stack, only hides this call.
+        if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+        return PyErr_Clear(), NULL;
+    }
+    code->role = (Role)PyLong_AsLong(role), code->session = watch.session;
+    Py_DECREF(role);
+    for (Py_ssize_t i = 0; code->sites && i < code->length; i++)
+        if (code->sites[i]) code->sites[i]->calls = 0;
+    return code;
+}
+
+static inline Code *code_of(PyFrameObject *frame) {
+    PyObject *object = (PyObject *)PyFrame_GetCode(frame);
+    void *stored = NULL;
+    Py_DECREF(object);  // the frame keeps it
+    PyUnstable_Code_GetExtra(object, storage_index, &stored);
+    Code *code = stored;
+    return code && code->session == watch.session ? code : watch.role_of ? learn_code(object, code) : NULL;
+}
+
+static inline Site *site_of(PyFrameObject *frame, Code *code) {
+    int offset = PyFrame_GetLasti(frame);
+    Py_ssize_t unit = offset < 0 ? 0 : offset / 2;
+    if (!code->sites) code->sites = calloc(code->length, sizeof *code->sites);
+    if (!code->sites || unit >= code->length) return &nowhere;
+    if (!code->sites[unit]) code->sites[unit] = calloc(1, sizeof(Site));
+    return code->sites[unit] ? code->sites[unit] : &nowhere;
+}
+
+static PyFrameObject *frame_before(PyFrameObject *frame) {
+    PyFrameObject *before = PyFrame_GetBack(frame);
+    Py_XDECREF(before);  // it is running, so its thread keeps it
+    return before;
+}
+
+static Site *current(Site *site) {
+    if (site->generation != watch.generation)
+        forget_verdicts(site), site->library_code = NULL, site->generation = watch.generation;
+    return site;
+}
+
+static void add_to_counter(Py_ssize_t slot) {
+    if (slot > 0 && slot < watch.slots) watch.counters[slot]++;
+}
+
+// Counts a call that a library makes for the user's line. `entry` is the frame that the line called.
+static void count_for_line(Site *site, PyFrameObject *user, PyFrameObject *entry) {
+    PyCodeObject *code = PyFrame_GetCode(entry);
+    Py_DECREF(code);
+    if (current(site)->library_code != code) {
+        PyObject *slot = PyObject_CallOneArg(watch.note_library, (PyObject *)user);
+        if (!slot && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+        site->library_code = code, site->library_slot = slot ? PyLong_AsSsize_t(slot) : 0;
+        Py_XDECREF(slot);
+        PyErr_Clear();
+    }
+    add_to_counter(site->library_slot);
+}
+
+// False if the call is one of our own. The standard library does what its own caller asks.
+bool find_caller(Caller *caller) {
+    PyFrameObject *frame = PyEval_GetFrame();
+    Code *code = NULL;
+    caller->is_direct = true, caller->is_library = false;
+    while (frame && (code = code_of(frame)) && code->role == NUMPY)
+        frame = frame_before(frame), caller->is_direct = false;
+    caller->frame = frame, caller->site = caller->user_site = &nowhere;
+    if (!frame) return true;
+    if (!code || code->role == OURS) return false;
+    caller->site = caller->user_site = site_of(frame, code);
+    if (code->role == USER) return true;
+    PyFrameObject *entry = NULL;
+    for (; code->role != USER; code = code_of(frame)) {
+        caller->is_library |= code->role == LIBRARY;
+        entry = frame, frame = frame_before(frame);
+        if (!frame || !code_of(frame)) return true;
+    }
+    caller->user_site = site_of(frame, code);
+    if (caller->is_library && watch.note_library) count_for_line(caller->user_site, frame, entry);
+    return true;
+}
+
+PyObject *calls_by_offset(PyObject *object) {
+    void *stored = NULL;
+    if (PyUnstable_Code_GetExtra(object, storage_index, &stored) < 0) return NULL;
+    Code *code = stored;
+    PyObject *pairs = PyList_New(0);
+    for (Py_ssize_t i = 0; pairs && code && code->sites && i < code->length; i++) {
+        if (!code->sites[i]) continue;
+        PyObject *pair = Py_BuildValue("nK", 2 * i, (unsigned long long)code->sites[i]->calls);
+        if (!pair || PyList_Append(pairs, pair) < 0) Py_CLEAR(pairs);
+        Py_XDECREF(pair);
+    }
+    return pairs;
+}
+
+static const void *function_of(const Call *call) {
+    PyObject *self = call->self;
+    return !self || PyArray_Check(self) || PyArrayIter_Check(self) ? NULL : self;
+}
+
+static Verdict *find_verdict(const Call *call, unsigned key, int *passed) {
+    Verdict *verdict = current(call->caller.user_site)->verdicts;
+    for (; verdict; verdict = verdict->next, ++*passed)
+        if (verdict->key == key && verdict->subject == call->subject &&
+            verdict->function == function_of(call) && verdict->site == call->caller.site)
+            break;
+    return verdict;
+}
+
+// True if the same evidence has been explained at this site before.
+bool count_recurrence(const Call *call, unsigned key) {
+    Verdict *verdict = find_verdict(call, key, &(int){0});
+    for (Py_ssize_t i = 0; verdict && i < verdict->count; i++) add_to_counter(verdict->slots[i]);
+    return verdict && verdict->count >= 0;
+}
+
+// `slots` is the explainer's tuple of the faults' counters, or None if the evidence was wrong.
+void remember_verdict(const Call *call, unsigned key, PyObject *slots) {
+    int known = 0;
+    if (find_verdict(call, key, &known) || known >= MOST_VERDICTS) return;
+    Py_ssize_t count = PyTuple_Check(slots) ? PyTuple_GET_SIZE(slots) : -1;
+    Verdict *verdict = malloc(sizeof *verdict + (count + 1) * sizeof *verdict->slots);
+    if (!verdict) return;
+    Site *site = call->caller.user_site;
+    *verdict = (Verdict){site->verdicts, call->subject, function_of(call), call->caller.site, key, count};
+    for (Py_ssize_t i = 0; i < count; i++) verdict->slots[i] = PyLong_AsSsize_t(PyTuple_GET_ITEM(slots, i));
+    site->verdicts = verdict;
+}

@@ -1,0 +1,79 @@
+"""The extension that is built from `csrc/`, where `hooks.h` explains the constants."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import CodeType, FrameType
+
+ELEMENTWISE: int
+FOLD: int
+UPDATE_AT: int
+FUNCTION: int
+KERNEL: int
+CONVERSION: int
+ASSIGNMENT: int
+INDEXING: int
+SCALAR: int
+
+FAULTS_ON_REALS: int
+FAULTS_ON_COMPLEX: int
+FAULTS_ON_INTEGERS: int
+FLAGS_SHOW_REALS: int
+FLAGS_SHOW_COMPLEX: int
+IS_FOREIGN: int
+IS_UNWATCHED: int
+SKIPS_NAN: int
+ADDS: int
+SUBTRACTS: int
+MULTIPLIES: int
+DIVIDES: int
+FLOORS: int
+TAKES_REMAINDER: int
+NEGATES: int
+TAKES_MAGNITUDE: int
+
+ANY_FLAG: int
+IN_DOUBT: int
+BAD_INDEX: int
+
+USER: int
+LIBRARY: int
+NUMPY: int
+STANDARD: int
+OURS: int
+
+def start(
+    explain: Callable[..., tuple[int, ...] | None],
+    role_of: Callable[[str], int],
+    note_library: Callable[[FrameType], int],
+    traits: dict[object, int],
+    errstate: ContextVar[object],
+    is_detecting: bool,
+    /,
+) -> None:
+    """Set the callbacks. NumPy must have been imported."""
+
+def stop() -> None:
+    """Put back every pointer that was swapped."""
+
+def watch_method(function: object, style: int, traits: int, tag: object, /) -> None:
+    """Watch a builtin function, a method, or the setting of an attribute."""
+
+def watch_slot(cls: type, slot: str, style: int, traits: int, tag: object, /) -> None:
+    """Watch a slot, such as "nb_add", of a type and of its subclasses."""
+
+def count_in(counters: memoryview, /) -> None:
+    """Use these counters from now on, and forget the verdicts that referred to others."""
+
+def skip_while(variable: ContextVar[bool], /) -> None:
+    """Watch no call in a context where this variable is true."""
+
+def calls_in(code: CodeType, /) -> list[tuple[int, int]]:
+    """Each offset that has called NumPy, and how often."""
+
+def variable(frame: FrameType, name: str, index: int, is_cell: bool, /) -> object:
+    """One variable's value, or None. `f_locals` would keep all the others alive."""
+
+def report_on_sigterm(command: tuple[bytes, ...], environment: tuple[bytes, ...], /) -> None:
+    """Unless SIGTERM has a handler, run this command before that signal ends the process."""
+
+def leave_sigterm() -> None: ...

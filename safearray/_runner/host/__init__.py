@@ -1,0 +1,1 @@
+"""Watches NumPy itself, on the CPU. `../csrc/` has the part that runs at every call."""

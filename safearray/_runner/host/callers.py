@@ -1,0 +1,60 @@
+"""Tells the hooks whose code is calling NumPy, and notes the lines that call a library."""
+
+import inspect
+import os
+import sys
+from types import FrameType
+
+import numpy as np
+
+from safearray._runner import hooks
+from safearray._runner.findings import Exit, public_name
+from safearray._runner.journal import Journal
+from safearray._status.owners import INTERNAL, USER, is_ours, is_standard, owner_of
+
+_NUMPY = os.path.dirname(np.__file__) + os.sep
+# These parts of NumPy use the rest as a library would, and know what their own steps mean.
+_ONLY_LOOKING = _NUMPY + "testing" + os.sep, os.path.join(_NUMPY, "_core", "arrayprint.py")
+_LIKE_LIBRARIES = _NUMPY + "ma" + os.sep, *_ONLY_LOOKING
+
+
+def role_of(filename: str) -> int:
+    owner = owner_of(filename)
+    if owner == USER:
+        return hooks.USER
+    if owner != INTERNAL:
+        return hooks.STANDARD if is_standard(filename) else hooks.LIBRARY
+    if is_ours(filename):
+        return hooks.OURS
+    return hooks.LIBRARY if filename.startswith(_LIKE_LIBRARIES) else hooks.NUMPY
+
+
+class LibraryCalls:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def note(self, user: FrameType) -> int:
+        """The counter for what the user's line has called, or 0 if that was given no array."""
+        called, frame = [], sys._getframe().f_back
+        while frame is not None and frame is not user:
+            if role_of(frame.f_code.co_filename) == hooks.LIBRARY:
+                called.append(frame)
+            frame = frame.f_back
+        # A decorator's wrapper has no telling name.
+        named = [each for each in called if "<locals>" not in each.f_code.co_qualname]
+        entry = (named or called)[-1]
+        if entry.f_code.co_filename.startswith(_ONLY_LOOKING) or not _was_given_an_array(entry):
+            return 0
+        name = public_name(str(entry.f_globals.get("__name__")), entry.f_code.co_qualname)
+        return self._journal.slot_of_exit(Exit(user.f_code.co_filename, user.f_lineno, name))
+
+
+def _was_given_an_array(frame: FrameType) -> bool:
+    code = frame.f_code
+    count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & inspect.CO_VARARGS)
+    for index, name in enumerate(code.co_varnames[:count]):
+        value = hooks.variable(frame, name, index, name in code.co_cellvars)
+        values = value[:8] if type(value) is tuple or type(value) is list else [value]
+        if any(issubclass(type(each), np.ndarray) for each in values):
+            return True
+    return False

@@ -1,0 +1,24 @@
+"""A call in which the hooks have found evidence of a fault."""
+
+from types import FrameType
+from typing import Any, NamedTuple
+
+from safearray._runner.host.table import Entry
+
+
+class Suspect(NamedTuple):
+    """`csrc/calls.c` passes these fields in this order."""
+
+    entry: Entry
+    receiver: Any  # the array, ufunc, function or class that was called, or None
+    args: tuple[Any, ...]  # an operand that the call overwrote is here as it was before
+    kwargs: dict[str, Any]
+    result: Any
+    bad_index: IndexError | None
+    cells: Any  # what `ufunc.at` found at its indices, if its whole target was not kept
+    evidence: int
+    heard: int  # the flags that NumPy warns of, or would but for the program's own `errstate`
+    frame: FrameType | None  # the nearest outside NumPy
+    is_library: bool
+    is_direct: bool  # no Python function of NumPy's made the call
+    is_spoiled: bool  # an operand was overwritten, and was not kept

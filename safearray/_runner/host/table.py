@@ -1,0 +1,136 @@
+"""The places where NumPy's objects enter C, and how the calls at each are screened."""
+
+import enum
+import importlib
+from typing import NamedTuple
+
+import numpy as np
+
+from safearray._ir.table import FLAGS_ARE_PROVED, OPS, Op
+from safearray._runner import hooks
+
+
+class Form(enum.Enum):
+    """How a call is made, and so how the library can make it again."""
+
+    UFUNC = enum.auto()  # by one of its methods
+    FUNCTION = enum.auto()  # the receiver is the function, or else NumPy has one of this name
+    METHOD = enum.auto()
+    ATTRIBUTE = enum.auto()
+    FLAT = enum.auto()
+    CONSTRUCTOR = enum.auto()  # of a scalar
+    OPERATOR = enum.auto()  # on scalars. The name is that of its ufunc.
+    STEP = enum.auto()  # one of NumPy's functions calls it, and that function is made again
+
+
+class Entry(NamedTuple):
+    form: Form
+    name: str
+
+
+_OPERATORS = {
+    "nb_add": ("add", hooks.ADDS),
+    "nb_subtract": ("subtract", hooks.SUBTRACTS),
+    "nb_multiply": ("multiply", hooks.MULTIPLIES),
+    "nb_true_divide": ("divide", hooks.DIVIDES),
+    "nb_floor_divide": ("floor_divide", hooks.FLOORS),
+    "nb_remainder": ("remainder", hooks.TAKES_REMAINDER),
+    "nb_divmod": ("divmod", hooks.FLOORS),
+    "nb_power": ("power", 0),
+}
+_ON_INTEGERS = {
+    "nb_negative": ("negative", hooks.NEGATES),
+    "nb_absolute": ("absolute", hooks.TAKES_MAGNITUDE),
+}
+_ARITHMETIC = dict(_OPERATORS.values()) | {"square": hooks.MULTIPLIES}
+_UFUNC_METHODS = {
+    hooks.FOLD: "accumulate outer reduce reduceat",
+    hooks.UPDATE_AT: "at",
+}
+# The others cannot fault, or only call a ufunc.
+_ARRAY_METHODS = {
+    hooks.FUNCTION: "cumprod cumsum mean prod round std sum take trace var",
+    hooks.KERNEL: "dot",
+    hooks.CONVERSION: "__array__ astype",
+    hooks.ASSIGNMENT: "fill put",
+}
+_CONVERTERS = "arange array asanyarray asarray ascontiguousarray asfortranarray fromiter fromstring"
+# Private: what NumPy's public functions call where they leave the work to no ufunc.
+_CORE = "numpy._core._multiarray_umath"
+_STEPS = {
+    hooks.KERNEL: "bincount c_einsum correlate correlate2 dot inner interp interp_complex vdot",
+    hooks.CONVERSION: "concatenate",
+    hooks.ASSIGNMENT: "_place copyto putmask",
+}
+# The first runs a list of the user's functions, whose calls are seen one by one. The second cannot
+# fault, and is often called in place.
+_UNWATCHED = np.piecewise, np.clip
+
+
+def _traits_of(op: Op) -> int:
+    is_trusted = FLAGS_ARE_PROVED and "f" in op.flags
+    arithmetic = _ARITHMETIC.get(op.name, 0)
+    is_polynomial = arithmetic & (hooks.ADDS | hooks.SUBTRACTS | hooks.MULTIPLIES)
+    return (
+        arithmetic
+        | hooks.FAULTS_ON_REALS * (op.creates and not op.safe_on_reals)
+        | hooks.FAULTS_ON_COMPLEX * op.creates
+        | hooks.FAULTS_ON_INTEGERS * (op.integer is not None)
+        | hooks.FLAGS_SHOW_REALS * is_trusted
+        | hooks.FLAGS_SHOW_COMPLEX * bool(is_trusted and is_polynomial)
+    )
+
+
+def traits_of_functions() -> dict[object, int]:
+    """A ufunc that is not listed is foreign, and any other function has no traits."""
+    names = vars(np)
+    products = [names[name] for name in ("matmul", "matvec", "vecdot", "vecmat") if name in names]
+    skipping = [
+        value for name, value in names.items() if name.startswith("nan") and callable(value)
+    ]
+    return {
+        **{function: _traits_of(op) for function, op in OPS.items()},
+        **dict.fromkeys(products, hooks.FAULTS_ON_REALS | hooks.FAULTS_ON_COMPLEX),
+        **dict.fromkeys(skipping, hooks.SKIPS_NAN),
+        **dict.fromkeys(_UNWATCHED, hooks.IS_UNWATCHED),
+    }
+
+
+def _watch_each(owner: object, names: dict[int, str], form: Form, traits: int = 0) -> None:
+    for style, listed in names.items():
+        for name in listed.split():
+            hooks.watch_method(vars(owner)[name], style, traits, Entry(form, name))
+
+
+def watch_all() -> None:
+    """Raises LookupError or AttributeError if NumPy is not as we know it."""
+    foreign = hooks.IS_FOREIGN | hooks.FAULTS_ON_REALS | hooks.FAULTS_ON_COMPLEX
+    hooks.watch_slot(np.ufunc, "tp_call", hooks.ELEMENTWISE, foreign, Entry(Form.UFUNC, "__call__"))
+    _watch_each(np.ufunc, _UFUNC_METHODS, Form.UFUNC, foreign)
+    if not type(np.sum).__module__.startswith("numpy"):
+        raise LookupError("NumPy's functions have no class of their own")
+    hooks.watch_slot(type(np.sum), "tp_call", hooks.FUNCTION, 0, Entry(Form.FUNCTION, ""))
+    core = importlib.import_module(_CORE)
+    _watch_each(core, _STEPS, Form.STEP)
+    _watch_each(core, {hooks.CONVERSION: _CONVERTERS}, Form.FUNCTION)
+    _watch_arrays()
+    for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"]:
+        _watch_scalars(np.dtype(code))
+
+
+def _watch_arrays() -> None:
+    _watch_each(np.ndarray, _ARRAY_METHODS, Form.METHOD)
+    _watch_each(np.ndarray, {hooks.ASSIGNMENT: "flat imag real"}, Form.ATTRIBUTE)
+    for cls, form in (np.ndarray, Form.METHOD), (np.flatiter, Form.FLAT):
+        hooks.watch_slot(cls, "mp_subscript", hooks.INDEXING, 0, Entry(form, "__getitem__"))
+        hooks.watch_slot(cls, "mp_ass_subscript", hooks.ASSIGNMENT, 0, Entry(form, "__setitem__"))
+
+
+def _watch_scalars(dtype: np.dtype[np.number]) -> None:
+    cls, operators = dtype.type, _OPERATORS | (_ON_INTEGERS if dtype.kind in "iu" else {})
+    for slot, (name, traits) in operators.items():
+        if dtype.kind != "c" or not traits & (hooks.FLOORS | hooks.TAKES_REMAINDER):
+            hooks.watch_slot(cls, slot, hooks.SCALAR, traits, Entry(Form.OPERATOR, name))
+    hooks.watch_slot(cls, "tp_new", hooks.CONVERSION, 0, Entry(Form.CONSTRUCTOR, "cast"))
+    if dtype.char in "efF":  # a Python float may overflow as it is cast for the comparison
+        hooks.watch_slot(cls, "tp_richcompare", hooks.SCALAR, 0, Entry(Form.OPERATOR, "equal"))

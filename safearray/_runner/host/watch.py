@@ -1,0 +1,57 @@
+"""Begins to watch NumPy: by hooks if it can, and otherwise by listening for its warnings."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from safearray import _loader
+from safearray._runner.host import settings
+from safearray._runner.journal import Journal
+from safearray._runner.options import Options
+from safearray._runner.patches import Patches
+
+if TYPE_CHECKING:
+    from safearray._runner.host.explainer import Explainer
+
+
+class Unwatchable(Exception):
+    """Its text completes a sentence after "since"."""
+
+
+def hook_numpy(patches: Patches, journal: Journal, options: Options) -> "Explainer":
+    try:
+        from safearray._runner import hooks
+    except ImportError:
+        raise Unwatchable(f"safearray's core is {_loader.CORE}") from None
+    from safearray._runner.host import callers, table
+    from safearray._runner.host.explainer import Explainer
+
+    unknown = Unwatchable(f"safearray does not know NumPy {np.__version__}")
+    if not np.__version__.startswith("2.") or not settings.are_known() or "t" in sys.abiflags:
+        raise unknown
+    explainer, note_library = Explainer(journal, options), callers.LibraryCalls(journal).note
+    is_detecting = bool(options.detected) or os.environ.get("SAFEARRAY_DETECT", "0") not in "0"
+    try:
+        traits, errstate = table.traits_of_functions(), settings.variable()
+        hooks.start(
+            explainer.explain, callers.role_of, note_library, traits, errstate, is_detecting
+        )
+        table.watch_all()
+    except (AttributeError, ImportError, LookupError, RuntimeError):
+        hooks.stop()
+        raise unknown from None
+    patches.on_undo(hooks.stop)
+    hooks.count_in(journal.counters)
+    patches.set(journal, "on_restart", hooks.count_in)
+    settings.mark_changes(patches)
+    return explainer
+
+
+def hear_warnings(patches: Patches) -> str:
+    """Gives the words for what then goes unseen."""
+    if not settings.are_known():
+        return "NumPy's operations"
+    settings.listen_unseen(patches)
+    return "NumPy's operations, apart from what it warns of"

@@ -1,0 +1,51 @@
+"""What to check. A session stores this in its folder, for every process that takes part."""
+
+import importlib.util
+import marshal
+import os
+from importlib.machinery import PathFinder
+from typing import NamedTuple
+
+from safearray._status.fault import NO_KINDS, Kind
+
+FOLDER_VARIABLE = "SAFEARRAY_SESSION"  # safearray.pth has this name too
+_FILE = "options"
+_NOT_INCLUDABLE = "numpy", "cupy", "cupyx", "safearray"
+
+
+class Options(NamedTuple):
+    include: tuple[str, ...] = ()
+    strict: bool = False
+    detected: Kind = NO_KINDS
+    ignored: Kind = NO_KINDS
+
+
+def included_paths(options: Options) -> list[str]:
+    packages = [name.strip() for each in options.include for name in each.split(",")]
+    return [path for package in packages for path in _paths_of(package)]
+
+
+def _paths_of(package: str) -> list[str]:
+    """Where a package or module is, without running any of it."""
+    top, *inner = package.split(".")
+    if top in _NOT_INCLUDABLE:
+        raise ValueError(f"{top} cannot be included, since the checks are built on it")
+    spec = importlib.util.find_spec(top) if top.isidentifier() else None
+    for part in inner:
+        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+    if spec is None:
+        raise ValueError(f"there is no package {package!r} to include")
+    return list(spec.submodule_search_locations or [str(spec.origin)])
+
+
+def save(folder: str, options: Options, paths: list[str]) -> None:
+    fields = options.include, options.strict, options.detected.value, options.ignored.value
+    with open(os.path.join(folder, _FILE), "wb") as file:
+        marshal.dump((*fields, paths), file, 2)
+
+
+def load(folder: str) -> tuple[Options, list[str]]:
+    """Gives the paths of the included packages too, which a child may have no way to find."""
+    with open(os.path.join(folder, _FILE), "rb") as file:
+        include, strict, detected, ignored, paths = marshal.load(file)
+    return Options(include, strict, Kind(detected), Kind(ignored)), paths

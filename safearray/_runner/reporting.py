@@ -1,0 +1,114 @@
+"""Makes the command's report: the text, the JSON, the baseline and the exit status."""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from safearray._runner import baseline
+from safearray._runner.findings import Findings
+from safearray._runner.journal import Reader
+from safearray._runner.summary import summarize, unacknowledged
+
+_BAD_FILE = 2  # as argparse exits
+# Those of Open MPI, MPICH and Intel MPI, MVAPICH, and any launcher that speaks PMIx.
+_RANK_VARIABLES = "OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK"
+_LATE_PROGRAM = (
+    "import sys; sys.path[:] = sys.argv[3:]; "
+    "from safearray._runner.reporting import report_for_stopped; report_for_stopped(*sys.argv[1:3])"
+)
+
+
+class Plan(NamedTuple):
+    """What the options ask of the report. The paths are absolute."""
+
+    json: str | None
+    baseline: str | None
+    writes_baseline: bool
+    error_exitcode: int
+
+
+def mpi_rank() -> str | None:
+    is_slurm_step = os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1"
+    names = *_RANK_VARIABLES, *["SLURM_PROCID"] * is_slurm_step
+    return next((os.environ[name] for name in names if os.environ.get(name, "").isdecimal()), None)
+
+
+class Report:
+    """Raises ValueError, with the cause, for a file that it could not use in the end."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._rank = plan, mpi_rank()
+        self._json = Path(plan.json) if plan.json else None
+        if self._json and self._rank is not None:
+            self._json = self._json.with_stem(f"{self._json.stem}.rank{self._rank}")
+        self._baseline = Path(plan.baseline) if plan.baseline else None
+        for path in filter(None, [self._json, self._baseline if plan.writes_baseline else None]):
+            _require_writable(path)
+        self._baseline_stamp = baseline.stamp_of(self._baseline) if self._baseline else None
+        self._known = _read_baseline(self._baseline, plan.writes_baseline)
+
+    def late_command(self, folder: str) -> list[str]:
+        """A process that makes this report, for one that a signal has stopped."""
+        paths = [os.path.abspath(path) for path in sys.path]
+        return [sys.executable, "-c", _LATE_PROGRAM, folder, json.dumps(self._plan), *paths]
+
+    def deliver(self, findings: Findings, has_failed: bool) -> int:
+        """Gives the exit status that the report calls for."""
+        faults, known = unacknowledged(findings), []
+        writes_baseline = self._plan.writes_baseline and not has_failed
+        if writes_baseline:
+            known = faults
+        elif self._baseline:
+            known = baseline.split(faults, self._known, self._baseline)[1]
+        summary = summarize(findings, known)
+        heading = [] if self._rank is None else [f"safearray: the report of rank {self._rank}"]
+        _say("\n".join([*heading, summary.text()]))
+        if self._plan.writes_baseline and has_failed:
+            _say("safearray: the program failed, so no baseline was written")
+        try:
+            if writes_baseline and self._baseline and self._rank is not None:
+                baseline.write_with_peers(self._baseline, faults, self._baseline_stamp)
+            elif writes_baseline and self._baseline:
+                baseline.write(self._baseline, baseline.entries_of(faults, self._baseline))
+            if self._json:
+                self._json.write_text(json.dumps(summary.to_dict(), indent=2) + "\n")
+        except OSError as error:
+            _say(f"safearray: {error}")
+            return _BAD_FILE
+        return self._plan.error_exitcode if summary.has_failed() else 0
+
+
+def report_for_stopped(folder: str, plan: str) -> None:
+    Report(Plan(*json.loads(plan))).deliver(Reader(folder).take(), has_failed=True)
+    if os.getppid() != 1:  # a container's first process ignores the signal, and goes on
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _require_writable(path: Path) -> None:
+    is_writable = os.access(path if path.exists() else path.parent, os.W_OK)
+    if path.is_dir() or not path.parent.is_dir() or not is_writable:
+        reason = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
+        raise ValueError(f"cannot write {path}: {reason}")
+
+
+def _read_baseline(path: Path | None, is_to_be_written: bool) -> Counter[baseline.Entry]:
+    """One that is to be written over must be a baseline too, so that no other file is lost."""
+    if path is None or (is_to_be_written and not (path.exists() and path.stat().st_size)):
+        return Counter()
+    try:
+        return baseline.read(path)
+    except FileNotFoundError:
+        raise ValueError(f"there is no baseline {path}; make it with --write-baseline") from None
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot use the baseline {path}: {error}") from None
+
+
+def _say(text: str) -> None:
+    """In one write, so that the reports of ranks do not mix. The program may have closed stderr."""
+    with contextlib.suppress(AttributeError, OSError, RuntimeError, ValueError):
+        print(f"{text}\n", end="", file=sys.__stderr__, flush=True)
