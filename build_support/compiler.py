@@ -107,9 +107,10 @@ def _build(source: str, loader: ModuleType) -> None:
 
 
 def _build_hooks(files: list[Path], loader: ModuleType) -> None:
-    """The one extension that is written in C."""
-    sources = [file for file in files if file.suffix == ".c"]
-    _compile_c(loader.HOOKS.replace("/", "."), sources, loader.BUILD, files)
+    """The one extension that is written in C. As a single unit, its files inline each other."""
+    names = [file.relative_to(_PACKAGE).as_posix() for file in files if file.suffix == ".c"]
+    _write_if_changed(_WORK / "hooks.c", "".join(f'#include "{name}"\n' for name in names))
+    _compile_c(loader.HOOKS.replace("/", "."), [_WORK / "hooks.c"], loader.BUILD, files)
 
 
 def compile_core() -> list[Path]:

@@ -17,16 +17,18 @@ from ._targets import Ratio
 STEPS, PROCESSES = 10**6, 3
 SHORT = "a tenth of the steps"
 PROGRAM = """
-import resource, sys, numpy as np
+import sys, numpy as np
 x, zeros, big = np.ones(64), np.zeros(64), np.full(64, 1e300)
-y, m, s = x.copy(), big.reshape(8, 8), x[0]
+y, z, m, s = x.copy(), x * 1j, big.reshape(8, 8), x[0]
 for step in range(int(sys.argv[1])):
     {statement}
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+# Not `ru_maxrss`, which starts at the peak of the parent.
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024)
 """
 STATEMENTS = (
     "x / zeros",
     "y[:] = 1; y /= zeros",
+    "z[:] = big; z *= z",
     "s / 0",
     "big.astype('i1')",
     "m @ m",

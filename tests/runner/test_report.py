@@ -171,6 +171,18 @@ def test_values_that_were_bad_already_are_no_fault():
     assert faults(summary.errors) == []
 
 
+def test_a_nan_in_a_large_product_hides_no_other_fault():
+    summary = report_of("""
+        import numpy as np
+        m = np.ones((600, 600))
+        m[0, 0] = np.nan
+        m @ m, np.dot(m, m[1])
+        m[-1, -1] = 1e200
+        m @ m
+    """)
+    assert [(f.lineno, f.op, f.index) for f in summary.errors] == [(6, "matmul", (599, 599))]
+
+
 def test_a_fault_recurs_only_where_it_is_made_again():
     summary = report_of("""
         import numpy as np

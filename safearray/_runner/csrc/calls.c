@@ -43,17 +43,23 @@ static PyObject *value_of(PyObject *variable) {
 // See `_status/marks.py`. The lowest bits are the flags of which NumPy tells nobody.
 static unsigned errstate_marks(void) {
     PyObject *settings = value_of(watch.errstate);
-    return settings && PyCapsule_CheckExact(settings) ? (uintptr_t)PyCapsule_GetContext(settings) : 0;
+    return settings && PyCapsule_CheckExact(settings) ? (uintptr_t)PyCapsule_GetContext(settings)
+                                                      : 0;
+}
+
+static inline bool is_watching(void) {
+    return watch.explain && !thread.is_explaining && value_of(watch.is_our_step) != Py_True;
 }
 
 // False if the call is to pass unwatched. Otherwise `finish_call` must follow.
 bool begin_call(Call *call) {
-    if (!watch.explain || thread.is_explaining || value_of(watch.is_our_step) == Py_True) return false;
-    if (!find_caller(&call->caller)) return false;
-    Enclosure *around = &thread.enclosure;
+    if (!is_watching() || !find_caller(&call->caller)) return false;
+    Enclosure *around = call->current = &thread.enclosure;
     Style style = call->subject->style;
-    unsigned raised = raised_flags();
     call->is_step = around->is_open && around->frame == call->caller.frame;
+    // The flags are slow to read, and NumPy clears them itself before arithmetic.
+    bool is_cleared = style == SCALAR || (call->is_on_floats && call->traits & FAULTS_ON_REALS);
+    unsigned raised = is_cleared && !around->is_in_loop ? 0 : raised_flags();
     if (around->is_open) around->raised |= raised, around->is_open = call->is_step;
     // A loop of NumPy's that has called Python code will warn of the flags that it finds later.
     call->has_stale_flags = raised && around->is_in_loop;
@@ -84,7 +90,8 @@ static PyObject *arguments_of(const Call *call) {
 static PyObject *keywords_of(const Call *call) {
     PyObject *keywords = call->options ? PyDict_Copy(call->options) : PyDict_New();
     for (Py_ssize_t i = 0; keywords && call->names && i < PyTuple_GET_SIZE(call->names); i++)
-        if (PyDict_SetItem(keywords, PyTuple_GET_ITEM(call->names, i), call->args[call->count + i]) < 0)
+        if (PyDict_SetItem(keywords, PyTuple_GET_ITEM(call->names, i),
+                           call->args[call->count + i]) < 0)
             Py_CLEAR(keywords);
     return keywords;
 }
@@ -111,7 +118,8 @@ static PyObject *ask_python(const Call *call, PyObject *result, PyObject *error,
 }
 
 // False if the explainer has raised, as it does under --strict.
-static bool report(const Call *call, PyObject *result, PyObject *error, unsigned evidence, unsigned heard) {
+static bool report(const Call *call, PyObject *result, PyObject *error, unsigned evidence,
+                   unsigned heard) {
     bool is_sure = !(evidence & (IN_DOUBT | BAD_INDEX));
     unsigned key = evidence | heard << 8 | errstate_marks() << 12, generation = watch.generation;
     if (is_sure && count_recurrence(call, key)) return true;
@@ -131,10 +139,10 @@ static unsigned screen_error(const Call *call, PyObject *type, const Enclosure *
 }
 
 PyObject *finish_call(Call *call, PyObject *result) {
-    Enclosure found = thread.enclosure, *around = &thread.enclosure;
+    Enclosure *around = call->current, found = *around;
     *around = call->outer;
-    if (found.is_open) found.raised |= raised_flags();
-    else around->is_open = false;
+    if (!found.is_open) around->is_open = false;
+    else if (!result || call->subject->style != SCALAR) found.raised |= raised_flags();
     PyObject *type = NULL, *error = NULL, *traceback = NULL;
     if (!result) PyErr_Fetch(&type, &error, &traceback);
     unsigned evidence = 0, heard = found.heard;
@@ -157,7 +165,8 @@ PyObject *finish_call(Call *call, PyObject *result) {
     if (evidence && !call->is_step) {
         if (evidence & BAD_INDEX) PyErr_NormalizeException(&type, &error, &traceback);
         if (!report(call, result, evidence & BAD_INDEX ? error : NULL, evidence, heard)) {
-            if (type && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();  // NumPy's error stands
+            if (type && PyErr_ExceptionMatches(PyExc_Exception))
+                PyErr_Clear();  // NumPy's error stands
             else Py_XDECREF(type), Py_XDECREF(error), Py_XDECREF(traceback), type = NULL;
             Py_CLEAR(result);
         }
@@ -167,11 +176,24 @@ PyObject *finish_call(Call *call, PyObject *result) {
     return result;
 }
 
-// For a call that was too plain to watch, until it raised an IndexError.
-void note_bad_index(Call *call) {
+// Whether nothing has to be noted before a call that has no steps.
+bool may_look_afterwards(void) {
+    return !thread.enclosure.is_in_loop && !thread.enclosure.is_open && !watch.is_detecting;
+}
+
+// For a call that ran unwatched, and has turned out to be suspect.
+PyObject *look_afterwards(Call *call, PyObject *result) {
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     bool is_watched = begin_call(call);
     PyErr_Restore(type, error, traceback);
-    if (is_watched) finish_call(call, NULL);
+    return is_watched ? finish_call(call, result) : result;
+}
+
+// For one that has turned out to be sound.
+void count_sound_call(void) {
+    Caller caller;
+    if (!is_watching() || !find_caller(&caller)) return;
+    caller.site->calls++;
+    watch.counters[0] += !caller.is_library;
 }

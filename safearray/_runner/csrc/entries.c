@@ -8,160 +8,10 @@
 #define PyType_GetDict(type) Py_XNewRef((type)->tp_dict)
 #endif
 
-typedef struct Entry Entry;
 typedef PyObject *(*Binary)(const Entry *, PyObject *, PyObject *);
 typedef PyObject *(*Ternary)(const Entry *, PyObject *, PyObject *, PyObject *);
-typedef PyObject *(*Fast)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
 
-struct Entry {
-    void *real, *ours;
-    void *handler;  // one of the functions below, where a signature has several meanings
-    Subject subject;
-    size_t offset;  // of a number's slot
-};
-
-// Only the fields that `begin_call` reads, since clearing all of them would cost more than a scalar's sum.
-#define DESCRIBE(call, entry, self_, args_, count_, names_, options_)                         \
-    Call call;                                                                                \
-    call.subject = &(entry)->subject, call.traits = (entry)->subject.traits;                  \
-    call.self = (self_), call.args = (args_), call.count = (count_);                          \
-    call.names = (names_), call.options = (options_)
-#define ITEMS(tuple) ((PyTupleObject *)(tuple))->ob_item
-
-// Completes the description of a function's or a method's call. False if it is to pass unwatched.
-static bool begin_function(Call *call) {
-    if (!watch.traits) return false;
-    Style style = call->subject->style;
-    if (call->self && PyModule_Check(call->self)) call->self = NULL;
-    bool is_ufunc = style == ELEMENTWISE || style == FOLD || style == UPDATE_AT;
-    if (is_ufunc || (style == FUNCTION && call->self && !PyArray_Check(call->self))) {
-        PyObject *traits = PyDict_GetItemWithError(watch.traits, call->self);
-        if (traits) call->traits = PyLong_AsLong(traits);
-    }
-    if (call->traits & IS_UNWATCHED || (is_ufunc && has_override(call))) return false;
-    return !(style == FUNCTION && has_callback(call)) && begin_call(call);
-}
-
-static PyObject *call_fast(const Entry *entry, PyObject *self, PyObject *const *args, Py_ssize_t count,
-                           PyObject *names) {
-    DESCRIBE(call, entry, self, args, count, names, NULL);
-    bool is_watched = begin_function(&call);
-    PyObject *result = ((Fast)entry->real)(self, args, count, names);
-    return is_watched ? finish_call(&call, result) : result;
-}
-
-static PyObject *call_fast_positional(const Entry *entry, PyObject *self, PyObject *const *args,
-                                      Py_ssize_t count) {
-    DESCRIBE(call, entry, self, args, count, NULL, NULL);
-    bool is_watched = begin_function(&call);
-    PyObject *result = ((PyObject *(*)(PyObject *, PyObject *const *, Py_ssize_t))entry->real)(self, args, count);
-    return is_watched ? finish_call(&call, result) : result;
-}
-
-static PyObject *call_with_keywords(const Entry *entry, PyObject *self, PyObject *args, PyObject *options) {
-    DESCRIBE(call, entry, self, ITEMS(args), PyTuple_GET_SIZE(args), NULL, options);
-    bool is_watched = begin_function(&call);
-    PyObject *result = ((ternaryfunc)entry->real)(self, args, options);
-    return is_watched ? finish_call(&call, result) : result;
-}
-
-static PyObject *call_positional(const Entry *entry, PyObject *self, PyObject *args) {
-    DESCRIBE(call, entry, self, ITEMS(args), PyTuple_GET_SIZE(args), NULL, NULL);
-    bool is_watched = begin_function(&call);
-    PyObject *result = ((binaryfunc)entry->real)(self, args);
-    return is_watched ? finish_call(&call, result) : result;
-}
-
-// NumPy tells a reflected call by finding its own function in the right operand's slot. That
-// matters only if the operand is of a subclass, whose slot gets the real function meanwhile.
-static void **lend_slot(const Entry *entry, PyObject *right) {
-    PyTypeObject *type = Py_TYPE(right);
-    if (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE) || !type->tp_as_number) return NULL;
-    void **slot = (void **)((char *)type->tp_as_number + entry->offset);
-    return *slot == entry->ours ? (*slot = entry->real, slot) : NULL;
-}
-
-static void return_slot(const Entry *entry, void **slot) {
-    if (slot && *slot == entry->real && watch.explain) *slot = entry->ours;
-}
-
-static PyObject *operate(const Entry *entry, PyObject *left, PyObject *right) {
-    void **slot = lend_slot(entry, right);
-    bool is_watched = is_number(left) && is_number(right);
-    // An array's operator reuses a temporary only if no foreign frame is on the C stack.
-    if (!is_watched && !slot) return ((binaryfunc)entry->real)(left, right);
-    PyObject *args[] = {left, right};
-    DESCRIBE(call, entry, NULL, args, 2, NULL, NULL);
-    is_watched = is_watched && begin_call(&call);
-    PyObject *result = ((binaryfunc)entry->real)(left, right);
-    return_slot(entry, slot);
-    return is_watched ? finish_call(&call, result) : result;
-}
-
-static PyObject *raise_to_power(const Entry *entry, PyObject *base, PyObject *exponent, PyObject *modulus) {
-    void **slot = lend_slot(entry, exponent);
-    PyObject *args[] = {base, exponent};
-    DESCRIBE(call, entry, NULL, args, 2, NULL, NULL);
-    bool is_watched = is_number(base) && is_number(exponent) && begin_call(&call);
-    PyObject *result = ((ternaryfunc)entry->real)(base, exponent, modulus);
-    return_slot(entry, slot);
-    return is_watched ? finish_call(&call, result) : result;
-}
-
-static PyObject *operate_on_one(const Entry *entry, PyObject *operand) {
-    DESCRIBE(call, entry, NULL, &operand, 1, NULL, NULL);
-    bool is_watched = begin_call(&call);
-    PyObject *result = ((unaryfunc)entry->real)(operand);
-    return is_watched ? finish_call(&call, result) : result;
-}
-
-static PyObject *compare(const Entry *entry, PyObject *left, PyObject *right, int relation) {
-    PyObject *args[] = {left, right};
-    DESCRIBE(call, entry, NULL, args, 2, NULL, NULL);
-    bool is_watched = has_oversize_number(&call) && begin_call(&call);
-    PyObject *result = ((richcmpfunc)entry->real)(left, right, relation);
-    return is_watched ? finish_call(&call, result) : result;
-}
-
-// A traceback says all that there is to say about a bad integer.
-static bool has_bad_index_array(PyObject *key) {
-    if (PyErr_Occurred() != PyExc_IndexError) return false;
-    for (Py_ssize_t i = 0; PyTuple_Check(key) && i < PyTuple_GET_SIZE(key); i++)
-        if (PyArray_Check(ITEMS(key)[i]) || PyList_Check(ITEMS(key)[i])) return true;
-    return PyArray_Check(key) || PyList_Check(key);
-}
-
-static PyObject *get_item(const Entry *entry, PyObject *self, PyObject *key) {
-    PyObject *result = ((binaryfunc)entry->real)(self, key);
-    if (!result && has_bad_index_array(key)) {
-        DESCRIBE(call, entry, self, &key, 1, NULL, NULL);
-        note_bad_index(&call);
-    }
-    return result;
-}
-
-static int finish_assignment(Call *call, int status) {
-    return finish_call(call, status < 0 ? NULL : Py_None) ? status : -1;
-}
-
-static int set_item(const Entry *entry, PyObject *self, PyObject *key, PyObject *value) {
-    PyObject *args[] = {key, value};
-    DESCRIBE(call, entry, self, args, 2, NULL, NULL);
-    bool is_watched = value && (watch.is_detecting || cast_may_fault(value, PyArray_DESCR(target_of(&call))));
-    is_watched = is_watched && begin_call(&call);
-    int status = ((objobjargproc)entry->real)(self, key, value);
-    if (is_watched) return finish_assignment(&call, status);
-    if (status < 0 && value && has_bad_index_array(key)) note_bad_index(&call);
-    return status;
-}
-
-static int set_attribute(const Entry *entry, PyObject *self, PyObject *value, void *closure) {
-    DESCRIBE(call, entry, self, &value, 1, NULL, NULL);
-    bool is_watched = value && begin_call(&call);
-    int status = ((setter)entry->real)(self, value, closure);
-    return is_watched ? finish_assignment(&call, status) : status;
-}
-
+// clang-format off
 // The pools. An entry point's name ends in its index, in octal.
 #define TIMES_8(DO, n) DO(n##0) DO(n##1) DO(n##2) DO(n##3) DO(n##4) DO(n##5) DO(n##6) DO(n##7)
 #define TIMES_16(DO) TIMES_8(DO, 000) TIMES_8(DO, 001)
@@ -174,8 +24,10 @@ static Entry unary[64], binary[128], ternary[64], fast[64], fast_positional[16],
     item_setting[16], attribute_setting[16];
 
 #define UNARY(n) static PyObject *unary_##n(PyObject *a) { return operate_on_one(unary + n, a); }
-#define BINARY(n) \
-    static PyObject *binary_##n(PyObject *a, PyObject *b) { return ((Binary)binary[n].handler)(binary + n, a, b); }
+#define BINARY(n)                                             \
+    static PyObject *binary_##n(PyObject *a, PyObject *b) {   \
+        return ((Binary)binary[n].handler)(binary + n, a, b); \
+    }
 #define TERNARY(n)                                                        \
     static PyObject *ternary_##n(PyObject *a, PyObject *b, PyObject *c) { \
         return ((Ternary)ternary[n].handler)(ternary + n, a, b, c);       \
@@ -203,9 +55,12 @@ static void fill_pools(void) {
 #define FILL(pool, n) pool[n].ours = (void *)pool##_##n;
 #define FILL_COMMON(n) FILL(unary, n) FILL(ternary, n) FILL(fast, n)
 #define FILL_BINARY(n) FILL(binary, n)
-#define FILL_RARE(n) FILL(fast_positional, n) FILL(comparing, n) FILL(item_setting, n) FILL(attribute_setting, n)
+#define FILL_RARE(n) \
+    FILL(fast_positional, n) FILL(comparing, n) FILL(item_setting, n) FILL(attribute_setting, n)
     TIMES_64(FILL_COMMON, 00) TIMES_128(FILL_BINARY) TIMES_16(FILL_RARE)
 }
+
+// clang-format on
 
 typedef struct {
     Entry *entries;
@@ -226,7 +81,8 @@ static Entry *entry_for(Pool pool, void *real, Subject subject) {
         Py_INCREF(subject.tag), Py_XDECREF(earlier);
         return entry;
     }
-    PyErr_SetString(PyExc_LookupError, real ? "NumPy has too many functions" : "NumPy lacks a slot");
+    PyErr_SetString(PyExc_LookupError,
+                    real ? "NumPy has too many functions" : "NumPy lacks a slot");
     return NULL;
 }
 
@@ -249,10 +105,12 @@ static void **slot_in(PyTypeObject *type, const Swap *swap) {
 static int replace_in_type(PyTypeObject *type, const Swap *swap, void *old, void *new) {
     void **slot = slot_in(type, swap);
     if (slot && *slot == old) *slot = new;
-    // A call such as `x.__mul__(y)` goes through these, and a new subclass takes its slots from them.
+    // A call such as `x.__mul__(y)` goes through these, and a new subclass takes its slots from
+    // them.
     PyObject *member, *members = PyType_GetDict(type);
     for (Py_ssize_t i = 0; members && PyDict_Next(members, &i, NULL, &member);)
-        if (Py_IS_TYPE(member, &PyWrapperDescr_Type) && ((PyWrapperDescrObject *)member)->d_wrapped == old)
+        if (Py_IS_TYPE(member, &PyWrapperDescr_Type) &&
+            ((PyWrapperDescrObject *)member)->d_wrapped == old)
             ((PyWrapperDescrObject *)member)->d_wrapped = new;
     Py_XDECREF(members);
     PyObject *children = PyObject_CallMethod((PyObject *)&PyType_Type, "__subclasses__", "O", type);
@@ -269,7 +127,8 @@ static int apply(const Swap *swap, bool is_ours) {
     if (!swap->type) return *swap->pointer = *swap->pointer == old ? new : *swap->pointer, 0;
     // Each ufunc has its own vectorcall pointer. Without the flag all of them, and those yet to be
     // made, come through the type's slot, where the real function follows that pointer.
-    if (!swap->table && swap->offset == offsetof(PyTypeObject, tp_call) && swap->type->tp_vectorcall_offset) {
+    if (!swap->table && swap->offset == offsetof(PyTypeObject, tp_call) &&
+        swap->type->tp_vectorcall_offset) {
         if (is_ours) swap->type->tp_flags &= ~Py_TPFLAGS_HAVE_VECTORCALL;
         else swap->type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
     }
@@ -326,13 +185,15 @@ int watch_method(PyObject *function, Subject subject) {
     }
     PyMethodDef *method;
     if (PyCFunction_Check(function)) method = ((PyCFunctionObject *)function)->m_ml;
-    else if (Py_IS_TYPE(function, &PyMethodDescr_Type)) method = ((PyMethodDescrObject *)function)->d_method;
+    else if (Py_IS_TYPE(function, &PyMethodDescr_Type))
+        method = ((PyMethodDescrObject *)function)->d_method;
     else return refuse(Py_TYPE(function)->tp_name);
     Swap swap = {.pointer = (void **)&method->ml_meth};
     switch (method->ml_flags) {
         case METH_FASTCALL | METH_KEYWORDS: return add_swap(swap, POOL(fast, NULL), subject);
         case METH_FASTCALL: return add_swap(swap, POOL(fast_positional, NULL), subject);
-        case METH_VARARGS | METH_KEYWORDS: return add_swap(swap, POOL(ternary, call_with_keywords), subject);
+        case METH_VARARGS | METH_KEYWORDS:
+            return add_swap(swap, POOL(ternary, call_with_keywords), subject);
         case METH_VARARGS: return add_swap(swap, POOL(binary, call_positional), subject);
         default: return refuse(method->ml_name);
     }
@@ -341,7 +202,8 @@ int watch_method(PyObject *function, Subject subject) {
 int watch_slot(PyTypeObject *type, const char *name, Subject subject) {
 #define IN_TYPE(slot) #slot, 0, offsetof(PyTypeObject, slot)
 #define IN_NUMBER(slot) #slot, offsetof(PyTypeObject, tp_as_number), offsetof(PyNumberMethods, slot)
-#define IN_MAPPING(slot) #slot, offsetof(PyTypeObject, tp_as_mapping), offsetof(PyMappingMethods, slot)
+#define IN_MAPPING(slot) \
+    #slot, offsetof(PyTypeObject, tp_as_mapping), offsetof(PyMappingMethods, slot)
     const struct {
         const char *name;
         size_t table, offset;
@@ -352,13 +214,13 @@ int watch_slot(PyTypeObject *type, const char *name, Subject subject) {
         {IN_TYPE(tp_richcompare), POOL(comparing, NULL)},
         {IN_MAPPING(mp_subscript), POOL(binary, get_item)},
         {IN_MAPPING(mp_ass_subscript), POOL(item_setting, NULL)},
-        {IN_NUMBER(nb_add), POOL(binary, operate)},
-        {IN_NUMBER(nb_subtract), POOL(binary, operate)},
-        {IN_NUMBER(nb_multiply), POOL(binary, operate)},
-        {IN_NUMBER(nb_true_divide), POOL(binary, operate)},
-        {IN_NUMBER(nb_floor_divide), POOL(binary, operate)},
-        {IN_NUMBER(nb_remainder), POOL(binary, operate)},
-        {IN_NUMBER(nb_divmod), POOL(binary, operate)},
+        {IN_NUMBER(nb_add), POOL(binary, operate_or_pass)},
+        {IN_NUMBER(nb_subtract), POOL(binary, operate_or_pass)},
+        {IN_NUMBER(nb_multiply), POOL(binary, operate_or_pass)},
+        {IN_NUMBER(nb_true_divide), POOL(binary, operate_or_pass)},
+        {IN_NUMBER(nb_floor_divide), POOL(binary, operate_or_pass)},
+        {IN_NUMBER(nb_remainder), POOL(binary, operate_or_pass)},
+        {IN_NUMBER(nb_divmod), POOL(binary, operate_or_pass)},
         {IN_NUMBER(nb_power), POOL(ternary, raise_to_power)},
         {IN_NUMBER(nb_negative), POOL(unary, NULL)},
         {IN_NUMBER(nb_absolute), POOL(unary, NULL)},
@@ -366,7 +228,8 @@ int watch_slot(PyTypeObject *type, const char *name, Subject subject) {
     for (size_t i = 0; i < sizeof slots / sizeof *slots; i++) {
         Swap swap = {.type = type, .table = slots[i].table, .offset = slots[i].offset};
         if (strcmp(slots[i].name, name)) continue;
-        return slot_in(type, &swap) ? add_swap(swap, slots[i].pool, subject) : refuse(type->tp_name);
+        return slot_in(type, &swap) ? add_swap(swap, slots[i].pool, subject)
+                                    : refuse(type->tp_name);
     }
     return refuse(name);
 }

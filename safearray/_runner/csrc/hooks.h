@@ -2,6 +2,7 @@
 // looks for evidence of a fault, and only a call that has some is passed to Python to be explained.
 //
 //   entries.c    swaps NumPy's function pointers for ours
+//   handlers.c   takes a call in each of C's conventions
 //   calls.c      what happens before and after each call
 //   sites.c      finds the calling line, and what is remembered about it
 //   screens.c    the evidence for each style of call
@@ -10,14 +11,12 @@
 //   snapshots.c  keeps the operands that a call is about to overwrite
 //   signals.c    reports when the process is told to stop
 //   module.c     the functions that Python calls
+//
+// The build compiles them as one unit.
 #ifndef SAFEARRAY_HOOKS_H
 #define SAFEARRAY_HOOKS_H
 
 #define PY_SSIZE_T_CLEAN
-#define PY_ARRAY_UNIQUE_SYMBOL safearray_hooks_numpy_api
-#ifndef IMPORTS_NUMPY_API
-#define NO_IMPORT_ARRAY
-#endif
 #define NO_IMPORT_UFUNC
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <Python.h>
@@ -86,6 +85,14 @@ typedef struct {
     PyObject *tag;  // tells the explainer which function this is
 } Subject;
 
+// A real function of NumPy's, and our entry point that stands in its place.
+typedef struct {
+    void *real, *ours;
+    void *handler;  // where one signature has several meanings
+    Subject subject;
+    size_t offset;  // of a number's slot
+} Entry;
+
 typedef struct Verdict Verdict;
 
 // One instruction that calls NumPy.
@@ -108,8 +115,8 @@ typedef struct {
 // The call that a thread is in. It is copied and never pointed to, since a greenlet moves stacks.
 typedef struct {
     PyFrameObject *frame;
-    bool is_open;      // no other code has called NumPy within it, so the flags are still its own
-    bool is_in_loop;   // it, or a call around it, is C code that will read the flags itself
+    bool is_open;     // no other code has called NumPy within it, so the flags are still its own
+    bool is_in_loop;  // it, or a call around it, is C code that will read the flags itself
     bool has_computed;
     unsigned char raised, evidence, heard;  // its own flags, and what its steps have found
 } Enclosure;
@@ -133,7 +140,8 @@ typedef struct {
     Py_ssize_t count;
     PyObject *names, *options;  // the keywords, as a vectorcall gives them or as a dict
     Caller caller;
-    Enclosure outer;
+    Enclosure *current, outer;  // the thread's, and what that was before this call
+    bool is_on_floats;          // it is a ufunc of NumPy's, on nothing but numbers and plain floats
     bool is_step, has_stale_flags, has_computed;
     Snapshot snapshot;
 } Call;
@@ -141,10 +149,10 @@ typedef struct {
 // The state of the watch. Whatever is an object is NULL while nothing is watched.
 typedef struct {
     PyObject *explain, *role_of, *note_library;
-    PyObject *traits;        // by the ufunc or function
-    PyObject *errstate;      // NumPy's context variable
-    PyObject *is_our_step;   // ours, once the library has been imported
-    uint64_t *counters;      // the first counts operations
+    PyObject *traits;       // by the ufunc or function
+    PyObject *errstate;     // NumPy's context variable
+    PyObject *is_our_step;  // ours, once the library has been imported
+    uint64_t *counters;     // the first counts operations
     Py_ssize_t slots;
     unsigned session, generation;
     bool is_detecting;  // the optional kinds are looked for too, so every call is explained
@@ -157,10 +165,27 @@ int watch_method(PyObject *function, Subject subject);
 int watch_slot(PyTypeObject *type, const char *name, Subject subject);
 int restore_entries(void);
 
+// handlers.c
+PyObject *call_fast(const Entry *entry, PyObject *self, PyObject *const *args, Py_ssize_t count,
+                    PyObject *names);
+PyObject *call_fast_positional(const Entry *entry, PyObject *self, PyObject *const *args,
+                               Py_ssize_t count);
+PyObject *call_with_keywords(const Entry *entry, PyObject *self, PyObject *args, PyObject *options);
+PyObject *call_positional(const Entry *entry, PyObject *self, PyObject *args);
+PyObject *operate_or_pass(const Entry *entry, PyObject *left, PyObject *right);
+PyObject *raise_to_power(const Entry *entry, PyObject *base, PyObject *exponent, PyObject *modulus);
+PyObject *operate_on_one(const Entry *entry, PyObject *operand);
+PyObject *compare(const Entry *entry, PyObject *left, PyObject *right, int relation);
+PyObject *get_item(const Entry *entry, PyObject *self, PyObject *key);
+int set_item(const Entry *entry, PyObject *self, PyObject *key, PyObject *value);
+int set_attribute(const Entry *entry, PyObject *self, PyObject *value, void *closure);
+
 // calls.c
 bool begin_call(Call *call);
 PyObject *finish_call(Call *call, PyObject *result);
-void note_bad_index(Call *call);
+bool may_look_afterwards(void);
+PyObject *look_afterwards(Call *call, PyObject *result);
+void count_sound_call(void);
 PyObject *option_named(const Call *call, const char *name);
 PyObject *next_argument(const Call *call, Py_ssize_t *cursor);
 
@@ -176,30 +201,36 @@ unsigned screen(Call *call, PyObject *result, const Enclosure *found);
 bool warns_of_flags(const Call *call, PyObject *result);
 bool cast_may_fault(PyObject *source, const PyArray_Descr *target);
 PyArrayObject *target_of(const Call *call);
+bool has_only_floats(const Call *call);
 bool has_override(const Call *call);
 bool has_callback(const Call *call);
 
 // scalars.c
 int scalar_type_number(PyObject *value);
 bool is_number(PyObject *value);
+bool stays_scalar(PyObject *left, PyObject *right);
 bool read_real(PyObject *value, double *real);
 bool has_oversize_number(const Call *call);
 unsigned scalar_specials(PyObject *value);
-unsigned screen_scalars(const Call *call, PyObject *result, unsigned raised);
+unsigned screen_scalars(const Call *call, PyObject *result);
 
 // values.c
 enum { HAS_NAN = MADE_NAN, HAS_INF = MADE_INF, IS_UNKNOWN = IN_DOUBT };
+unsigned made_of(unsigned found, unsigned given, bool is_complex);
+bool is_moderate(PyObject *value);
 typedef bool (*LineVisitor)(const char *data, npy_intp count, npy_intp stride, void *context);
 int inner_axis(PyArrayObject *array);
 bool every_line(PyArrayObject *array, LineVisitor visit, void *context);
 bool is_inexact(const PyArray_Descr *dtype);
 bool is_within(PyArrayObject *array, double low, double high);
 unsigned specials_in(PyObject *value, npy_intp *size);
-unsigned made_elementwise(PyArrayObject *result, PyObject *const *operands, int count);
+unsigned made_elementwise(PyArrayObject *result, unsigned present, PyObject *const *operands,
+                          int count, bool is_complex);
 unsigned screen_to_integer(PyObject *source, const PyArray_Descr *target, bool *has_floats);
 
 // snapshots.c
 void take_snapshot(Call *call);
+PyObject *view_as_it_was(const Call *call, PyObject *operand);
 PyObject *as_it_was(const Call *call, PyObject *operand);
 void drop_snapshot(Snapshot *snapshot);
 void free_scratch(void);
@@ -211,7 +242,13 @@ PyObject *leave_sigterm(PyObject *module, PyObject *unused);
 #pragma GCC visibility pop
 
 static inline unsigned raised_flags(void) {
+#ifdef __x86_64__  // as `fetestexcept` does, in half the time
+    unsigned short x87;
+    __asm__ volatile("fnstsw %0" : "=a"(x87));
+    int raised = (x87 | __builtin_ia32_stmxcsr()) & (FE_DIVBYZERO | FE_OVERFLOW | FE_INVALID);
+#else
     int raised = fetestexcept(FE_DIVBYZERO | FE_OVERFLOW | FE_INVALID);
+#endif
     if (!raised) return 0;
     return (raised & FE_DIVBYZERO ? FLAG_DIVIDE : 0) | (raised & FE_OVERFLOW ? FLAG_OVERFLOW : 0) |
            (raised & FE_INVALID ? FLAG_INVALID : 0);

@@ -1,5 +1,4 @@
 // The functions that Python calls. `hooks.pyi` says what each does.
-#define IMPORTS_NUMPY_API
 #include "hooks.h"
 
 #include "_frames.h"
@@ -22,8 +21,8 @@ static PyObject *count_in(PyObject *module, PyObject *buffer) {
 static PyObject *start(PyObject *module, PyObject *args) {
     PyObject *explain, *role_of, *note_library, *traits, *errstate;
     int is_detecting;
-    if (!PyArg_ParseTuple(args, "OOOO!O!p", &explain, &role_of, &note_library, &PyDict_Type, &traits,
-                          &PyContextVar_Type, &errstate, &is_detecting))
+    if (!PyArg_ParseTuple(args, "OOOO!O!p", &explain, &role_of, &note_library, &PyDict_Type,
+                          &traits, &PyContextVar_Type, &errstate, &is_detecting))
         return NULL;
     if (_import_array() < 0 || prepare_sites() < 0) return NULL;
     release_counters();
@@ -58,7 +57,8 @@ static PyObject *skip_while(PyObject *module, PyObject *args) {
 static PyObject *add_method(PyObject *module, PyObject *args) {
     PyObject *function;
     Subject subject;
-    if (!PyArg_ParseTuple(args, "OiIO", &function, &subject.style, &subject.traits, &subject.tag)) return NULL;
+    if (!PyArg_ParseTuple(args, "OiIO", &function, &subject.style, &subject.traits, &subject.tag))
+        return NULL;
     return watch_method(function, subject) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
@@ -66,8 +66,8 @@ static PyObject *add_slot(PyObject *module, PyObject *args) {
     PyTypeObject *type;
     const char *name;
     Subject subject;
-    if (!PyArg_ParseTuple(args, "O!siIO", &PyType_Type, &type, &name, &subject.style, &subject.traits,
-                          &subject.tag))
+    if (!PyArg_ParseTuple(args, "O!siIO", &PyType_Type, &type, &name, &subject.style,
+                          &subject.traits, &subject.tag))
         return NULL;
     return watch_slot(type, name, subject) < 0 ? NULL : Py_NewRef(Py_None);
 }
@@ -78,7 +78,8 @@ static PyObject *variable(PyObject *module, PyObject *args) {
     PyObject *frame, *name;
     Py_ssize_t index;
     int is_cell;
-    if (!PyArg_ParseTuple(args, "O!Unp", &PyFrame_Type, &frame, &name, &index, &is_cell)) return NULL;
+    if (!PyArg_ParseTuple(args, "O!Unp", &PyFrame_Type, &frame, &name, &index, &is_cell))
+        return NULL;
     return safearray_variable(frame, name, index, is_cell, Py_None);
 }
 
@@ -97,24 +98,54 @@ static PyMethodDef functions[] = {
 };
 
 PyMODINIT_FUNC PyInit_hooks(void) {
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "safearray._runner.hooks", NULL, -1, functions};
-#define NAMED(constant) {#constant, constant}
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "safearray._runner.hooks", NULL, -1,
+                                     functions};
+#define NAMED(constant)     \
+    {                       \
+        #constant, constant \
+    }
     static const struct {
         const char *name;
         long value;
     } constants[] = {
-        NAMED(ELEMENTWISE), NAMED(FOLD), NAMED(UPDATE_AT), NAMED(FUNCTION), NAMED(KERNEL),
-        NAMED(CONVERSION), NAMED(ASSIGNMENT), NAMED(INDEXING), NAMED(SCALAR),
-        NAMED(FAULTS_ON_REALS), NAMED(FAULTS_ON_COMPLEX), NAMED(FAULTS_ON_INTEGERS),
-        NAMED(FLAGS_SHOW_REALS), NAMED(FLAGS_SHOW_COMPLEX), NAMED(IS_FOREIGN), NAMED(IS_UNWATCHED),
-        NAMED(SKIPS_NAN), NAMED(ADDS), NAMED(SUBTRACTS), NAMED(MULTIPLIES), NAMED(DIVIDES),
-        NAMED(FLOORS), NAMED(TAKES_REMAINDER), NAMED(NEGATES), NAMED(TAKES_MAGNITUDE),
-        NAMED(ANY_FLAG), NAMED(IN_DOUBT), NAMED(BAD_INDEX),
-        NAMED(USER), NAMED(LIBRARY), NAMED(NUMPY), NAMED(STANDARD), NAMED(OURS),
+        NAMED(ELEMENTWISE),
+        NAMED(FOLD),
+        NAMED(UPDATE_AT),
+        NAMED(FUNCTION),
+        NAMED(KERNEL),
+        NAMED(CONVERSION),
+        NAMED(ASSIGNMENT),
+        NAMED(INDEXING),
+        NAMED(SCALAR),
+        NAMED(FAULTS_ON_REALS),
+        NAMED(FAULTS_ON_COMPLEX),
+        NAMED(FAULTS_ON_INTEGERS),
+        NAMED(FLAGS_SHOW_REALS),
+        NAMED(FLAGS_SHOW_COMPLEX),
+        NAMED(IS_FOREIGN),
+        NAMED(IS_UNWATCHED),
+        NAMED(SKIPS_NAN),
+        NAMED(ADDS),
+        NAMED(SUBTRACTS),
+        NAMED(MULTIPLIES),
+        NAMED(DIVIDES),
+        NAMED(FLOORS),
+        NAMED(TAKES_REMAINDER),
+        NAMED(NEGATES),
+        NAMED(TAKES_MAGNITUDE),
+        NAMED(ANY_FLAG),
+        NAMED(IN_DOUBT),
+        NAMED(BAD_INDEX),
+        NAMED(USER),
+        NAMED(LIBRARY),
+        NAMED(NUMPY),
+        NAMED(STANDARD),
+        NAMED(OURS),
     };
     PyObject *module = PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof constants / sizeof *constants; i++)
-        if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0) Py_CLEAR(module);
+        if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)
+            Py_CLEAR(module);
     release_counters();
     return module;
 }

@@ -2,6 +2,7 @@
 #include "hooks.h"
 
 #define VALUE(scalar, Type) (((Py##Type##ScalarObject *)(scalar))->obval)
+// clang-format off
 // The commonest come first.
 #define FOR_EACH_TYPE(DO)                                                                         \
     DO(Double, DOUBLE) DO(Long, LONG) DO(Float, FLOAT) DO(Int, INT) DO(CDouble, CDOUBLE)          \
@@ -21,17 +22,29 @@ int scalar_type_number(PyObject *value) {
     return -1;
 }
 
+// clang-format on
+
 bool is_number(PyObject *value) {
     return PyFloat_CheckExact(value) || PyLong_Check(value) || scalar_type_number(value) >= 0 ||
            PyFloat_Check(value) || PyComplex_Check(value);
 }
 
+// Whether an operator is sure to compute by itself, and call neither a ufunc nor any Python code.
+bool stays_scalar(PyObject *left, PyObject *right) {
+    PyTypeObject *first = Py_TYPE(left), *second = Py_TYPE(right), *wide = &PyDoubleArrType_Type;
+    if ((first->tp_flags | second->tp_flags) & Py_TPFLAGS_HEAPTYPE) return false;
+    if (first == second || first == &PyLong_Type || second == &PyLong_Type) return true;
+    return (first == wide && second == &PyFloat_Type) || (first == &PyFloat_Type && second == wide);
+}
+
 static bool read_integer(PyObject *value, __int128 *whole) {
     switch (scalar_type_number(value)) {
+        // clang-format off
 #define READ(Type, NUMBER) case NPY_##NUMBER: return *whole = VALUE(value, Type), true;
         READ(Long, LONG) READ(Int, INT) READ(Short, SHORT) READ(Byte, BYTE) READ(Bool, BOOL)
         READ(ULong, ULONG) READ(UInt, UINT) READ(UShort, USHORT) READ(UByte, UBYTE)
         READ(LongLong, LONGLONG) READ(ULongLong, ULONGLONG)
+        // clang-format on
     }
     if (!PyLong_Check(value)) return false;
     int overflow;
@@ -87,8 +100,8 @@ static double magnitude_of_python_number(PyObject *value) {
     if (PyComplex_CheckExact(value)) {
         Py_complex parts = ((PyComplexObject *)value)->cval;
         real = fmax(fabs(parts.real), fabs(parts.imag));
-    } else if (PyFloat_CheckExact(value) || PyLong_CheckExact(value)) {
-        if (!read_real(value, &real)) real = DBL_MAX;
+    } else if (!read_real(value, &real)) {
+        real = DBL_MAX;
     }
     return isfinite(real) ? fabs(real) : 0;
 }
@@ -99,10 +112,13 @@ bool has_oversize_number(const Call *call) {
     const double half_limit = 65520;
     double largest = 0, limit = 0;
     for (Py_ssize_t i = 0; i < call->count; i++) {
+        PyTypeObject *type = Py_TYPE(call->args[i]);
+        if (type != &PyFloat_Type && type != &PyLong_Type && type != &PyComplex_Type) continue;
         double magnitude = magnitude_of_python_number(call->args[i]);
         if (magnitude > largest) largest = magnitude;
     }
-    for (Py_ssize_t i = 0; i < call->count && largest >= half_limit; i++) {
+    if (largest < half_limit) return false;
+    for (Py_ssize_t i = 0; i < call->count; i++) {
         PyArrayObject *array = as_array(call->args[i]);
         int type = array ? PyArray_TYPE(array) : scalar_type_number(call->args[i]);
         if (type == NPY_DOUBLE || type == NPY_CDOUBLE) return false;
@@ -121,14 +137,16 @@ static unsigned screen_integers(const Call *call, PyObject *result) {
     if (traits & (FLOORS | TAKES_REMAINDER) && !b) return FLAG_DIVIDE;
     if (traits & ADDS) exact = a + b;
     else if (traits & SUBTRACTS) exact = a - b;
-    else if (traits & MULTIPLIES) return __builtin_mul_overflow(a, b, &exact) || exact != got ? FLAG_OVERFLOW : 0;
+    else if (traits & MULTIPLIES)
+        return __builtin_mul_overflow(a, b, &exact) || exact != got ? FLAG_OVERFLOW : 0;
     else if (traits & NEGATES || (traits & FLOORS && b == -1)) exact = -a;
     else if (traits & TAKES_MAGNITUDE) exact = a < 0 ? -a : a;
     else return 0;
     return exact == got ? 0 : FLAG_OVERFLOW;
 }
 
-unsigned screen_scalars(const Call *call, PyObject *result, unsigned raised) {
+unsigned screen_scalars(const Call *call, PyObject *result) {
+    if (Py_IS_TYPE(result, &PyDoubleArrType_Type) && isfinite(VALUE(result, Double))) return 0;
     bool is_pair = PyTuple_CheckExact(result) && PyTuple_GET_SIZE(result) == 2;
     PyObject *first = is_pair ? PyTuple_GET_ITEM(result, 0) : result;
     int type = scalar_type_number(first);
@@ -139,6 +157,6 @@ unsigned screen_scalars(const Call *call, PyObject *result, unsigned raised) {
     if (is_pair) found |= scalar_specials(PyTuple_GET_ITEM(result, 1));
     if (!found) return oversize;
     for (Py_ssize_t i = 0; i < call->count; i++) given |= scalar_specials(call->args[i]);
-    unsigned made = given & HAS_NAN ? 0 : given ? found & HAS_NAN : found;
-    return (made ? made | raised : 0) | oversize;
+    unsigned made = made_of(found, given, PyTypeNum_ISCOMPLEX(type));
+    return (made ? made | raised_flags() : 0) | oversize;
 }

@@ -16,9 +16,23 @@ static int type_number(PyObject *value) {
 static bool has_own_ufuncs(PyObject *value) {
     static PyObject *name;
     if (PyArray_CheckExact(value) || is_number(value)) return false;
-    if (!name && !(name = PyUnicode_InternFromString("__array_ufunc__"))) return PyErr_Clear(), true;
+    if (!name && !(name = PyUnicode_InternFromString("__array_ufunc__")))
+        return PyErr_Clear(), true;
     PyObject *method = _PyType_Lookup(Py_TYPE(value), name);
     return method && method != _PyType_Lookup(&PyArray_Type, name);
+}
+
+bool has_only_floats(const Call *call) {
+    bool has_array = false;
+    for (Py_ssize_t i = 0; i < call->count; i++) {
+        PyObject *value = call->args[i];
+        if (PyFloat_CheckExact(value) || PyLong_CheckExact(value)) continue;
+        if (Py_IS_TYPE(value, &PyDoubleArrType_Type)) continue;
+        int type = PyArray_CheckExact(value) ? PyArray_TYPE((PyArrayObject *)value) : -1;
+        if (type != NPY_DOUBLE && type != NPY_FLOAT) return false;
+        has_array = true;
+    }
+    return has_array && !call->options && !call->names;
 }
 
 // Whether an argument takes a ufunc's call over. What that then asks of NumPy is seen by itself.
@@ -113,22 +127,38 @@ static unsigned screen_unsafe_cast(const Call *call, PyObject *result, Py_ssize_
     return 0;
 }
 
+// Data with missing values is common, and a product of moderate numbers only passes those on.
+static bool is_sound_product(const Call *call, Py_ssize_t inputs) {
+    int arrays = as_array(call->self) != NULL;
+    if (!(call->traits & MULTIPLIES) || call->options || call->names) return false;
+    if (arrays && !is_moderate(call->self)) return false;
+    for (Py_ssize_t i = 0; i < inputs && i < call->count; i++) {
+        if (!is_moderate(call->args[i])) return false;
+        arrays += PyArray_Check(call->args[i]);
+    }
+    return arrays <= 3;
+}
+
 // For a result whose elements each depend on many inputs.
-static unsigned screen_result(const Call *call, PyObject *result, Py_ssize_t inputs, bool has_flags) {
+static unsigned screen_result(const Call *call, PyObject *result, Py_ssize_t inputs,
+                              bool has_flags) {
     npy_intp size = 0;
     unsigned found = specials_in(result, &size) & ~IS_UNKNOWN, given = 0;
     if (!found) return 0;
     PyObject *value = as_array(call->self) ? call->self : NULL;
-    for (Py_ssize_t cursor = 0; value || (cursor < inputs && (value = next_argument(call, &cursor)));) {
+    for (Py_ssize_t cursor = 0;
+         value || (cursor < inputs && (value = next_argument(call, &cursor)));) {
         if (value != result) given |= specials_in(value, &size);
         value = NULL;
     }
-    unsigned made = given & (HAS_NAN | IS_UNKNOWN) ? 0 : given ? found & HAS_NAN : found;
+    unsigned made = made_of(found, given, false);
     bool flags_are_seen = size <= FEW_ELEMENTS && !(call->traits & (IS_FOREIGN | SKIPS_NAN));
-    return made ? made : flags_are_seen && !has_flags ? 0 : IN_DOUBT;
+    if (made || (flags_are_seen && !has_flags)) return made;
+    return is_sound_product(call, inputs) ? 0 : IN_DOUBT;
 }
 
-static unsigned screen_kernel(const Call *call, PyObject *result, Py_ssize_t inputs, unsigned raised) {
+static unsigned screen_kernel(const Call *call, PyObject *result, Py_ssize_t inputs,
+                              unsigned raised) {
     if (call->caller.is_library && !raised) return 0;
     unsigned found = screen_result(call, result, inputs, raised);
     npy_intp size = 0;
@@ -136,9 +166,34 @@ static unsigned screen_kernel(const Call *call, PyObject *result, Py_ssize_t inp
     return found || is_unread ? found | raised : 0;
 }
 
+static unsigned screen_elements(const Call *call, PyObject *result, bool is_complex) {
+    int inputs = ((PyUFuncObject *)call->self)->nin;
+    npy_intp size = 0;
+    unsigned found = specials_in(result, &size), given = 0;
+    if (!found) return 0;
+    if (PyArray_IsScalar(result, Number)) {
+        for (int i = 0; i < inputs; i++) given |= specials_in(call->args[i], &size);
+        return given & IS_UNKNOWN ? IN_DOUBT : made_of(found, given, is_complex);
+    }
+    if (!PyArray_Check(result) || found & IS_UNKNOWN || call->snapshot.is_spoiled) return IN_DOUBT;
+    PyObject *operands[NPY_MAXARGS] = {0};
+    bool are_known = true;
+    for (int i = 0; i < inputs; i++) {
+        operands[i] = view_as_it_was(call, call->args[i]);
+        are_known &= operands[i] && operands[i] != result;
+    }
+    unsigned made = are_known
+                        ? made_elementwise(as_array(result), found, operands, inputs, is_complex)
+                        : IN_DOUBT;
+    for (int i = 0; i < inputs; i++) Py_XDECREF(operands[i]);
+    return PyErr_Clear(), made;
+}
+
 static unsigned screen_elementwise(const Call *call, PyObject *result, unsigned raised) {
     int inputs = ((PyUFuncObject *)call->self)->nin, type = type_number(first_of(result));
-    unsigned traits = call->traits, found = has_oversize_number(call) ? FLAG_OVERFLOW : 0;
+    unsigned traits = call->traits, found = 0;
+    bool is_wide = type == NPY_DOUBLE && call->count == inputs && !call->options;
+    if (!is_wide && has_oversize_number(call)) found = FLAG_OVERFLOW;
     if (call->options && option_named(call, "casting"))
         found |= call->caller.is_library ? 0 : screen_unsafe_cast(call, result, inputs);
     bool is_complex = type == NPY_CDOUBLE || type == NPY_CFLOAT;
@@ -146,22 +201,12 @@ static unsigned screen_elementwise(const Call *call, PyObject *result, unsigned 
     if (is_real && inputs == 1 && PyTypeNum_ISCOMPLEX(type_number(call->args[0])))
         is_real = false, is_complex = true;  // as for `abs`
     bool is_emulated = type == NPY_HALF || type >= NPY_USERDEF;
-    bool needs_scan = is_complex ? traits & FAULTS_ON_COMPLEX && (raised || !(traits & FLAGS_SHOW_COMPLEX))
-                      : is_real  ? traits & FAULTS_ON_REALS && !(traits & FLAGS_SHOW_REALS)
-                                 : is_emulated && traits & (FAULTS_ON_REALS | FAULTS_ON_COMPLEX);
+    bool needs_scan = is_complex
+                          ? traits & FAULTS_ON_COMPLEX && (raised || !(traits & FLAGS_SHOW_COMPLEX))
+                      : is_real ? traits & FAULTS_ON_REALS && !(traits & FLAGS_SHOW_REALS)
+                                : is_emulated && traits & (FAULTS_ON_REALS | FAULTS_ON_COMPLEX);
     if (!needs_scan || (call->caller.is_library && !raised)) return found | raised;
-    PyArrayObject *array = as_array(result);
-    bool is_overwritten = call->snapshot.count || call->snapshot.is_spoiled;
-    for (int i = 0; i < inputs; i++) is_overwritten |= call->args[i] == result;
-    unsigned made;
-    if (array && !is_overwritten) {
-        made = made_elementwise(array, call->args, inputs);
-    } else if (PyArray_IsScalar(result, Number)) {
-        made = screen_result(call, result, inputs, false) & ~IN_DOUBT;
-    } else {
-        npy_intp size = 0;
-        made = specials_in(result, &size) ? IN_DOUBT : 0;
-    }
+    unsigned made = screen_elements(call, result, is_complex && !(traits & IS_FOREIGN));
     return found | (made ? made | raised : 0);
 }
 
@@ -178,8 +223,10 @@ static unsigned screen_function(const Call *call, PyObject *result, const Enclos
     PyArrayObject *array = as_array(first_of(result));
     bool is_small = array ? PyArray_SIZE(array) <= FEW_ELEMENTS : is_number(result);
     if (call->caller.is_library || !found->is_open) return evidence;
-    if (call->traits & SKIPS_NAN || (found->has_computed && is_small))
-        evidence |= screen_result(call, result, PY_SSIZE_T_MAX, false) & (call->traits & SKIPS_NAN ? ~0 : ~IN_DOUBT);
+    bool skips_nan = call->traits & SKIPS_NAN;
+    if (!evidence && (skips_nan || (found->has_computed && is_small)))
+        evidence =
+            screen_result(call, result, PY_SSIZE_T_MAX, false) & (skips_nan ? ~0 : ~IN_DOUBT);
     return evidence | (has_oversize ? IN_DOUBT : 0);
 }
 
@@ -188,7 +235,7 @@ unsigned screen(Call *call, PyObject *result, const Enclosure *found) {
     Style style = call->subject->style;
     call->has_computed = found->has_computed;
     switch (style) {
-        case SCALAR: evidence = screen_scalars(call, result, raised); break;
+        case SCALAR: evidence = screen_scalars(call, result); break;
         case ELEMENTWISE: {
             PyUFuncObject *ufunc = (PyUFuncObject *)call->self;
             evidence = ufunc->core_enabled ? screen_kernel(call, result, ufunc->nin, raised)

@@ -15,7 +15,8 @@ static void report_and_stop(int number) {
         owner = 0;
         pid_t reporter = vfork();  // it inherits the blocked signal, so a second cannot stop it
         if (!reporter) execve(command[0], command, environment), _exit(127);
-        while (reporter > 0 && waitpid(reporter, NULL, 0) < 0 && errno == EINTR) {}
+        while (reporter > 0 && waitpid(reporter, NULL, 0) < 0 && errno == EINTR) {
+        }
     }
     signal(number, SIG_DFL);
     raise(number);
@@ -30,14 +31,16 @@ static bool is_handled_by(void (*handler)(int)) {
 static char **strings_of(PyObject *tuple) {
     char **strings = calloc(PyTuple_GET_SIZE(tuple) + 1, sizeof *strings);
     for (Py_ssize_t i = 0; strings && i < PyTuple_GET_SIZE(tuple); i++)
-        if (!(strings[i] = PyBytes_AsString(PyTuple_GET_ITEM(tuple, i)))) return free(strings), NULL;
+        if (!(strings[i] = PyBytes_AsString(PyTuple_GET_ITEM(tuple, i))))
+            return free(strings), NULL;
     return strings ? strings : (char **)PyErr_NoMemory();
 }
 
 PyObject *report_on_sigterm(PyObject *module, PyObject *args) {
     static PyObject *kept;
     PyObject *words, *variables;
-    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &words, &PyTuple_Type, &variables)) return NULL;
+    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &words, &PyTuple_Type, &variables))
+        return NULL;
     if (!is_handled_by(SIG_DFL)) Py_RETURN_NONE;
     free(command), free(environment), environment = NULL;
     if (!(command = strings_of(words)) || !(environment = strings_of(variables))) return NULL;

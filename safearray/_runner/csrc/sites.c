@@ -52,7 +52,8 @@ static Code *learn_code(PyObject *object, Code *code) {
     if (!code) {
         if (!(code = calloc(1, sizeof *code))) return NULL;
         code->length = Py_SIZE(object);
-        if (PyUnstable_Code_SetExtra(object, storage_index, code) < 0) return free(code), PyErr_Clear(), NULL;
+        if (PyUnstable_Code_SetExtra(object, storage_index, code) < 0)
+            return free(code), PyErr_Clear(), NULL;
     }
     PyObject *role = PyObject_CallOneArg(watch.role_of, ((PyCodeObject *)object)->co_filename);
     if (!role) {
@@ -73,7 +74,9 @@ static inline Code *code_of(PyFrameObject *frame) {
     Py_DECREF(object);  // the frame keeps it
     PyUnstable_Code_GetExtra(object, storage_index, &stored);
     Code *code = stored;
-    return code && code->session == watch.session ? code : watch.role_of ? learn_code(object, code) : NULL;
+    return code && code->session == watch.session ? code
+           : watch.role_of                        ? learn_code(object, code)
+                                                  : NULL;
 }
 
 static inline Site *site_of(PyFrameObject *frame, Code *code) {
@@ -101,7 +104,8 @@ static void add_to_counter(Py_ssize_t slot) {
     if (slot > 0 && slot < watch.slots) watch.counters[slot]++;
 }
 
-// Counts a call that a library makes for the user's line. `entry` is the frame that the line called.
+// Counts a call that a library makes for the user's line. `entry` is the frame that the line
+// called.
 static void count_for_line(Site *site, PyFrameObject *user, PyFrameObject *entry) {
     PyCodeObject *code = PyFrame_GetCode(entry);
     Py_DECREF(code);
@@ -181,7 +185,9 @@ void remember_verdict(const Call *call, unsigned key, PyObject *slots) {
     Verdict *verdict = malloc(sizeof *verdict + (count + 1) * sizeof *verdict->slots);
     if (!verdict) return;
     Site *site = call->caller.user_site;
-    *verdict = (Verdict){site->verdicts, call->subject, function_of(call), call->caller.site, key, count};
-    for (Py_ssize_t i = 0; i < count; i++) verdict->slots[i] = PyLong_AsSsize_t(PyTuple_GET_ITEM(slots, i));
+    *verdict =
+        (Verdict){site->verdicts, call->subject, function_of(call), call->caller.site, key, count};
+    for (Py_ssize_t i = 0; i < count; i++)
+        verdict->slots[i] = PyLong_AsSsize_t(PyTuple_GET_ITEM(slots, i));
     site->verdicts = verdict;
 }

@@ -3,9 +3,9 @@
 #include "hooks.h"
 
 enum {
-    SMALL = 4 << 10,               // bytes up to which a copy costs no more than a scan
-    MOST_FOR_LIBRARY = 64 << 10,   // a library's faults are rare, and its arrays often large
-    MOST_BYTES = 512 << 20,        // past which a copy could exhaust the memory
+    SMALL = 4 << 10,              // bytes up to which a copy costs no more than a scan
+    MOST_FOR_LIBRARY = 64 << 10,  // a library's faults are rare, and its arrays often large
+    MOST_BYTES = 512 << 20,       // past which a copy could exhaust the memory
 };
 
 // Reused, since fresh pages cost more than the copy. The GIL guards it.
@@ -63,9 +63,12 @@ static bool copy_line(const char *data, npy_intp count, npy_intp stride, void *c
     npy_intp item = copier->item;
     char *to = copier->next;
     if (stride == item) memcpy(to, data, count * item);
-    else if (item == 8) for (npy_intp i = 0; i < count; i++) memcpy(to + i * 8, data + i * stride, 8);
-    else if (item == 4) for (npy_intp i = 0; i < count; i++) memcpy(to + i * 4, data + i * stride, 4);
-    else for (npy_intp i = 0; i < count; i++) memcpy(to + i * item, data + i * stride, item);
+    else if (item == 8)
+        for (npy_intp i = 0; i < count; i++) memcpy(to + i * 8, data + i * stride, 8);
+    else if (item == 4)
+        for (npy_intp i = 0; i < count; i++) memcpy(to + i * 4, data + i * stride, 4);
+    else
+        for (npy_intp i = 0; i < count; i++) memcpy(to + i * item, data + i * stride, item);
     copier->next += count * item;
     return true;
 }
@@ -73,7 +76,8 @@ static bool copy_line(const char *data, npy_intp count, npy_intp stride, void *c
 static void copy_operands(Call *call) {
     Snapshot *snapshot = &call->snapshot;
     size_t size = 0;
-    for (int i = 0; i < snapshot->count; i++) size += PyArray_NBYTES(as_array(snapshot->operands[i]));
+    for (int i = 0; i < snapshot->count; i++)
+        size += PyArray_NBYTES(as_array(snapshot->operands[i]));
     if (size <= (call->caller.is_library ? MOST_FOR_LIBRARY : MOST_BYTES))
         snapshot->memory = take_memory(size + 1);
     if (!snapshot->memory) snapshot->count = 0, snapshot->is_spoiled = true;
@@ -85,8 +89,9 @@ static void copy_operands(Call *call) {
     }
 }
 
-// A new reference to an operand, or to a copy of what it held before the call.
-PyObject *as_it_was(const Call *call, PyObject *operand) {
+// A new reference to an operand, or to a view of what it held before, which must not outlive the
+// call.
+PyObject *view_as_it_was(const Call *call, PyObject *operand) {
     for (int i = 0; i < call->snapshot.count; i++) {
         if (call->snapshot.operands[i] != operand) continue;
         PyArrayObject *array = as_array(operand);
@@ -95,14 +100,21 @@ PyObject *as_it_was(const Call *call, PyObject *operand) {
         if (inner >= 0) strides[inner] = step, step *= PyArray_DIM(array, inner);
         for (int axis = ndim - 1; axis >= 0; axis--)
             if (axis != inner) strides[axis] = step, step *= PyArray_DIM(array, axis);
-        PyObject *view = PyArray_NewFromDescr(
-            &PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)), ndim, PyArray_DIMS(array),
-            PyArray_ISONESEGMENT(array) ? PyArray_STRIDES(array) : strides, call->snapshot.copies[i], 0, NULL);
-        PyObject *copy = view ? PyArray_NewCopy((PyArrayObject *)view, NPY_KEEPORDER) : NULL;
-        Py_XDECREF(view);
-        return copy;
+        return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)),
+                                    ndim, PyArray_DIMS(array),
+                                    PyArray_ISONESEGMENT(array) ? PyArray_STRIDES(array) : strides,
+                                    call->snapshot.copies[i], 0, NULL);
     }
     return Py_NewRef(operand);
+}
+
+// The same for Python, which may keep it.
+PyObject *as_it_was(const Call *call, PyObject *operand) {
+    PyObject *view = view_as_it_was(call, operand);
+    if (!view || view == operand) return view;
+    PyObject *copy = PyArray_NewCopy(as_array(view), NPY_KEEPORDER);
+    Py_DECREF(view);
+    return copy;
 }
 
 static bool can_fault(unsigned traits, const PyArray_Descr *dtype) {
@@ -115,7 +127,8 @@ static bool is_bounded(PyObject *operand, PyArrayObject *like, double low, doubl
     double value;
     PyArrayObject *array = as_array(operand);
     if (array) return PyArray_TYPE(array) == PyArray_TYPE(like) && is_within(array, low, high);
-    return read_real(operand, &value) && isgreaterequal(fabs(value), low) && isless(fabs(value), high);
+    return read_real(operand, &value) && isgreaterequal(fabs(value), low) &&
+           isless(fabs(value), high);
 }
 
 // Whether arithmetic on two operands is sure to be sound. `kept` is the one that it overwrites.
@@ -136,7 +149,8 @@ static bool is_safe(const Call *call, PyArrayObject *kept, PyArrayObject *out) {
         return is_bounded(other, kept, 0, negligible);
     }
     if (call->traits & MULTIPLIES) {
-        if (is_real && !other_array && is_bounded(other, kept, 1 / root, nextafter(1, 2))) return true;
+        if (is_real && !other_array && is_bounded(other, kept, 1 / root, nextafter(1, 2)))
+            return true;
         return is_bounded(other, kept, 0, root) && (first == last || is_within(kept, 0, root));
     }
     if (!(call->traits & DIVIDES) || !is_real || inputs != 2) return false;
@@ -147,7 +161,8 @@ static bool is_safe(const Call *call, PyArrayObject *kept, PyArrayObject *out) {
 static bool is_plain_index(PyObject *key, bool may_nest) {
     if (may_nest && (PyTuple_CheckExact(key) || PyList_CheckExact(key))) {
         for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(key); i++)
-            if (!is_plain_index(PySequence_Fast_GET_ITEM(key, i), PyTuple_CheckExact(key))) return false;
+            if (!is_plain_index(PySequence_Fast_GET_ITEM(key, i), PyTuple_CheckExact(key)))
+                return false;
         return true;
     }
     return PyArray_CheckExact(key) || is_number(key) || PySlice_Check(key) || key == Py_Ellipsis;
@@ -194,9 +209,11 @@ void take_snapshot(Call *call) {
         PyArrayObject *operand = as_array(i < 0 ? call->self : call->args[i]);
         if (!operand || (snapshot->count && snapshot->operands[0] == (PyObject *)operand)) continue;
         bool is_written = named && overlaps(operand, named);
-        for (Py_ssize_t j = inputs; j < call->count; j++) is_written |= overlaps(operand, call->args[j]);
+        for (Py_ssize_t j = inputs; j < call->count; j++)
+            is_written |= overlaps(operand, call->args[j]);
         if (!is_written) continue;
-        if (snapshot->count == MOST_KEPT || PyDataType_REFCHK(PyArray_DESCR(operand))) snapshot->is_spoiled = true;
+        if (snapshot->count == MOST_KEPT || PyDataType_REFCHK(PyArray_DESCR(operand)))
+            snapshot->is_spoiled = true;
         else snapshot->operands[snapshot->count++] = (PyObject *)operand;
     }
     if (!snapshot->count) return;
@@ -204,10 +221,12 @@ void take_snapshot(Call *call) {
     if (style == ELEMENTWISE && !watch.is_detecting && as_array(out)) {
         bool casts = call->options && option_named(call, "casting");
         for (Py_ssize_t i = 0; i < inputs; i++)
-            casts |= as_array(call->args[i]) && PyArray_ITEMSIZE(as_array(call->args[i])) > PyArray_ITEMSIZE(kept);
+            casts |= as_array(call->args[i]) &&
+                     PyArray_ITEMSIZE(as_array(call->args[i])) > PyArray_ITEMSIZE(kept);
         bool is_large = PyArray_NBYTES(kept) > SMALL && !call->caller.is_library;
         bool is_sound = !casts && !can_fault(call->traits, PyArray_DESCR(kept));
-        if (is_sound || (is_large && is_safe(call, kept, as_array(out)) && !has_oversize_number(call))) {
+        if (is_sound ||
+            (is_large && is_safe(call, kept, as_array(out)) && !has_oversize_number(call))) {
             snapshot->count = 0, snapshot->is_spoiled = true;
             return;
         }

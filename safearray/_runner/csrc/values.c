@@ -67,6 +67,7 @@ bool every_line(PyArrayObject *array, LineVisitor visit, void *context) {
     return true;
 }
 
+// clang-format off
 // A magnitude outside [low, high) makes one of the two differences negative.
 #define DEFINE_WITHIN(bits)                                                                      \
     VECTORIZED static bool within_##bits(const char *data, npy_intp count, npy_intp stride,      \
@@ -90,6 +91,26 @@ DEFINE_WITHIN(16)
 DEFINE_WITHIN(32)
 DEFINE_WITHIN(64)
 
+// Looks for magnitudes above `infinity`, and for those from `large` up to it.
+#define DEFINE_SEARCH(bits)                                                                    \
+    VECTORIZED static unsigned search_##bits(const char *data, npy_intp count, npy_intp stride, \
+                                             uint##bits##_t large, uint##bits##_t infinity) {  \
+        typedef uint##bits##_t __attribute__((aligned(1), may_alias)) Unaligned;               \
+        uint##bits##_t above = 0, between = 0, mask = INT##bits##_MAX;                         \
+        if (stride == bits / 8) SEARCH(bits, ((const Unaligned *)data)[i])                     \
+        else SEARCH(bits, *(const Unaligned *)(data + i * stride))                             \
+        return (above > mask ? HAS_NAN : 0) | (between > mask ? HAS_INF : 0);                  \
+    }
+#define SEARCH(bits, element)                                                     \
+    for (npy_intp i = 0; i < count; i++) {                                        \
+        uint##bits##_t magnitude = (element) & mask, room = infinity - magnitude; \
+        above |= room, between |= ~room & (large - 1 - magnitude);                \
+    }
+DEFINE_SEARCH(16)
+DEFINE_SEARCH(32)
+DEFINE_SEARCH(64)
+// clang-format on
+
 typedef struct {
     Format format;
     uint64_t low, high;
@@ -109,9 +130,15 @@ static bool is_line_within(const char *data, npy_intp count, npy_intp stride, vo
 }
 
 static uint64_t bits_of(double value, int size) {
-    union { double value; uint64_t bits; } wide = {value};
+    union {
+        double value;
+        uint64_t bits;
+    } wide = {value};
     if (size == 8) return wide.bits;
-    union { float value; uint32_t bits; } narrow = {(float)value};
+    union {
+        float value;
+        uint32_t bits;
+    } narrow = {(float)value};
     return narrow.bits;
 }
 
@@ -126,7 +153,11 @@ bool is_within(PyArrayObject *array, double low, double high) {
 static unsigned specials_at(const char *data, Format format) {
     unsigned found = 0;
     for (int part = 0; part < format.parts; part++, data += format.size) {
-        union { uint64_t u64; uint32_t u32; uint16_t u16; } bits;
+        union {
+            uint64_t u64;
+            uint32_t u32;
+            uint16_t u16;
+        } bits;
         uint64_t magnitude;
         if (format.size == 8) memcpy(&bits, data, 8), magnitude = bits.u64 & INT64_MAX;
         else if (format.size == 4) memcpy(&bits, data, 4), magnitude = bits.u32 & INT32_MAX;
@@ -138,24 +169,45 @@ static unsigned specials_at(const char *data, Format format) {
 
 typedef struct {
     Format format;
+    uint64_t large;  // from which a magnitude counts as infinite
     unsigned found;
 } Search;
 
 static bool search_line(const char *data, npy_intp count, npy_intp stride, void *context) {
     Search *search = context;
-    for (npy_intp i = 0; i < count; i++)
-        search->found |= specials_at(data + i * stride, search->format);
-    return search->found != (HAS_NAN | HAS_INF);
+    int size = search->format.size, parts = search->format.parts;
+    uint64_t large = search->large, infinity = search->format.infinity;
+    if (stride == size * parts) count *= parts, stride = size, parts = 1;
+    for (int part = 0; part < parts; part++, data += size)
+        search->found |= size == 8   ? search_64(data, count, stride, large, infinity)
+                         : size == 4 ? search_32(data, count, stride, large, infinity)
+                                     : search_16(data, count, stride, large, infinity);
+    return true;
 }
 
 static unsigned specials_in_array(PyArrayObject *array) {
     PyArray_Descr *dtype = PyArray_DESCR(array);
     Format format = format_of(dtype);
     if (!format.size) return is_inexact(dtype) || dtype->type_num == NPY_OBJECT ? IS_UNKNOWN : 0;
-    if (every_line(array, is_line_within, &(Bounds){format, 0, format.infinity})) return 0;
-    Search search = {format, 0};
+    Search search = {format, format.infinity, 0};
     every_line(array, search_line, &search);
     return search.found;
+}
+
+// Whether sums of products of three such arrays cannot overflow. A NaN may be among them.
+bool is_moderate(PyObject *value) {
+    PyArrayObject *array = as_array(value);
+    if (!array) return PyUnicode_Check(value) || PyBool_Check(value) || value == Py_None;
+    Format format = format_of(PyArray_DESCR(array));
+    if (format.size < 4) return false;
+    Search search = {format, bits_of(format.size == 8 ? 0x1p300 : 0x1p28, format.size), 0};
+    every_line(array, search_line, &search);
+    return !(search.found & HAS_INF);
+}
+
+// Those of a result's specials that its operands' do not excuse. In complex arithmetic any does.
+unsigned made_of(unsigned found, unsigned given, bool is_complex) {
+    return !given ? found : given == HAS_INF && !is_complex ? found & HAS_NAN : 0;
 }
 
 static bool is_sequence(PyObject *value) { return PyList_Check(value) || PyTuple_Check(value); }
@@ -201,9 +253,10 @@ static bool broadcasts_to(PyObject *operand, PyArrayObject *result) {
 }
 
 // Whether some element of a result is NaN with no NaN behind it, or Inf with only finite values.
-unsigned made_elementwise(PyArrayObject *result, PyObject *const *operands, int count) {
-    unsigned present = specials_in_array(result), made = 0;
-    if (!present || present & IS_UNKNOWN) return present ? IN_DOUBT : 0;
+// `present` is what the result holds.
+unsigned made_elementwise(PyArrayObject *result, unsigned present, PyObject *const *operands,
+                          int count, bool is_complex) {
+    unsigned made = 0;
     for (int i = 0; i < count; i++)
         if (!broadcasts_to(operands[i], result)) return IN_DOUBT;
     Format format = format_of(PyArray_DESCR(result));
@@ -214,7 +267,7 @@ unsigned made_elementwise(PyArrayObject *result, PyObject *const *operands, int 
     do {
         unsigned found = specials_at(data, format) & ~made, given = 0;
         for (int i = 0; found && i < count; i++) given |= specials_behind(operands[i], index, ndim);
-        made |= given & HAS_NAN ? 0 : given ? found & HAS_NAN : found;
+        made |= made_of(found, given, is_complex);
         for (axis = ndim - 1; axis >= 0; axis--) {
             data += strides[axis];
             if (++index[axis] < shape[axis]) break;
@@ -235,6 +288,7 @@ VECTORIZED static bool is_line_in_range(const char *data, npy_intp count, npy_in
     typedef float __attribute__((aligned(1), may_alias)) Float;
     const Range range = *(Range *)context;
     int64_t inside = 0;
+    // clang-format off
 #define COUNT_INSIDE(element)                                     \
     for (npy_intp i = 0; i < count; i++) {                        \
         double value = element;                                   \
@@ -245,6 +299,7 @@ VECTORIZED static bool is_line_in_range(const char *data, npy_intp count, npy_in
     else if (stride == 4) COUNT_INSIDE(((const Float *)data)[i])
     else COUNT_INSIDE(*(const Float *)(data + i * stride))
     return inside == count;
+    // clang-format on
 }
 
 static unsigned screen_range(PyObject *source, Range range, bool *has_floats, int depth) {

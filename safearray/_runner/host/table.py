@@ -50,7 +50,6 @@ _UFUNC_METHODS = {
 # The others cannot fault, or only call a ufunc.
 _ARRAY_METHODS = {
     hooks.FUNCTION: "cumprod cumsum mean prod round std sum take trace var",
-    hooks.KERNEL: "dot",
     hooks.CONVERSION: "__array__ astype",
     hooks.ASSIGNMENT: "fill put",
 }
@@ -58,10 +57,11 @@ _CONVERTERS = "arange array asanyarray asarray ascontiguousarray asfortranarray 
 # Private: what NumPy's public functions call where they leave the work to no ufunc.
 _CORE = "numpy._core._multiarray_umath"
 _STEPS = {
-    hooks.KERNEL: "bincount c_einsum correlate correlate2 dot inner interp interp_complex vdot",
+    hooks.KERNEL: "bincount interp interp_complex",
     hooks.CONVERSION: "concatenate",
     hooks.ASSIGNMENT: "_place copyto putmask",
 }
+_PRODUCT_STEPS = "c_einsum correlate correlate2 dot inner vdot"
 # The first runs a list of the user's functions, whose calls are seen one by one. The second cannot
 # fault, and is often called in place.
 _UNWATCHED = np.piecewise, np.clip
@@ -90,7 +90,9 @@ def traits_of_functions() -> dict[object, int]:
     ]
     return {
         **{function: _traits_of(op) for function, op in OPS.items()},
-        **dict.fromkeys(products, hooks.FAULTS_ON_REALS | hooks.FAULTS_ON_COMPLEX),
+        **dict.fromkeys(
+            products, hooks.FAULTS_ON_REALS | hooks.FAULTS_ON_COMPLEX | hooks.MULTIPLIES
+        ),
         **dict.fromkeys(skipping, hooks.SKIPS_NAN),
         **dict.fromkeys(_UNWATCHED, hooks.IS_UNWATCHED),
     }
@@ -112,6 +114,7 @@ def watch_all() -> None:
     hooks.watch_slot(type(np.sum), "tp_call", hooks.FUNCTION, 0, Entry(Form.FUNCTION, ""))
     core = importlib.import_module(_CORE)
     _watch_each(core, _STEPS, Form.STEP)
+    _watch_each(core, {hooks.KERNEL: _PRODUCT_STEPS}, Form.STEP, hooks.MULTIPLIES)
     _watch_each(core, {hooks.CONVERSION: _CONVERTERS}, Form.FUNCTION)
     _watch_arrays()
     for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"]:
@@ -120,6 +123,7 @@ def watch_all() -> None:
 
 def _watch_arrays() -> None:
     _watch_each(np.ndarray, _ARRAY_METHODS, Form.METHOD)
+    _watch_each(np.ndarray, {hooks.KERNEL: "dot"}, Form.METHOD, hooks.MULTIPLIES)
     _watch_each(np.ndarray, {hooks.ASSIGNMENT: "flat imag real"}, Form.ATTRIBUTE)
     for cls, form in (np.ndarray, Form.METHOD), (np.flatiter, Form.FLAT):
         hooks.watch_slot(cls, "mp_subscript", hooks.INDEXING, 0, Entry(form, "__getitem__"))
