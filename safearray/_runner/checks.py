@@ -9,6 +9,7 @@ from safearray._runner import options as stored
 from safearray._runner.endings import Endings
 from safearray._runner.imports import redirect_cupy
 from safearray._runner.journal import Journal
+from safearray._runner.late_imports import forget_hidden_modules
 from safearray._runner.launches import Launches
 from safearray._runner.patches import Patches
 from safearray._status.owners import count_as_users
@@ -84,8 +85,8 @@ class Checks:
 
     def _become_child(self) -> None:
         self.is_child = True
-        atexit.register(self._end_child)
-        self.patches.on_undo(atexit.unregister, self._end_child)
+        atexit.register(self.flush)
+        self.patches.on_undo(atexit.unregister, self.flush)
         self.patches.after_import("multiprocessing.reduction", self._flush_at_messages)
 
     def _flush_at_messages(self) -> None:
@@ -100,13 +101,9 @@ class Checks:
 
         self.patches.set(pickler, "dumps", classmethod(flushing))
 
-    def _end_child(self) -> None:
-        self.flush()
-        self.patches.undo()
-
     def after_fork(self) -> None:
         """What came before is the parent's to report."""
-        self.journal.restart_in_child()
+        self.journal.restart()
         self.endings.after_fork()
         if self._library is not None:
             self._library.forget()
@@ -123,6 +120,8 @@ def join_parent() -> None:
     folder = os.environ[stored.FOLDER_VARIABLE]
     if not _running and os.access(folder, os.W_OK):
         Checks(folder, is_child=True)
+        scripts = [word for word in sys.orig_argv[1:] if word.endswith(".py")]
+        forget_hidden_modules(["", *map(os.path.dirname, scripts[:1])])
 
 
 def _after_fork() -> None:

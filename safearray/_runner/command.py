@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from safearray._runner import program
+from safearray._runner.findings import Findings
 from safearray._runner.options import Options
 from safearray._runner.reporting import Plan, Report
 from safearray._runner.session import Session
@@ -100,12 +101,15 @@ def _begin(arguments: Any, target: str) -> Session:
     )
     session = Session(Options(tuple(arguments.include), arguments.strict, detected, ignored))
 
-    def finish(has_failed: bool) -> int:
-        findings = session.take()
-        session.end()
-        return report.deliver(findings, has_failed)
+    found: list[Findings] = []  # several only if an `exec` has failed
 
-    session.checks.endings.report_at_any_end(finish, report.late_command(session.folder))
+    def finish(has_failed: bool) -> int:
+        found.append(session.take())
+        session.remove_folder()
+        return report.deliver(Findings.joined(*found), has_failed)
+
+    late_command = report.late_command(session.folder)
+    session.checks.endings.report_at_any_end(finish, session.restore_folder, late_command)
     return session
 
 
@@ -126,4 +130,5 @@ def main() -> None:
     with contextlib.suppress(AttributeError, OSError, ValueError):  # it may have closed the stream
         sys.stdout.flush()
     status = session.checks.endings.finish(ending is not None)
+    session.end()
     raise ending or SystemExit(status)

@@ -5,7 +5,6 @@ import functools
 import importlib
 import os
 import signal
-import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -23,10 +22,8 @@ class Endings:
         self._report: Callable[[bool], int] | None = None
         self._catch_sigterm: Callable[[], object] | None = None
         self._set_handler, self._get_handler = _signal.signal, _signal.getsignal
-        self._exit_now: Callable[[int], NoReturn] = os._exit
-        ours = functools.wraps(os._exit)(lambda status: self._exit(status))
-        for module in os, sys.modules[os.name]:  # a pickle names the second
-            patches.set(module, "_exit", ours)
+        self._resume: Callable[[], None] = lambda: None
+        patches.wrap(os, "_exit", self._exit)
 
     def finish(self, has_failed: bool) -> int:
         """The process is about to end. Gives the exit status that the report calls for."""
@@ -34,15 +31,28 @@ class Endings:
         report, self._report = self._report, None
         return 0 if report is None else report(has_failed)
 
-    def _exit(self, status: int) -> NoReturn:
+    def _exit(self, real: Callable[[int], NoReturn], status: int) -> NoReturn:
         try:
             status = self.finish(bool(status)) * (not status) or status
         finally:
-            self._exit_now(status)
+            real(status)
 
-    def report_at_any_end(self, report: Callable[[bool], int], command: Sequence[str]) -> None:
+    def replace_process(self, execute: Callable[[], None]) -> None:
+        """Report before an `exec`, and carry on if that fails."""
+        report = self._report
+        self.finish(True)
+        try:
+            execute()
+        finally:
+            self._report = report
+            if report is not None:
+                self._resume()
+
+    def report_at_any_end(
+        self, report: Callable[[bool], int], resume: Callable[[], None], command: Sequence[str]
+    ) -> None:
         """`command` starts a process that makes the same report from the journals."""
-        self._report = report
+        self._report, self._resume = report, resume
         try:
             from safearray._runner import hooks
         except ImportError:

@@ -1,34 +1,49 @@
 """Each process writes what it finds to a file as it goes, so that no sudden end can lose any.
 
-A journal begins with counters, which are mapped into memory: the first for operations, and one
-for each fault or exit. Records in `marshal`'s format follow, and say what each counter stands for.
-So a loop that faults at every step only adds to a counter.
+A journal begins with counters, which are mapped into memory: one for operations, one for lost
+faults, and one for each fault or exit. Records in `marshal`'s format follow, and say what each
+counter stands for. So a loop that faults at every step only adds to a counter.
 """
 
 import contextlib
-import io
+import ctypes
 import itertools
 import marshal
 import mmap
 import os
 import time
+import weakref
 from collections import Counter
 from collections.abc import Callable
+from io import BytesIO, FileIO
 from typing import Any
 
 from safearray._runner.findings import Exit, Findings, fault_of, identity_of, record_of
 from safearray._status.fault import Fault
 
 MOST_FAULTS, MOST_EXITS = 10_000, 1000
-_COUNTER_BYTES = 8 * (2 + MOST_FAULTS + MOST_EXITS)
+_COUNTER_BYTES = 8 * (3 + MOST_FAULTS + MOST_EXITS)
 _PREFIX = "journal-"
 _OTHER_EXITS = Exit("<other lines>", 0, "other code")
-# A forked child never closes its parent's: by then the descriptor may be one of the program's.
-_inherited: list[memoryview] = []
+_LOST = 1  # the counter that is set once a fault could not be recorded
+
+
+def _mapped(descriptor: int) -> memoryview:
+    """Python's `mmap` keeps a descriptor, and would close it though the program had reused it."""
+    libc = ctypes.CDLL(None)
+    word, number = ctypes.c_ssize_t, ctypes.c_int
+    libc.mmap.argtypes, libc.mmap.restype = (word, word, number, number, number, word), word
+    access = mmap.PROT_READ | mmap.PROT_WRITE
+    address = libc.mmap(0, _COUNTER_BYTES, access, mmap.MAP_SHARED, descriptor, 0)
+    if address == -1:
+        raise OSError("cannot map a journal")
+    memory = (ctypes.c_char * _COUNTER_BYTES).from_address(address)
+    weakref.finalize(memory, libc.munmap, word(address), word(_COUNTER_BYTES)).atexit = False
+    return memoryview(memory).cast("B")
 
 
 class Journal:
-    """The writing end."""
+    """The writing end. It opens its file with `FileIO`, since a test may have mocked `open`."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -38,30 +53,25 @@ class Journal:
     def restart(self) -> None:
         """Go on in a new file, in which every fault is new again."""
         self.name = f"{_PREFIX}{os.getpid()}-{os.getppid()}-{time.time_ns()}"
+        self._path = os.path.join(self._folder, self.name)
         self._slots: dict[object, int] = {}
-        self._numbers, self._faults, self._exits = itertools.count(1), 0, 0
-        self.has_records = self._has_lost = False
-        memory: mmap.mmap | bytearray = bytearray(_COUNTER_BYTES)
+        self._numbers, self._faults, self._exits = itertools.count(_LOST + 1), 0, 0
+        self.has_records, memory = False, memoryview(bytearray(_COUNTER_BYTES))
         # The folder is gone once the session has ended, and a child may outlive that.
-        with contextlib.suppress(FileNotFoundError), open(self._path(), "xb+") as file:
-            file.write(memory)  # a sparse file would raise SIGBUS when its disk is full
-            file.flush()
-            memory = mmap.mmap(file.fileno(), _COUNTER_BYTES)
-        self.counters = memoryview(memory).cast("Q")
+        with contextlib.suppress(OSError), FileIO(self._path, "x+") as file:
+            if file.write(memory) == _COUNTER_BYTES:  # a sparse file could raise SIGBUS
+                memory = _mapped(file.fileno())
+        self.counters = memory.cast("Q")
         self.on_restart(self.counters)
-
-    def restart_in_child(self) -> None:
-        _inherited.append(self.counters)
-        self.restart()
-
-    def _path(self) -> str:
-        return os.path.join(self._folder, self.name)
 
     def write(self, *record: Any) -> None:
         """It opens the file each time, since a program may close every descriptor."""
         self.has_records = True
-        with contextlib.suppress(FileNotFoundError), open(self._path(), "ab", buffering=0) as file:
-            file.write(marshal.dumps(record, 2))
+        try:
+            with FileIO(self._path, "a") as file:
+                file.write(marshal.dumps(record, 2))
+        except OSError:
+            self.lose()
 
     def add_operations(self, count: int) -> None:
         self.counters[0] += count
@@ -93,9 +103,7 @@ class Journal:
 
     def lose(self) -> None:
         """Note that a fault could not be recorded."""
-        if not self._has_lost:
-            self._has_lost = True
-            self.write("lost")
+        self.counters[_LOST] += 1
 
 
 class _Bookmark:
@@ -103,7 +111,7 @@ class _Bookmark:
 
     def __init__(self) -> None:
         self.position = _COUNTER_BYTES
-        self.meanings: dict[int, tuple[str, Any]] = {0: ("operations", None)}
+        self.meanings: dict[int, tuple[str, Any]] = {0: ("operations", None), _LOST: ("lost", None)}
         self.counts = Counter[int]()
 
 
@@ -133,10 +141,10 @@ class Reader:
 
     def _read(self, name: str) -> Findings:
         bookmark = self._bookmarks.setdefault(name, _Bookmark())
-        with open(os.path.join(self._folder, name), "rb") as file:
+        with FileIO(os.path.join(self._folder, name)) as file:
             counters = memoryview(file.read(_COUNTER_BYTES).ljust(_COUNTER_BYTES, b"\0")).cast("Q")
             start = file.seek(bookmark.position)
-            records = io.BytesIO(file.read())
+            records = BytesIO(file.read())
         notes: list[tuple[Any, ...]] = []
         with contextlib.suppress(EOFError):  # at the end, or in what is being written
             while True:
@@ -154,7 +162,7 @@ class Reader:
         bookmark.counts = Counter({slot: counters[slot] for slot in bookmark.meanings})
         return Findings(
             [fault_of(record, occurrences=n) for kind, record, n in added if kind == "fault" and n],
-            ("lost",) in notes,
+            added[_LOST][2] > 0,
             added[0][2],
             Counter({Exit(*place): n for kind, place, n in added if kind == "exit" and n}),
             [note[1] for note in notes if note[0] == "unseen"],
@@ -167,8 +175,6 @@ def journals_in(folder: str) -> list[str]:
 
 
 def _is_running(process: int) -> bool:
-    if os.name != "posix":  # elsewhere the signal below would end it
-        return True
     try:
         os.kill(process, 0)
     except OSError as error:

@@ -25,6 +25,14 @@ class Patches:
         self._attributes.add((id(owner), name))
         setattr(owner, name, value)
 
+    def wrap(self, module: ModuleType, name: str, ours: Callable[..., object]) -> object:
+        """Have `ours` called for a builtin function, with that function as its first argument."""
+        real = getattr(module, name)
+        wrapper = _Wrapper(real, ours)
+        for owner in {module, sys.modules[real.__module__]}:  # a pickle names the second
+            self.set(owner, name, wrapper)
+        return wrapper
+
     def has_set(self, owner: object, name: str) -> bool:
         return (id(owner), name) in self._attributes
 
@@ -50,6 +58,20 @@ class Patches:
         while self._undoing:
             self._undoing.pop()()
         self._attributes.clear()
+
+
+class _Wrapper:
+    """As a builtin function does, it pickles by name, and does not bind as a method."""
+
+    def __init__(self, real: Callable[..., object], ours: Callable[..., object]) -> None:
+        functools.update_wrapper(self, real)
+        self._name, self._call = real.__name__, functools.partial(ours, real)
+
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
+        return self._call(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self._name
 
 
 def _restore(owner: object, name: str, ours: object, original: object) -> None:

@@ -2,7 +2,6 @@
 
 import atexit
 import builtins
-import contextlib
 import importlib.util
 import os
 import pkgutil
@@ -13,7 +12,8 @@ from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 
-from safearray._status.owners import is_ours, is_standard
+from safearray._runner.late_imports import forget_hidden_modules
+from safearray._status.owners import is_ours
 
 
 def first_path(target: str, is_module: bool) -> str:
@@ -53,19 +53,8 @@ def run_to_the_end(
     return ending
 
 
-def _forget_hidden_modules() -> None:
-    """The program may have a module with the name of one that only we have imported."""
-    with contextlib.suppress(OSError):
-        names = {
-            name.removesuffix(".py") for name in os.listdir(sys.path[0]) if name.endswith(".py")
-        }
-        for name in names.intersection(sys.modules):
-            if is_standard(getattr(sys.modules[name].__spec__, "origin", None) or ""):
-                del sys.modules[name]
-
-
 def _run(target: str, is_module: bool) -> None:
-    _forget_hidden_modules()
+    forget_hidden_modules(sys.path[:1])
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__builtins__=builtins)
     if is_module or pkgutil.get_importer(target):  # the latter for a folder or an archive

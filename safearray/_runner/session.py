@@ -1,5 +1,7 @@
 """Checks all that a process and its children do from now on, and gathers what they find."""
 
+import functools
+import os
 import shutil
 import tempfile
 
@@ -19,8 +21,10 @@ class Session:
                 raise ValueError("this process is being checked already")
             inherited.flush()
             inherited.patches.undo()
-        self.folder = tempfile.mkdtemp(prefix="safearray-")
-        stored.save(self.folder, options, paths)
+        chosen = tempfile.tempdir  # which the program may yet set through TMPDIR
+        self.folder, tempfile.tempdir = tempfile.mkdtemp(prefix="safearray-"), chosen
+        self._save_options = functools.partial(stored.save, self.folder, options, paths)
+        self._save_options()
         self.checks, self._reader = Checks(self.folder, is_child=False), Reader(self.folder)
 
     def blame(self, error: BaseException) -> None:
@@ -37,7 +41,16 @@ class Session:
             journal.restart()
         return self._reader.take(finished)
 
+    def remove_folder(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def restore_folder(self) -> None:
+        """The process was about to end, and has not."""
+        os.mkdir(self.folder, 0o700)
+        self._save_options()
+        self.checks.journal.restart()
+
     def end(self) -> None:
         if not self.checks.is_child:  # as the program's own fork is
             self.checks.patches.undo()
-            shutil.rmtree(self.folder, ignore_errors=True)
+            self.remove_folder()

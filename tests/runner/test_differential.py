@@ -75,8 +75,7 @@ class Draw:
         return ufunc, args, options
 
     def ufunc_method(self):
-        # Not `power`: when that raises in `at`, NumPy leaves uninitialized values.
-        ufunc = self.choice([np.add, np.subtract, np.multiply, np.divide, np.fmod, np.maximum])
+        ufunc = self.choice([np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum])
         name, x = self.choice(["reduce", "accumulate", "reduceat", "outer", "at"]), self.array()
         rest = {
             "reduceat": [[0, 1]],
@@ -152,7 +151,9 @@ def outcomes(seed):
                 result = function(*args, **options)
             except Exception as error:
                 result = error
-        given = [*args, *options.values()]
+        # When this error ends an update, NumPy leaves uninitialized values in the output.
+        is_undefined = isinstance(result, ValueError) and "negative integer powers" in str(result)
+        given = [] if is_undefined else [*args, *options.values()]
         warned = [(each.category, str(each.message), each.filename, each.lineno) for each in w]
         aliases = [result is each for each in given]
         found.append(
@@ -163,6 +164,7 @@ def outcomes(seed):
 
 @pytest.mark.parametrize(("seed", "detects"), [(0, False), (1, False), (2, False), (3, True)])
 def test_random_calls_do_what_they_do_unchecked(seed, detects):
+    outcomes(seed)  # the wording of some errors depends on the loops that NumPy has looked up
     expected = outcomes(seed)
     with checking(detected=ON_REQUEST if detects else NO_KINDS) as session:
         found = outcomes(seed)

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import textwrap
 
 import numpy as np
 import pytest
@@ -90,9 +91,63 @@ def test_without_hooks_the_warnings_are_reported_and_the_rest_is_admitted(tmp_pa
 
 
 def test_the_program_imports_numpy_and_its_own_modules_when_it_asks(tmp_path):
-    write(tmp_path, argparse="MINE = True", tempfile="MINE = True")
+    mine = "MINE = True"
+    write(tmp_path, argparse=mine, shlex=mine, queue="print('never imported')")
+    write(tmp_path / "html", init=mine)
+    (tmp_path / "html" / "init.py").rename(tmp_path / "html" / "__init__.py")
+    write(tmp_path, child="import shlex\nprint(shlex.MINE)")
     source = """
-        import sys, argparse, tempfile
-        print("numpy" in sys.modules, argparse.MINE, tempfile.MINE)
+        import argparse, html, os, sys
+        print("numpy" in sys.modules, argparse.MINE, html.MINE, flush=True)
+        os.system(f"{sys.executable} child.py")
+        import numpy as np
+        np.log(np.zeros(1))
+        print(sys.modules["html"].MINE, "queue" in sys.modules)
     """
-    assert run_program(tmp_path, source)[0].stdout == "False True True\n"
+    done, report = run_program(tmp_path, source)
+    assert (done.stdout, places(report)) == ("False True True\nTrue\nTrue False\n", [(5, "log", 1)])
+
+
+AROUND_A_FAULT = {
+    "a mocked open": """
+        from unittest import mock
+        with mock.patch("builtins.open", mock.mock_open()) as opened: fault()
+        print(opened.call_count)
+    """,
+    "an alarm": """
+        def ring(*_): raise ValueError
+        signal.signal(signal.SIGALRM, ring), signal.setitimer(signal.ITIMER_REAL, 0.02)
+        try: fault(), time.sleep(60)
+        except ValueError: print("rang")
+    """,
+    "reused descriptors": """
+        fault(), os.closerange(3, 64)
+        files = [open(name, "w") for name in "xyz"]
+        print([file.fileno() for file in files])
+    """,
+    "a temporary folder": "fault(); os.environ['TMPDIR'] = '.'; print(tempfile.gettempdir())",
+    "pickled functions": "fault(); print(pickle.dumps([os.system, os._exit, os.execv]))",
+}
+
+
+@pytest.mark.parametrize("name", AROUND_A_FAULT)
+def test_a_first_fault_disturbs_nothing(tmp_path, name):
+    start = (
+        "import os, pickle, signal, tempfile, time, numpy as np\nfault = lambda: np.ones(1) / 0\n"
+    )
+    done, report = run_program(tmp_path, start + textwrap.dedent(AROUND_A_FAULT[name]))
+    assert done.stdout == python(tmp_path, "a.py").stdout != ""
+    assert places(report) == [(2, "divide", 1)]
+
+
+@needs_hooks
+def test_a_fault_that_cannot_be_written_fails_the_run_and_not_the_program(tmp_path):
+    source = """
+        import resource, numpy as np
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+        print(np.ones(1) / 0)
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    """
+    done, report = run_program(tmp_path, source)
+    assert (done.stdout, done.returncode, report["truncated"]) == ("[inf]\n", 9, True)

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from safearray._runner.launches import _has_pth
+from safearray._runner.command_lines import has_pth
 from tests.runner.support import ROOT, command, needs_hooks, places, python, run_program, write
 
-needs_install = pytest.mark.skipif(not _has_pth(), reason="safearray.pth is not installed")
+needs_install = pytest.mark.skipif(not has_pth(), reason="safearray.pth is not installed")
 CHILD = "import numpy as np\nnp.log(np.zeros(1))\n"
 
 
@@ -42,6 +42,10 @@ def test_children_are_checked_however_they_start(tmp_path):
 @needs_install
 def test_subprocesses_are_checked_even_with_an_environment_of_their_own(tmp_path):
     write(tmp_path, child=CHILD, middle="import os, sys\nos.system(f'{sys.executable} child.py')")
+    (tmp_path / "run.sh").write_text(f"{sys.executable} child.py")
+    (tool := tmp_path / "sub" / "tool").parent.mkdir()
+    tool.write_text(f"#!{sys.executable}\nimport sys; sys.path.append('..'); import child")
+    tool.chmod(0o755)
     source = """
         import os, subprocess, sys
         child, bare = [sys.executable, "child.py"], {"PYTHONPATH": os.environ["PYTHONPATH"]}
@@ -50,10 +54,12 @@ def test_subprocesses_are_checked_even_with_an_environment_of_their_own(tmp_path
         subprocess.run([sys.executable, "middle.py"])
         os.waitpid(os.posix_spawn(sys.executable, child, bare), 0)
         os.spawnve(os.P_WAIT, sys.executable, child, bare)
+        subprocess.run(["sh", "run.sh"], env=bare), subprocess.run(["./tool"], cwd="sub", env=bare)
+        subprocess.run("echo python > /dev/null", shell=True)
         print(subprocess.check_output(["env"], env={"A": "1"}, text=True), "numpy" in sys.modules)
     """
     done, report = run_program(tmp_path, source)
-    assert (places(report), report["coverage"]["unfollowed"]) == ([(2, "log", 6)], [])
+    assert (sum(n for *_, n in places(report)), report["coverage"]["unfollowed"]) == (8, [])
     assert done.stdout == "A=1\n False\n"
 
 
@@ -61,6 +67,7 @@ def test_subprocesses_are_checked_even_with_an_environment_of_their_own(tmp_path
     "launch",
     [
         "subprocess.run([sys.executable, '-S', '-c', 'pass'])",
+        "subprocess.run(['bash', '-ec', f'{sys.executable} -S -c pass'])",
         "os.system(f'{sys.executable} -S -c pass')",
         "os.execv(sys.executable, [sys.executable, '-S', '-c', 'pass'])",
     ],
@@ -69,6 +76,30 @@ def test_a_process_that_was_not_followed_is_named(tmp_path, launch):
     done, report = run_program(tmp_path, f"import os, subprocess, sys\n{launch}")
     assert report["coverage"]["unfollowed"] == [f"{sys.executable} -S -c pass"]
     assert f"were not checked\n  {sys.executable} -S -c pass" in done.stderr
+
+
+def test_a_failed_exec_ends_nothing(tmp_path):
+    source = """
+        import contextlib, os, numpy as np
+        np.log(np.zeros(1))
+        with contextlib.suppress(OSError): os.execv(".", ["."])
+        np.sqrt(-np.ones(1))
+    """
+    done, report = run_program(tmp_path, source)
+    assert (done.returncode, places(report)) == (9, [(2, "log", 1), (4, "sqrt", 1)])
+
+
+def test_a_fork_waits_for_another_threads_first_fault(tmp_path):
+    source = """
+        import atexit, os, sys, threading, time, warnings, numpy as np
+        warnings.simplefilter("ignore")
+        parent = os.getpid()
+        atexit.register(lambda: os.getpid() == parent or np.sqrt(-np.ones(1)))
+        threading.Thread(target=lambda: np.log(np.zeros(1))).start()
+        time.sleep(0.02)
+        os.wait() if os.fork() else sys.exit()
+    """
+    assert sorted(places(run_program(tmp_path, source)[1])) == [(4, "sqrt", 1), (5, "log", 1)]
 
 
 def test_a_killed_child_keeps_what_it_found(tmp_path):

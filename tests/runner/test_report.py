@@ -91,6 +91,15 @@ np.full(2, big, "u1")                   | INVALID | full | (1,) | (300.0,)
 np.add(big, 0, u, casting="unsafe")     | INVALID | add | (1,) | *
 np.add.at(u, i, big)                    | INVALID | add.at | (1,) | *
 np.concatenate([big], dtype="u1", casting="unsafe") | INVALID | * | (1,) | *
+np.array([big * 1e37, big], "f4")       | OVERFLOW | cast | (1,) | *
+x[:] = list(big[::-1] * 1e37)           | OVERFLOW | cast | * | *
+np.vstack([big * 1e37, big], dtype="f4") | OVERFLOW | * | * | *
+np.maximum(big * 1e37, 0, dtype="f4")   | OVERFLOW | cast | (1,) | *
+np.zeros(2, "u1,f8")["f0"] = big        | INVALID | cast | (1,) | (300.0,)
+np.recarray(2, "u1,f8").f0 = big        | INVALID | cast | (1,) | (300.0,)
+i.choose([big, big * 1e37], out=x)      | OVERFLOW | * | (1,) | *
+abs(np.complex64(3e38 + 3e38j))         | OVERFLOW | scalar absolute | () | *
+x[0] < 1e300                            | OVERFLOW | cast | () | (1e300,)
 big.sum(dtype="u1")                     | INVALID | * | * | *
 np.einsum("i,i", x * 1e30, x * 1e30)    | OVERFLOW | einsum | () | ()
 (x * 1e30) @ (x * 1e30)                 | OVERFLOW | matmul | () | ()
@@ -190,12 +199,14 @@ def test_a_fault_recurs_only_where_it_is_made_again():
         for n in range(1000):
             m = m @ m
             np.array([n % 2, n % 5]) / 0
+            np.copyto(np.zeros(1, "i1"), [300.0], "unsafe", where=n == 7)
     """)
     found = [(f.op, f.kind.name, f.occurrences, f.first_call) for f in summary.errors]
     assert found == [
         ("matmul", "OVERFLOW", 1, 1),
         ("divide", "INVALID", 600, 1),
         ("divide", "DIVIDE_BY_ZERO", 900, 2),
+        ("copyto", "INVALID", 1, 8),
     ]
 
 

@@ -159,8 +159,7 @@ static int finish_assignment(Call *call, int status) {
 int set_item(const Entry *entry, PyObject *self, PyObject *key, PyObject *value) {
     PyObject *args[] = {key, value};
     DESCRIBE(call, entry, self, args, 2, NULL, NULL);
-    bool is_watched =
-        value && (watch.is_detecting || cast_may_fault(value, PyArray_DESCR(target_of(&call))));
+    bool is_watched = value && (watch.is_detecting || cast_may_fault(value, dtype_written(&call)));
     is_watched = is_watched && begin_call(&call);
     int status = ((objobjargproc)entry->real)(self, key, value);
     if (is_watched) return finish_assignment(&call, status);

@@ -62,6 +62,9 @@ enum {
     TAKES_REMAINDER = 1 << 13,
     NEGATES = 1 << 14,
     TAKES_MAGNITUDE = 1 << 15,
+    SELECTS = 1 << 16,     // it may leave some of its values unwritten
+    SETS_FIELD = 1 << 18,  // its second argument is the dtype that it writes
+    WARNS = 1 << 17,       // a kernel after which NumPy reads the flags
 };
 
 // Evidence of a fault. The first three are NumPy's own names for the processor's flags.
@@ -201,6 +204,7 @@ unsigned screen(Call *call, PyObject *result, const Enclosure *found);
 bool warns_of_flags(const Call *call, PyObject *result);
 bool cast_may_fault(PyObject *source, const PyArray_Descr *target);
 PyArrayObject *target_of(const Call *call);
+const PyArray_Descr *dtype_written(const Call *call);
 bool has_only_floats(const Call *call);
 bool has_override(const Call *call);
 bool has_callback(const Call *call);
@@ -226,6 +230,7 @@ bool is_within(PyArrayObject *array, double low, double high);
 unsigned specials_in(PyObject *value, npy_intp *size);
 unsigned made_elementwise(PyArrayObject *result, unsigned present, PyObject *const *operands,
                           int count, bool is_complex);
+unsigned screen_to_narrow(PyObject *source, int target);
 unsigned screen_to_integer(PyObject *source, const PyArray_Descr *target, bool *has_floats);
 
 // snapshots.c

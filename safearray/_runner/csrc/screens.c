@@ -64,6 +64,20 @@ PyArrayObject *target_of(const Call *call) {
     return as_array(as_array(call->self) ? call->self : next_argument(call, &cursor));
 }
 
+// That of an assignment's target, or of the field that it names.
+const PyArray_Descr *dtype_written(const Call *call) {
+    PyArrayObject *target = target_of(call);
+    if (!target) return NULL;
+    PyObject *fields =
+        PyArray_TYPE(target) == NPY_VOID ? PyDataType_FIELDS(PyArray_DESCR(target)) : NULL;
+    if (call->traits & SETS_FIELD && call->count > 1 && PyArray_DescrCheck(call->args[1]))
+        return (PyArray_Descr *)call->args[1];
+    if (!fields || !PyDict_Check(fields) || !call->count || !PyUnicode_CheckExact(call->args[0]))
+        return PyArray_DESCR(target);
+    PyObject *field = PyDict_GetItemWithError(fields, call->args[0]);
+    return field ? (PyArray_Descr *)PyTuple_GET_ITEM(field, 0) : PyArray_DESCR(target);
+}
+
 static bool is_narrow(int type) {
     return type == NPY_FLOAT || type == NPY_HALF || type == NPY_CFLOAT || type >= NPY_USERDEF;
 }
@@ -71,6 +85,7 @@ static bool is_narrow(int type) {
 // False shows cheaply that a cast is sound.
 bool cast_may_fault(PyObject *source, const PyArray_Descr *target) {
     int to = target->type_num, from = type_number(source);
+    if (to == NPY_VOID) return true;
     if (from == to) return false;
     if (PyTypeNum_ISINTEGER(to))
         return !PyLong_Check(source) && !PyTypeNum_ISINTEGER(from) && from != NPY_BOOL;
@@ -80,31 +95,54 @@ bool cast_may_fault(PyObject *source, const PyArray_Descr *target) {
 // Whether NumPy reads the flags after such a call, and warns of them.
 bool warns_of_flags(const Call *call, PyObject *result) {
     Style style = call->subject->style;
-    if (style != CONVERSION && style != ASSIGNMENT) return style != FUNCTION && style != KERNEL;
+    if (style == KERNEL) return call->traits & WARNS;
+    if (style != CONVERSION && style != ASSIGNMENT) return style != FUNCTION;
     return call->has_computed || !result;
 }
 
-static unsigned screen_cast(Call *call, PyObject *result, unsigned raised) {
-    PyObject *target = call->subject->style == ASSIGNMENT ? (PyObject *)target_of(call) : result;
-    int type = target ? type_number(target) : -1;
-    if (type < 0) return 0;
-    PyArray_Descr *dtype = as_array(target) ? PyArray_DESCR(as_array(target)) : NULL;
-    if (!dtype) Py_DECREF(dtype = PyArray_DescrFromType(type));  // NumPy keeps its own alive
-    unsigned found = 0;
-    PyObject *source = call->subject->style == CONVERSION ? (PyObject *)as_array(call->self) : NULL;
-    for (Py_ssize_t cursor = 0; source || (source = next_argument(call, &cursor)); source = NULL) {
-        if (!cast_may_fault(source, dtype)) continue;
-        if (!PyTypeNum_ISINTEGER(type)) {
-            call->has_computed |= raised || PyArray_Check(source);
-            npy_intp size = 0;  // another package's float type raises no flag
-            if (type >= NPY_USERDEF && specials_in(target, &size) & HAS_INF) found |= IN_DOUBT;
-        } else if (raised || !call->caller.is_library) {
-            found |= screen_to_integer(source, dtype, &call->has_computed);
-            call->has_computed |= raised && scalar_specials(source) == IS_UNKNOWN;
-        }
+static unsigned screen_source(Call *call, PyObject *source, const PyArray_Descr *dtype,
+                              unsigned raised) {
+    int type = dtype->type_num;
+    if (!cast_may_fault(source, dtype)) return 0;
+    if (PyTypeNum_ISINTEGER(type)) {
+        if (call->caller.is_library && !raised) return 0;
+        call->has_computed |= raised && scalar_specials(source) == IS_UNKNOWN;
+        return screen_to_integer(source, dtype, &call->has_computed);
     }
+    unsigned found = PyArray_Check(source) ? 0 : screen_to_narrow(source, type);
+    call->has_computed |= raised || found || (PyArray_Check(source) && type != NPY_VOID);
+    npy_intp size = 0;  // another package's float type raises no flag
+    bool is_large = type >= NPY_USERDEF && screen_to_narrow(source, NPY_HALF);
+    return found | (is_large && !(specials_in(source, &size) & IS_UNKNOWN) ? IN_DOUBT : 0);
+}
+
+static unsigned screen_cast(Call *call, PyObject *result, unsigned raised) {
+    bool assigns = call->subject->style == ASSIGNMENT;
+    PyArrayObject *target = assigns ? target_of(call) : as_array(result);
+    const PyArray_Descr *dtype = assigns  ? dtype_written(call)
+                                 : target ? PyArray_DESCR(target)
+                                          : NULL;
+    if (!assigns && !target && scalar_type_number(result) >= 0)
+        Py_DECREF(dtype = PyArray_DescrFromType(scalar_type_number(result)));  // NumPy keeps it
+    if (!dtype || (target && !PyArray_SIZE(target) && !raised)) return 0;
+    unsigned found =
+        !assigns && as_array(call->self) ? screen_source(call, call->self, dtype, raised) : 0;
+    PyObject *source;
+    for (Py_ssize_t cursor = 0; (source = next_argument(call, &cursor));)
+        found |= screen_source(call, source, dtype, raised);
+    bool selects =
+        call->traits & SELECTS || call->count > 3 || (found && option_named(call, "where"));
     if (watch.is_detecting) call->has_computed = true;
-    return call->has_computed ? found | raised : 0;
+    return call->has_computed ? found | raised | (found && selects ? IN_DOUBT : 0) : 0;
+}
+
+// With `dtype=`, a ufunc may cast a small input first, and clear the flags before it computes.
+static unsigned screen_inputs(const Call *call, int type, Py_ssize_t inputs) {
+    if (!option_named(call, "dtype") && !option_named(call, "signature")) return 0;
+    unsigned found = 0;
+    for (Py_ssize_t i = 0; i < inputs && i < call->count; i++)
+        found |= screen_to_narrow(call->args[i], type);
+    return found;
 }
 
 static bool has_floats(PyObject *value) {
@@ -194,6 +232,7 @@ static unsigned screen_elementwise(const Call *call, PyObject *result, unsigned 
     unsigned traits = call->traits, found = 0;
     bool is_wide = type == NPY_DOUBLE && call->count == inputs && !call->options;
     if (!is_wide && has_oversize_number(call)) found = FLAG_OVERFLOW;
+    if (call->options) found |= screen_inputs(call, type, inputs);
     if (call->options && option_named(call, "casting"))
         found |= call->caller.is_library ? 0 : screen_unsafe_cast(call, result, inputs);
     bool is_complex = type == NPY_CDOUBLE || type == NPY_CFLOAT;
@@ -211,6 +250,7 @@ static unsigned screen_elementwise(const Call *call, PyObject *result, unsigned 
 }
 
 static unsigned screen_fold(const Call *call, PyObject *result, unsigned raised) {
+    raised |= screen_inputs(call, type_number(result), 1);
     if (call->caller.is_library) return raised;
     if (call->traits & IS_FOREIGN) return raised;
     return raised | screen_unsafe_cast(call, result, 1);

@@ -48,6 +48,27 @@ int prepare_sites(void) {
     return -1;
 }
 
+static int raise_again(void *error) {
+    PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_DECREF((PyObject *)error);
+    return -1;
+}
+
+// A callback of ours has raised. If it failed by itself, as on too deep a stack or while Python
+// shuts down, that only hides one call. Anything else is from a signal handler, and is raised once
+// more.
+static void set_error_aside(void) {
+    PyObject *own[] = {PyExc_RecursionError, PyExc_MemoryError, PyExc_AttributeError,
+                       PyExc_TypeError,      PyExc_NameError,   PyExc_IndexError};
+    for (size_t i = 0; i < sizeof own / sizeof *own; i++)
+        if (PyErr_ExceptionMatches(own[i])) return PyErr_Clear();
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (Py_AddPendingCall(raise_again, error) < 0) Py_XDECREF(error);
+    Py_XDECREF(type), Py_XDECREF(traceback);
+}
+
 static Code *learn_code(PyObject *object, Code *code) {
     if (!code) {
         if (!(code = calloc(1, sizeof *code))) return NULL;
@@ -57,9 +78,7 @@ static Code *learn_code(PyObject *object, Code *code) {
     }
     PyObject *role = PyObject_CallOneArg(watch.role_of, ((PyCodeObject *)object)->co_filename);
     if (!role) {
-        // Ctrl-C must not be lost. Anything else, such as too deep a stack, only hides this call.
-        if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
-        return PyErr_Clear(), NULL;
+        return set_error_aside(), NULL;
     }
     code->role = (Role)PyLong_AsLong(role), code->session = watch.session;
     Py_DECREF(role);
@@ -111,10 +130,9 @@ static void count_for_line(Site *site, PyFrameObject *user, PyFrameObject *entry
     Py_DECREF(code);
     if (current(site)->library_code != code) {
         PyObject *slot = PyObject_CallOneArg(watch.note_library, (PyObject *)user);
-        if (!slot && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+        if (!slot) set_error_aside();
         site->library_code = code, site->library_slot = slot ? PyLong_AsSsize_t(slot) : 0;
         Py_XDECREF(slot);
-        PyErr_Clear();
     }
     add_to_counter(site->library_slot);
 }

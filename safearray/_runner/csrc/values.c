@@ -334,3 +334,29 @@ unsigned screen_to_integer(PyObject *source, const PyArray_Descr *target, bool *
     if (found && !(before & FLAG_INVALID)) feclearexcept(FE_INVALID);  // from comparing a NaN
     return found;
 }
+
+static bool has_oversize(PyObject *source, double limit, int depth) {
+    PyArrayObject *array = as_array(source);
+    if (array) {
+        Format format = format_of(PyArray_DESCR(array));
+        if (format.size < 4 || (format.size == 4 && limit > FLT_MAX)) return false;
+        uint64_t large = bits_of(limit, format.size);
+        format.infinity--;  // so that an Inf passes, as a NaN does
+        Search search = {format, large, 0};
+        return every_line(array, search_line, &search) && search.found & HAS_INF;
+    }
+    if (is_sequence(source)) {
+        for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(source) && depth < DEEPEST_LIST; i++)
+            if (has_oversize(PySequence_Fast_GET_ITEM(source, i), limit, depth + 1)) return true;
+        return false;
+    }
+    double value;
+    return read_real(source, &value) && isfinite(value) && fabs(value) >= limit;
+}
+
+// Looks for a finite number that a narrow float cannot hold. NumPy clears the flags before each
+// piece that it casts, so they show only the last.
+unsigned screen_to_narrow(PyObject *source, int target) {
+    if (target != NPY_HALF && target != NPY_FLOAT && target != NPY_CFLOAT) return 0;
+    return has_oversize(source, target == NPY_HALF ? 65520 : 0x1.ffffffp127, 0) ? FLAG_OVERFLOW : 0;
+}

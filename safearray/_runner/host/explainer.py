@@ -1,14 +1,16 @@
 """Takes each suspect call from the hooks, and writes its faults to the journal."""
 
 import dataclasses
+import functools
 import sys
 import traceback
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from safearray._runner import hooks
-from safearray._runner.host.suspects import Suspect
+from safearray._runner.host.suspects import Suspect, is_the_programs
 from safearray._runner.journal import Journal
+from safearray._runner.late_imports import import_late
 from safearray._runner.options import Options
 from safearray._status.fault import Fault
 
@@ -26,24 +28,33 @@ class Explainer:
 
     def explain(self, *fields: Any) -> tuple[int, ...] | None:
         """Gives the counters that the same evidence at this place adds to, or None if unsure."""
-        suspect = Suspect(*fields)
-        try:
-            # Only now, since the rules take long to import and most programs never need them.
-            from safearray._runner.host import verdicts
-
-            if verdicts.is_silenced(suspect):
-                return ()
-            faults = [_placed(fault, suspect.frame) for fault in verdicts.faults_of(suspect)]
-            if suspect.bad_index is not None:
-                self._set_aside(suspect.bad_index, faults)
-                return None
-            slots = tuple(self._journal.add_fault(fault, 1) for fault in faults)
-        except Exception:  # such as too deep a stack, which must not become the program's error
+        suspect, interruption = Suspect(*fields), None
+        for _ in range(2):
+            try:
+                faults = self._faults_of(suspect)
+                break
+            except BaseException as error:  # such as too deep a stack, which is not the program's
+                interruption = error if is_the_programs(error) else interruption
+        else:
             self._journal.lose()
+            faults = []
+        slots = tuple(self._journal.add_fault(fault, 1) for fault in faults or ())
+        if interruption is not None:
+            raise interruption
+        if self._options.strict and faults:
+            _verdicts().raise_for([fault for fault in faults if not fault._is_acknowledged])
+        return () if faults is None else slots or None
+
+    def _faults_of(self, suspect: Suspect) -> list[Fault] | None:
+        """None if it is silenced for good."""
+        verdicts = _verdicts()
+        if verdicts.is_silenced(suspect):
             return None
-        if self._options.strict:
-            verdicts.raise_for([fault for fault in faults if not fault._is_acknowledged])
-        return slots or None
+        faults = [_placed(fault, suspect.frame) for fault in verdicts.faults_of(suspect)]
+        if suspect.bad_index is None:
+            return faults
+        self._set_aside(suspect.bad_index, faults)
+        return []
 
     def _set_aside(self, error: IndexError, faults: list[Fault]) -> None:
         if len(self._bad_indices) >= _MOST_BAD_INDICES:
@@ -63,6 +74,12 @@ class Explainer:
             for fault in faults:
                 if text == str(each) and fault.lineno in lines:
                     self._journal.add_fault(fault, 1)
+
+
+@functools.cache
+def _verdicts() -> ModuleType:
+    """Not sooner, since the rules take long to import and most programs never need them."""
+    return import_late("safearray._runner.host.verdicts")
 
 
 def _placed(fault: Fault, frame: FrameType | None) -> Fault:

@@ -43,7 +43,7 @@ def name_of(suspect: Suspect) -> str:
     """The operation's name, for a fault that could not be explained."""
     form, name = suspect.entry
     if form is Form.OPERATOR:
-        return f"scalar {name}"
+        return "cast" if name == "equal" else f"scalar {name}"
     if form is Form.UFUNC:
         return f"{suspect.receiver.__name__}.{name}".removesuffix(".__call__")
     if form is Form.FUNCTION and not name:
@@ -158,6 +158,12 @@ def _of_function(suspect: Suspect) -> Replay:
 
 
 def _of_method(suspect: Suspect) -> Replay:
+    receiver, args = suspect.receiver, suspect.args
+    if suspect.entry.name == "setfield" and len(args) > 1:
+        return functools.partial(run, np.array, _input(args[0]), args[1])
+    if suspect.entry.name == "__setitem__" and isinstance(args[0], str):
+        field = np.ndarray.view(receiver, np.ndarray)[args[0]]
+        suspect = suspect._replace(receiver=field, args=(..., args[1]))
     name = "astype" if suspect.entry.name == "__array__" else suspect.entry.name
     x = (_output if name in ("__setitem__", "fill", "put") else _input)(suspect.receiver)
     if suspect.entry.name == "__array__":

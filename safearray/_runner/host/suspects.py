@@ -1,5 +1,9 @@
 """A call in which the hooks have found evidence of a fault."""
 
+import functools
+import inspect
+import signal
+import traceback
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -22,3 +26,17 @@ class Suspect(NamedTuple):
     is_library: bool
     is_direct: bool  # no Python function of NumPy's made the call
     is_spoiled: bool  # an operand was overwritten, and was not kept
+
+
+def is_the_programs(error: BaseException) -> bool:
+    """Whether what interrupted us is Ctrl-C, an exit, or the error of a signal handler."""
+    handlers = [_code_of(signal.getsignal(number)) for number in signal.valid_signals()]
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return not isinstance(error, Exception) or any(frame.f_code in handlers for frame in frames)
+
+
+def _code_of(handler: object) -> object:
+    while isinstance(handler, functools.partial):
+        handler = handler.func
+    function = handler if inspect.isroutine(handler) else vars(type(handler)).get("__call__")
+    return getattr(function, "__code__", None)

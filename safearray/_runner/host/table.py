@@ -49,9 +49,9 @@ _UFUNC_METHODS = {
 }
 # The others cannot fault, or only call a ufunc.
 _ARRAY_METHODS = {
-    hooks.FUNCTION: "cumprod cumsum mean prod round std sum take trace var",
+    hooks.FUNCTION: "choose compress cumprod cumsum mean prod round std sum take trace var",
     hooks.CONVERSION: "__array__ astype",
-    hooks.ASSIGNMENT: "fill put",
+    hooks.ASSIGNMENT: "fill",
 }
 _CONVERTERS = "arange array asanyarray asarray ascontiguousarray asfortranarray fromiter fromstring"
 # Private: what NumPy's public functions call where they leave the work to no ufunc.
@@ -59,9 +59,10 @@ _CORE = "numpy._core._multiarray_umath"
 _STEPS = {
     hooks.KERNEL: "bincount interp interp_complex",
     hooks.CONVERSION: "concatenate",
-    hooks.ASSIGNMENT: "_place copyto putmask",
+    hooks.ASSIGNMENT: "copyto",
 }
-_PRODUCT_STEPS = "c_einsum correlate correlate2 dot inner vdot"
+_PRODUCT_STEPS = "c_einsum correlate correlate2 inner vdot"
+_DOT = hooks.MULTIPLIES | hooks.WARNS * (np.__version__.split(".")[1] not in ("0", "1", "2"))
 # The first runs a list of the user's functions, whose calls are seen one by one. The second cannot
 # fault, and is often called in place.
 _UNWATCHED = np.piecewise, np.clip
@@ -115,6 +116,8 @@ def watch_all() -> None:
     core = importlib.import_module(_CORE)
     _watch_each(core, _STEPS, Form.STEP)
     _watch_each(core, {hooks.KERNEL: _PRODUCT_STEPS}, Form.STEP, hooks.MULTIPLIES)
+    _watch_each(core, {hooks.KERNEL: "dot"}, Form.STEP, _DOT)
+    _watch_each(core, {hooks.ASSIGNMENT: "_place putmask"}, Form.STEP, hooks.SELECTS)
     _watch_each(core, {hooks.CONVERSION: _CONVERTERS}, Form.FUNCTION)
     _watch_arrays()
     for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"]:
@@ -123,7 +126,9 @@ def watch_all() -> None:
 
 def _watch_arrays() -> None:
     _watch_each(np.ndarray, _ARRAY_METHODS, Form.METHOD)
-    _watch_each(np.ndarray, {hooks.KERNEL: "dot"}, Form.METHOD, hooks.MULTIPLIES)
+    _watch_each(np.ndarray, {hooks.KERNEL: "dot"}, Form.METHOD, _DOT)
+    _watch_each(np.ndarray, {hooks.ASSIGNMENT: "put"}, Form.METHOD, hooks.SELECTS)
+    _watch_each(np.ndarray, {hooks.ASSIGNMENT: "setfield"}, Form.METHOD, hooks.SETS_FIELD)
     _watch_each(np.ndarray, {hooks.ASSIGNMENT: "flat imag real"}, Form.ATTRIBUTE)
     for cls, form in (np.ndarray, Form.METHOD), (np.flatiter, Form.FLAT):
         hooks.watch_slot(cls, "mp_subscript", hooks.INDEXING, 0, Entry(form, "__getitem__"))
@@ -135,6 +140,8 @@ def _watch_scalars(dtype: np.dtype[np.number]) -> None:
     for slot, (name, traits) in operators.items():
         if dtype.kind != "c" or not traits & (hooks.FLOORS | hooks.TAKES_REMAINDER):
             hooks.watch_slot(cls, slot, hooks.SCALAR, traits, Entry(Form.OPERATOR, name))
+    if dtype.kind == "c":
+        hooks.watch_slot(cls, "nb_absolute", hooks.SCALAR, 0, Entry(Form.OPERATOR, "absolute"))
     hooks.watch_slot(cls, "tp_new", hooks.CONVERSION, 0, Entry(Form.CONSTRUCTOR, "cast"))
     if dtype.char in "efF":  # a Python float may overflow as it is cast for the comparison
         hooks.watch_slot(cls, "tp_richcompare", hooks.SCALAR, 0, Entry(Form.OPERATOR, "equal"))

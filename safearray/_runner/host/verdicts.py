@@ -16,7 +16,7 @@ from safearray._core.devices import CPU, on_device
 from safearray._routines.registry import FUNCTIONS
 from safearray._runner import coverage, hooks
 from safearray._runner.host.replays import CannotReplay, name_of, replay_of
-from safearray._runner.host.suspects import Suspect
+from safearray._runner.host.suspects import Suspect, is_the_programs
 from safearray._status.activity import calls_so_far
 from safearray._status.errstate import ERRSTATE
 from safearray._status.fault import NO_KINDS, Fault, Kind
@@ -105,7 +105,16 @@ def _faults_in(replay: Callable[[], object]) -> list[Fault]:
     try:
         with Scope(policy), _without_warnings():
             on_device(CPU, replay, (), {})
-    except (ArithmeticError, LookupError, MemoryError, RuntimeError, TypeError, ValueError):
+    except (
+        ArithmeticError,
+        LookupError,
+        MemoryError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        if is_the_programs(error):
+            raise
         raise CannotReplay from None
     finally:
         coverage.discount(calls_so_far() - calls)
