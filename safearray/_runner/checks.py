@@ -72,7 +72,7 @@ class Checks:
 
             self._watch_library()
             self._mirrors = Mirrors(self.patches)
-            self.endings.flush_at_sigterm()  # a GPU's faults are on disk only once they are read
+            self.endings.flush_at_sigterm()
         return self._mirrors.of(module)
 
     def flush(self) -> None:

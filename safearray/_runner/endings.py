@@ -6,6 +6,7 @@ import importlib
 import os
 import signal
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import NoReturn
 
 from safearray._runner.options import FOLDER_VARIABLE
@@ -15,12 +16,22 @@ from safearray._runner.patches import Patches
 _signal = importlib.import_module("_signal")
 
 
+@functools.cache
+def _hooks() -> ModuleType | None:
+    try:
+        return importlib.import_module("safearray._runner.hooks")
+    except ImportError:
+        return None
+
+
 class Endings:
     def __init__(self, patches: Patches, flush: Callable[[], None]) -> None:
         self._patches, self._flush = patches, flush
         # In the command's own process. It is told whether the program failed, and gives a status.
         self._report: Callable[[bool], int] | None = None
-        self._catch_sigterm: Callable[[], object] | None = None
+        # The command and the environment of a process that makes the report after SIGTERM.
+        self._late: tuple[tuple[bytes, ...], tuple[bytes, ...]] = (), ()
+        self._is_catching = self._in_python = False
         self._set_handler, self._get_handler = _signal.signal, _signal.getsignal
         self._resume: Callable[[], None] = lambda: None
         patches.wrap(os, "_exit", self._exit)
@@ -53,33 +64,40 @@ class Endings:
     ) -> None:
         """`command` starts a process that makes the same report from the journals."""
         self._report, self._resume = report, resume
-        try:
-            from safearray._runner import hooks
-        except ImportError:
-            self.flush_at_sigterm()
-            return
         variables = [f"{k}={v}" for k, v in os.environ.items() if k != FOLDER_VARIABLE]
-        words, settings = (tuple(map(os.fsencode, each)) for each in (command, variables))
-        self._patches.on_undo(hooks.leave_sigterm)
-        self._keep_catching(functools.partial(hooks.report_on_sigterm, words, settings))
+        self._late = tuple(map(os.fsencode, command)), tuple(map(os.fsencode, variables))
+        self._begin_catching(in_python=_hooks() is None)
 
     def flush_at_sigterm(self) -> None:
-        """Use a handler of Python's, which can wait for a GPU, but runs only between two steps."""
-        self._patches.on_undo(self._remove_handler)
-        self._keep_catching(self._install_handler)
+        """A GPU's faults are in the journal only once Python has read them."""
+        self._begin_catching(in_python=True)
 
-    def _keep_catching(self, catch: Callable[[], object]) -> None:
+    def _begin_catching(self, in_python: bool) -> None:
         """The program sees the default in place of our handler, and may set that again."""
         if not self._patches.has_set(_signal, "signal"):
             self._patches.set(_signal, "signal", self._signal)
             self._patches.set(_signal, "getsignal", self._getsignal)
-        self._catch_sigterm = catch
-        catch()
+            self._patches.on_undo(self._stop_catching)
+        self._is_catching, self._in_python = True, in_python
+        self._catch()
+
+    def _catch(self) -> None:
+        if self._in_python:
+            self._replace_handler(_signal.SIG_DFL, self._on_sigterm)
+        if hooks := _hooks():
+            is_ours = self._get_handler(signal.SIGTERM) == self._on_sigterm
+            hooks.report_on_sigterm(*self._late, is_ours)
+
+    def _stop_catching(self) -> None:
+        self._is_catching = False
+        self._replace_handler(self._on_sigterm, _signal.SIG_DFL)
+        if hooks := _hooks():
+            hooks.leave_sigterm()
 
     def _signal(self, number: int, handler: object) -> object:
         before = self._set_handler(number, handler)
-        if number == signal.SIGTERM and self._catch_sigterm is not None:
-            self._catch_sigterm()
+        if number == signal.SIGTERM and self._is_catching:
+            self._catch()
         return self._disguised(before)
 
     def _getsignal(self, number: int) -> object:
@@ -88,12 +106,6 @@ class Endings:
     def _disguised(self, handler: object) -> object:
         return _signal.SIG_DFL if handler == self._on_sigterm else handler
 
-    def _install_handler(self) -> None:
-        self._replace_handler(_signal.SIG_DFL, self._on_sigterm)
-
-    def _remove_handler(self) -> None:
-        self._replace_handler(self._on_sigterm, _signal.SIG_DFL)
-
     def _replace_handler(self, old: object, new: object) -> None:
         if self._get_handler(signal.SIGTERM) == old:
             with contextlib.suppress(ValueError):  # only the main thread may
@@ -101,14 +113,17 @@ class Endings:
 
     def _on_sigterm(self, number: int, frame: object) -> None:
         try:
-            self.finish(True)
+            self._flush()
+            if _hooks() is None:
+                self._set_handler(number, _signal.SIG_DFL)
+                self.finish(True)
         finally:
-            self._set_handler(number, _signal.SIG_DFL)
             signal.raise_signal(number)
 
     def after_fork(self) -> None:
-        self._report = self._catch_sigterm = None
-        self._remove_handler()
+        self._report, self._late = None, ((), ())
+        if self._is_catching:
+            self._stop_catching()
 
     def will_report(self) -> bool:
         return self._report is not None

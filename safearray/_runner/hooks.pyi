@@ -76,7 +76,12 @@ def calls_in(code: CodeType, /) -> list[tuple[int, int]]:
 def variable(frame: FrameType, name: str, index: int, is_cell: bool, /) -> object:
     """One variable's value, or None. `f_locals` would keep all the others alive."""
 
-def report_on_sigterm(command: tuple[bytes, ...], environment: tuple[bytes, ...], /) -> None:
-    """Unless SIGTERM has a handler, run this command before that signal ends the process."""
+def report_on_sigterm(
+    command: tuple[bytes, ...], environment: tuple[bytes, ...], has_python_handler: bool, /
+) -> None:
+    """Run this command, if any, before SIGTERM ends the process.
+
+    Our handler in Python first gets a short time. Any other handler is left alone.
+    """
 
 def leave_sigterm() -> None: ...

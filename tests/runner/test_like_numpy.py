@@ -63,7 +63,7 @@ import scipy.special as s; s.erf(v, out=x[0]); x, s.gammaln(v - 1)
 S = type("S", (np.float64,), {"__array_ufunc__": None}); S(2) * np.float32(3), np.float32(3) * S(2), 2 ** S(2), v[0] / S(0)
 R = type("R", (np.int8,), {"__radd__": lambda *a: "mine"}); i[0] + R(1), np.int8(1) + R(1), R(100) + R(100)
 np.vectorize(lambda a: np.float64(1) / a)(x), np.vectorize(lambda a: float(a) * 1e308)(v)
-a = np.arange(1e6).copy(); a += 1; a /= 0; a.resize(2); a, sys.getrefcount(a)
+a = np.arange(1e6).copy(); a += 1; a /= 0; a[:2], sys.getrefcount(a)
 import safearray as sa; np.sqrt(sa.asarray(v) - 2).errors.kinds, type(v + sa.asarray(v))
 """  # noqa: E501
 FAILING = """

@@ -122,7 +122,7 @@ def test_a_sudden_exit_still_reports(tmp_path, status, expected):
 
 
 STOPPED = {
-    "asleep": "time.sleep(60)",
+    "asleep": "[time.sleep(0.1) for _ in range(600)]",
     "in compiled code": "sum(range(10**12))",
     "after a handler has come and gone": (
         "signal.signal(15, signal.signal(15, print)); print(flush=True); time.sleep(60)"

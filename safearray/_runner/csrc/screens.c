@@ -125,8 +125,9 @@ static unsigned screen_cast(Call *call, PyObject *result, unsigned raised) {
     if (!assigns && !target && scalar_type_number(result) >= 0)
         Py_DECREF(dtype = PyArray_DescrFromType(scalar_type_number(result)));  // NumPy keeps it
     if (!dtype || (target && !PyArray_SIZE(target) && !raised)) return 0;
-    unsigned found =
-        !assigns && as_array(call->self) ? screen_source(call, call->self, dtype, raised) : 0;
+    unsigned found = !assigns && call->self && !PyType_Check(call->self)
+                         ? screen_source(call, call->self, dtype, raised)
+                         : 0;
     PyObject *source;
     for (Py_ssize_t cursor = 0; (source = next_argument(call, &cursor));)
         found |= screen_source(call, source, dtype, raised);

@@ -4,19 +4,43 @@
 #include "hooks.h"
 
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { GRACE_SECONDS = 2 };
+
 static char **command, **environment;
 static pid_t owner;
+static bool python_goes_first;
+
+// Python's handler can wait for a GPU, and raises the signal again when it has. So does this
+// timer, in case Python is busy.
+static bool start_grace(void) {
+#ifdef __linux__
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGTERM};
+    struct itimerspec delay = {.it_value = {GRACE_SECONDS, 0}};
+    int timer;  // by system calls, since the C library's are not all safe in a handler
+    return !syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) &&
+           !syscall(SYS_timer_settime, timer, 0, &delay, NULL);
+#else
+    return false;
+#endif
+}
 
 static void report_and_stop(int number) {
-    if (getpid() == owner) {
-        owner = 0;
+    if (getpid() == owner && python_goes_first) {
+        python_goes_first = false;
+        if (start_grace() && !PyErr_SetInterruptEx(number)) return;
+    }
+    if (getpid() == owner && command[0]) {
+        static bool has_begun;
+        if (__atomic_exchange_n(&has_begun, true, __ATOMIC_SEQ_CST)) return;  // in another thread
         pid_t reporter = vfork();  // it inherits the blocked signal, so a second cannot stop it
         if (!reporter) execve(command[0], command, environment), _exit(127);
         while (reporter > 0 && waitpid(reporter, NULL, 0) < 0 && errno == EINTR) {
         }
+        has_begun = false;
     }
     signal(number, SIG_DFL);
     raise(number);
@@ -39,9 +63,12 @@ static char **strings_of(PyObject *tuple) {
 PyObject *report_on_sigterm(PyObject *module, PyObject *args) {
     static PyObject *kept;
     PyObject *words, *variables;
-    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &words, &PyTuple_Type, &variables))
+    int has_python_handler;
+    if (!PyArg_ParseTuple(args, "O!O!p", &PyTuple_Type, &words, &PyTuple_Type, &variables,
+                          &has_python_handler))
         return NULL;
-    if (!is_handled_by(SIG_DFL)) Py_RETURN_NONE;
+    if (!has_python_handler && !is_handled_by(SIG_DFL)) Py_RETURN_NONE;
+    python_goes_first = has_python_handler;
     free(command), free(environment), environment = NULL;
     if (!(command = strings_of(words)) || !(environment = strings_of(variables))) return NULL;
     Py_XSETREF(kept, Py_NewRef(args));

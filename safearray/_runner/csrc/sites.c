@@ -176,7 +176,7 @@ PyObject *calls_by_offset(PyObject *object) {
 
 static const void *function_of(const Call *call) {
     PyObject *self = call->self;
-    return !self || PyArray_Check(self) || PyArrayIter_Check(self) ? NULL : self;
+    return self && Py_TYPE(self)->tp_call ? self : NULL;
 }
 
 static Verdict *find_verdict(const Call *call, unsigned key, int *passed) {

@@ -159,6 +159,8 @@ def _of_function(suspect: Suspect) -> Replay:
 
 def _of_method(suspect: Suspect) -> Replay:
     receiver, args = suspect.receiver, suspect.args
+    if isinstance(receiver, np.generic):
+        suspect = suspect._replace(receiver=np.asarray(receiver))
     if suspect.entry.name == "setfield" and len(args) > 1:
         return functools.partial(run, np.array, _input(args[0]), args[1])
     if suspect.entry.name == "__setitem__" and isinstance(args[0], str):

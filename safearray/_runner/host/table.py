@@ -120,6 +120,7 @@ def watch_all() -> None:
     _watch_each(core, {hooks.ASSIGNMENT: "_place putmask"}, Form.STEP, hooks.SELECTS)
     _watch_each(core, {hooks.CONVERSION: _CONVERTERS}, Form.FUNCTION)
     _watch_arrays()
+    _watch_each(np.generic, {hooks.CONVERSION: "astype"}, Form.METHOD)
     for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"]:
         _watch_scalars(np.dtype(code))
 
