@@ -29,6 +29,6 @@ _BY_FOLDER = {
     "_fuse": "call",
     "_array": "array attributes conversions methods operators protocols",
     "_namespace": "dispatch",
-    "_runner/standins": "callers calls plain",
+    "_runner/device": "arrays functions indexing judging methods operators ufuncs",
 }
 MODULES = [f"{folder}/{name}.py" for folder, names in _BY_FOLDER.items() for name in names.split()]

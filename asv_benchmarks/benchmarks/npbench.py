@@ -30,7 +30,6 @@ from ._verify import leaves
 ROOT = os.environ.get("NPBENCH")
 PATIENCE = 6  # seconds for one run
 RTOL = 1e-4
-EDITED = "import changed"
 
 
 @contextlib.contextmanager
@@ -104,8 +103,7 @@ class Program:
         guard = contextlib.nullcontext if checked else skipping
         with guard(), setting():
             function = load(self.path(f"_{xp.__name__}"), self.info["func_name"], is_edited)
-        is_wrapped = is_edited or (checked and device != "cpu")  # the command wraps only CuPy's
-        place = functools.partial(sa.asarray, device=device, copy=True) if is_wrapped else xp.array
+        place = functools.partial(sa.asarray, device=device, copy=True) if is_edited else xp.array
 
         def fresh() -> list[Any]:
             """Programs write to their arguments, so each run has its own."""
@@ -167,15 +165,14 @@ class ProgramCase(Case):
 
 
 class CommandCase(ProgramCase):
-    """The program is unmodified. On a GPU it has a rival: itself, with its import line changed."""
+    """The program is unmodified."""
 
     def bind(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
         calls = super().bind(device, inputs)  # first, to skip what the peer cannot run
         return calls | {CHECKED: self.operation(device, inputs, True, as_under_the_command)}
 
     def bind_with_rivals(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
-        rivals = {} if device == "cpu" else {EDITED: self.operation(device, inputs, True)}
-        return self.bind(device, inputs) | rivals
+        return self.bind(device, inputs)
 
 
 def programs(
@@ -216,8 +213,8 @@ class GpuM(_NeedsCopy, Suite):
 
 class GpuCommand(_NeedsCopy, Suite):
     meter = Best(synchronized_seconds)
-    cases = programs("cuda", "S", Ratio(1.05, EDITED), kind=CommandCase)
-    mean_targets = (Ratio(1, EDITED), Ratio(1, CUPY))
+    cases = programs("cuda", "S", Ratio(1.5, CUPY), kind=CommandCase)
+    mean_targets = (Ratio(0.75, CUPY),)
 
 
 class CpuS(_NeedsCopy, Suite):

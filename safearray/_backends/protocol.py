@@ -145,6 +145,18 @@ class Graph:
         raise NotImplementedError
 
 
+class Recording:
+    """Keeps the faults of what we launch while a program captures a graph by itself."""
+
+    def end(self) -> None:
+        """The capture is over, whether or not it gave a graph."""
+        raise NotImplementedError
+
+    def collect(self, stream: Any) -> History:
+        """The faults of the launches of the graph since the last time, on that stream."""
+        raise NotImplementedError
+
+
 class Backend:
     name: str
     xp: Any
@@ -168,6 +180,21 @@ class Backend:
 
     def new_graph(self) -> Graph:
         """Only on a GPU."""
+        raise NotImplementedError
+
+    def follow_capture(self, stream: Any) -> Recording:
+        """Only on a GPU, and just before the program begins to capture that stream."""
+        raise NotImplementedError
+
+    def can_launch(self) -> bool:
+        """False in a capture that we do not follow."""
+        return True
+
+    def is_recording(self) -> bool:
+        return False
+
+    def owning_array(self, view: View) -> Raw:
+        """An array in C order that owns its memory, for a result that nothing else refers to."""
         raise NotImplementedError
 
     def any_fault(self, history: History, kinds: Kind) -> View:

@@ -87,7 +87,7 @@ def execute(op: Op, operands: list[Any], options: Options | None) -> Any:
     if lowered.discards_imaginary:
         warn_of_lost_parts(lowered.program)
     if options is None:
-        made = lowered.on(backend).run(operands, None, None, "K")
+        made = lowered.on(backend).run(operands, None, None, lowered.order)
     else:
         made = _run_with_options(lowered, backend, operands, outs, mask, options)
 
@@ -175,7 +175,7 @@ def _record(
         return target
     if lowered.results > 1:
         return recorder.map_each(operation, lowered, operands, history)
-    return recorder.map(operation, lowered, operands, "K", history)
+    return recorder.map(operation, lowered, operands, lowered.order, history)
 
 
 def _add_mask_and_outputs(operands: list[Any], options: Options) -> Key:

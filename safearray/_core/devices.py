@@ -65,6 +65,10 @@ _default: ContextVar[Backend] = ContextVar("safearray_device")
 _NUMBERED = re.compile("cuda:([0-9]+)")
 
 
+def is_only_gpu() -> bool:
+    return gpus.platform.device_count() == 1
+
+
 def is_device_type(kind: type) -> bool:
     return gpus.is_array_type(kind)
 

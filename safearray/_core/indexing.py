@@ -75,8 +75,7 @@ def getitem(x: Tracked, key: Any, op: str = "getitem") -> Any:
             ready(x)
             return new_array(backend.element(x._form, key), backend, x._home.history, True)
         cell = backend.part(outline(x), key)
-        element = array_on(x._home, cell, True)
-        return copy_of(element) if element._scalar else element
+        return copy_of(array_on(x._home, cell, True))
     part = outline(x)[key]
     view: Any = array_on(x._home, part, False)
     return copy_of(view) if x._scalar else view
@@ -98,7 +97,7 @@ def setitem(x: Tracked, key: Any, value: Any) -> None:
         return
     count_call()
     if given is not None and given._home.backlog is not None:
-        if _assign_deferred(x, key, given):
+        if assign_deferred(x, key, given):
             return
         ready(given)  # before the target is guarded against it
     note_undeferred("setitem")
@@ -127,7 +126,7 @@ def setitem(x: Tracked, key: Any, value: Any) -> None:
     commit((x,), inherited, merge(own, found))
 
 
-def _assign_deferred(x: Tracked, key: Any, value: Tracked) -> bool:
+def assign_deferred(x: Tracked, key: Any, value: Tracked) -> bool:
     """Let the value's kernel write it. False where that cannot be."""
     backend = x._home.backend
     if value._home.backend is not backend or not can_write_later(x):

@@ -104,6 +104,7 @@ class Lowered:
     results: Size
     can_fault: bool
     selects: bool  # it is a `where`
+    order: str  # of a new result
     _each_result: list[Lowered] | None
     _plan: MapPlan | None
     _detecting: dict[Kind, Lowered]
@@ -114,7 +115,7 @@ class Lowered:
         self.selects = len(program.steps) > 0 and program.steps[-1].op is WHERE
         self.results, self._each_result, self._plan = len(program.outputs), None, None
         self.conversions = [Conversion(position, dtype) for position, dtype in scalars]
-        self._detecting = {}
+        self._detecting, self.order = {}, "C" if program.follows_cupy else "K"
 
     def as_detected(self) -> Lowered:
         """With the checks that `detect` asks for now."""

@@ -89,31 +89,18 @@ class Tracked:
 
 
 _result_class: type = Tracked
-_device_class: type = Tracked
 
 
 def give_results_as(cls: type) -> None:
     """The core makes arrays, and the class that users see is built on the core."""
     global _result_class
     _result_class = cls
-    give_device_results_as(cls)
-
-
-def give_device_results_as(cls: type) -> None:
-    """A checked program's must pass for CuPy's."""
-    global _device_class
-    _device_class = cls
 
 
 def result_class() -> type:
     if _result_class is Tracked:  # as when a pickle has imported only some private module
         give_results_as(sys.modules["safearray"].SafeArray)
     return _result_class
-
-
-def device_class() -> type:
-    """Its operators run none but our code."""
-    return _device_class
 
 
 @inline
@@ -124,19 +111,11 @@ def tracked(obj: Any) -> Tracked | None:
     return None
 
 
-@inline
-def has_scalars(backend: Backend) -> bool:
-    """A checked program's GPU arrays stand for CuPy's, whose elements and sums are 0-d arrays."""
-    return backend.on_host or _device_class is _result_class
-
-
 def array_on(storage: Storage, view: View, scalar: bool) -> Tracked:
     if _result_class is Tracked:
         result_class()
-    x = unchecked(
-        Tracked, new_instance(_result_class if storage.backend.on_host else _device_class)
-    )
-    x._home, x._form, x._scalar = storage, view, scalar and has_scalars(storage.backend)
+    x = unchecked(Tracked, new_instance(_result_class))
+    x._home, x._form, x._scalar = storage, view, scalar
     return x
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-_SCATTERS: dict[str, np.ufunc] = {
+SCATTERS: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
     "max": np.maximum,
@@ -73,7 +73,7 @@ class CupyHooks:
         return _call_function(self, _REDUCTIONS[kernel.name], self, **options)
 
     def _scatter_op(self, indices: Any, values: Any, op: str) -> None:
-        _call_ufunc(self, _SCATTERS[op], "at", self, indices, values)
+        _call_ufunc(self, SCATTERS[op], "at", self, indices, values)
 
     def _add_reduceat(self, indices: Any, axis: int, dtype: Any, out: Any) -> Any:
         options = {} if out is None else {"out": (out,)}

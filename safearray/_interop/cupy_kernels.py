@@ -48,7 +48,7 @@ def call_kernel(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
             as_target(x)
     raws, options = _raw(args), {name: _raw(value) for name, value in kwargs.items()}
     with backend.current(), options.pop("stream", None) or contextlib.nullcontext():
-        result, own = _run(backend, kernel, raws, options, _raw(tuple(given)))
+        result, own = run_judged(backend, kernel, raws, options, _raw(tuple(given)))
         commit(tuple(given), inherited, own)
 
         def returned(data: Raw) -> Any:
@@ -83,7 +83,7 @@ def _locate(kernel: Any, inputs: list[Any], outputs: list[Any]) -> tuple[Backend
     return backend, unwrap(inputs)[2]
 
 
-def _run(
+def run_judged(
     backend: Backend, kernel: Any, args: Sequence[Any], options: dict[str, Any], outs: Sequence[Raw]
 ) -> tuple[Any, History]:
     """The kernel's result and its faults."""

@@ -8,7 +8,7 @@ import numpy as np
 from safearray._ir.dtypes import BOOL, DType, native, require_supported
 from safearray._ir.program import Builder, Program
 from safearray._ir.rules import Family, Rule
-from safearray._ir.table import CAST, WHERE, Op
+from safearray._ir.table import CAST, Op
 from safearray._status.origin import Name
 
 # An operand's dtype, or `int`, `float` or `complex` for a Python scalar, which adapts to the rest.
@@ -38,7 +38,7 @@ def resolve_loop(
 ) -> tuple[DType, ...]:
     """The dtypes in which NumPy runs `op`: its operands', then its results'."""
     loop: tuple[DType, ...]
-    if op is WHERE:
+    if op.function is np.where:
         common = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in types[1:]))
         loop = (BOOL, *[native(common)] * 3)
     else:

@@ -56,6 +56,10 @@ class Program:
         return any(step.optional for step in self.steps)
 
     @functools.cached_property
+    def follows_cupy(self) -> bool:
+        return any(step.op.follows_cupy for step in self.steps)
+
+    @functools.cached_property
     def output_dtypes(self) -> list[DType]:
         return [self.dtypes[value] for value in self.outputs]
 
@@ -68,6 +72,10 @@ class Builder:
         self._dtypes = [native(dtype) for dtype in inputs]
         self._steps: list[Step] = []
         self._checks: list[Name] = []
+
+    def show(self, values: tuple[int, ...]) -> None:
+        """Make these the operands of the faults of later steps."""
+        self._shown = values
 
     def dtype(self, value: int) -> DType:
         return self._dtypes[value]

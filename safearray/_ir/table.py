@@ -36,6 +36,8 @@ class Op:
     stands_for: str = ""
     # The real operands in which a NaN or an Inf always gives a non-finite result.
     spreads: tuple[int, ...] = ()
+    # Whether it gives what CuPy's ufunc gives, bit for bit. See `as_cupy.py`.
+    follows_cupy: bool = False
 
     @property
     def name(self) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from safearray._core.devices import CPU
 from safearray._core.hosted import history_behind
-from safearray._core.storage import Tracked, has_scalars, new_array, wrap
+from safearray._core.storage import Tracked, new_array, wrap
 from safearray._ir.dtypes import Raw
 from safearray._routines.arguments import together
 from safearray._status.history import merge
@@ -50,7 +50,7 @@ def moved(function: Callable[..., Any], *operands: Any) -> Any:
 
 def scalar_if_0d(x: Tracked) -> Any:
     """Mark a new result as the scalar that NumPy would give."""
-    x._scalar = not x._form.ndim and has_scalars(x._home.backend)
+    x._scalar = not x._form.ndim
     return x
 
 

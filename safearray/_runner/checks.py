@@ -1,15 +1,17 @@
 """Checks one process, whether it began the session or is a child, and writes to its journal."""
 
 import atexit
+import contextlib
+import functools
 import os
 import sys
 from typing import TYPE_CHECKING
 
+from safearray import _loader
 from safearray._runner import options as stored
 from safearray._runner.endings import Endings
-from safearray._runner.imports import redirect_cupy
 from safearray._runner.journal import Journal
-from safearray._runner.late_imports import forget_hidden_modules
+from safearray._runner.late_imports import forget_hidden_modules, import_late
 from safearray._runner.launches import Launches
 from safearray._runner.patches import Patches
 from safearray._status.owners import count_as_users
@@ -17,7 +19,6 @@ from safearray._status.owners import count_as_users
 if TYPE_CHECKING:
     from safearray._runner.host.explainer import Explainer
     from safearray._runner.library import LibraryWatch
-    from safearray._runner.standins.mirrors import Mirrors
 
 _running: list["Checks"] = []  # one at most
 
@@ -30,8 +31,7 @@ class Checks:
         self.journal, self.patches, self.is_child = Journal(folder), Patches(), False
         self.explainer: Explainer | None = None
         self._library: LibraryWatch | None = None
-        self._mirrors: Mirrors | None = None
-        self._has_met_numpy = False
+        self._awaited = {"numpy": "NumPy", "cupy": "CuPy"}
         patches = self.patches
         _running.append(self)
         patches.on_undo(_running.clear)
@@ -40,16 +40,16 @@ class Checks:
         patches.set_variable(stored.FOLDER_VARIABLE, folder)
         self.endings = Endings(patches, self.flush)
         Launches(patches, self.journal, folder, self.endings)
-        redirect_cupy(patches, self.mirror_of)
         patches.after_import("numpy", self._watch_numpy)
         patches.after_import("safearray._core.storage", self._watch_library)
+        patches.after_import("cupy", self._watch_cupy)
         if is_child:
             self._become_child()
 
     def _watch_numpy(self) -> None:
         from safearray._runner.host.watch import Unwatchable, hear_warnings, hook_numpy
 
-        self._has_met_numpy = True
+        self._awaited.pop("numpy", None)
         try:
             self.explainer = hook_numpy(self.patches, self.journal, self.options)
         except Unwatchable as reason:
@@ -57,7 +57,7 @@ class Checks:
             self.journal.write("unseen", f"{hear_warnings(self.patches)}, since {reason}")
 
     def _watch_library(self) -> None:
-        """Gather the faults of SafeArrays, which stand in for CuPy's arrays too."""
+        """Gather the faults that the library finds, in SafeArrays and in CuPy's."""
         from safearray._runner.library import LibraryWatch
 
         if self._library is None:
@@ -65,21 +65,34 @@ class Checks:
         if self.explainer is not None:
             self._library.leave_numpy_to_hooks()
 
-    def mirror_of(self, module: object) -> object:
-        """What the program gets for one of CuPy's modules."""
-        if self._mirrors is None:
-            from safearray._runner.standins.mirrors import Mirrors
+    def _watch_cupy(self) -> None:
+        from safearray._runner.device import cupy_api
 
-            self._watch_library()
-            self._mirrors = Mirrors(self.patches)
-            self.endings.flush_at_sigterm()
-        return self._mirrors.of(module)
+        self._awaited.pop("cupy", None)
+        cupy, note_unseen = sys.modules["cupy"], functools.partial(self.journal.write, "unseen")
+        if cupy is None:  # as a program sets it to hide CuPy
+            return
+        if _loader.CORE != "compiled":
+            note_unseen(f"CuPy's operations, since safearray's core is {_loader.CORE}")
+            return
+        with contextlib.suppress(AttributeError):  # a build that lacks something of its version's
+            if cupy_api.is_known(cupy):
+                watch = import_late("safearray._runner.device.watch")
+                self._watch_library()
+                with self.patches.all_or_none():
+                    watch.CupyWatch(self.patches, cupy, functools.cache(note_unseen))
+                self.endings.flush_at_sigterm()
+                return
+        version = getattr(cupy, "__version__", "of no version")
+        note_unseen(f"CuPy's operations, since safearray does not know CuPy {version}")
 
     def flush(self) -> None:
         """Write what is not in the journal yet. It waits for a GPU."""
-        if "numpy" in sys.modules and not self._has_met_numpy:
-            self.journal.write("unseen", "NumPy's operations, since an import hook hid its import")
-            self._watch_numpy()
+        for name, title in list(self._awaited.items()):
+            spec = getattr(sys.modules.get(name), "__spec__", None)
+            if spec is not None and not getattr(spec, "_initializing", False):
+                del self._awaited[name]
+                self.journal.write("unseen", f"{title}'s operations, since an import hook hid it")
         if self._library is not None:
             self._library.flush()
 

@@ -1,8 +1,6 @@
 """How much of a program the library has checked, and where its GPU arrays went to other code."""
 
-from typing import Any
-
-from safearray._runner.findings import Exit, public_name
+from safearray._runner.findings import Exit
 from safearray._runner.journal import Journal
 from safearray._status.activity import calls_so_far
 from safearray._status.callsite import find_site, locate
@@ -17,15 +15,11 @@ def note_exit(destination: str) -> None:
         journal.counters[journal.slot_of_exit(Exit(*frame[:2], destination))] += 1
 
 
-def discount(calls: int = 1) -> None:
-    """The library has counted calls that it then refused, or that only repeated NumPy's."""
+def discount(calls: int) -> None:
+    """The library has counted calls that only repeated NumPy's."""
     global _uncounted
     _uncounted += calls
 
 
 def checked_calls() -> int:
     return calls_so_far() - _uncounted
-
-
-def name_of(function: Any) -> str:
-    return public_name(getattr(function, "__module__", None) or "numpy", function.__name__)

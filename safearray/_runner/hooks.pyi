@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 
 ELEMENTWISE: int
 FOLD: int
@@ -69,6 +69,12 @@ def count_in(counters: memoryview, /) -> None:
 
 def skip_while(variable: ContextVar[bool], /) -> None:
     """Watch no call in a context where this variable is true."""
+
+def redirect(function: FunctionType, target: Callable[..., object] | None, /) -> None:
+    """Send a Python function's calls to the target, or with None to the function again."""
+
+def set_mutable(cls: type, is_mutable: bool, /) -> bool:
+    """Let a compiled class have its attributes set, or not. Gives what held before."""
 
 def calls_in(code: CodeType, /) -> list[tuple[int, int]]:
     """Each offset that has called NumPy, and how often."""

@@ -2,7 +2,6 @@
 
 import atexit
 import sys
-from types import ModuleType
 from typing import Any
 
 from safearray._runner.options import Options
@@ -12,20 +11,12 @@ from safearray._runner.summary import summarize
 
 class _Extension:
     def __init__(self, shell: Any) -> None:
-        self.session, self._variables = Session(Options()), shell.user_ns
+        self.session = Session(Options())
         patches = self.session.checks.patches
         shell.events.register("post_run_cell", self._report)
         patches.on_undo(shell.events.unregister, "post_run_cell", self._report)
         atexit.register(self.session.end)
         patches.on_undo(atexit.unregister, self.session.end)
-        # Earlier cells may have imported CuPy, and later ones will hold our stand-ins for it.
-        self._replace_modules(self.session.checks.mirror_of)
-        patches.on_undo(self._replace_modules, lambda module: sys.modules[module.__name__])
-
-    def _replace_modules(self, replacement: Any) -> None:
-        for name, value in list(self._variables.items()):
-            if type(value) is ModuleType and value.__name__.partition(".")[0] in ("cupy", "cupyx"):
-                self._variables[name] = replacement(value)
 
     def _report(self, outcome: Any) -> None:
         if outcome is not None and outcome.error_in_exec is not None:

@@ -1,11 +1,12 @@
 """The one object through which a check changes its process, and which undoes every change."""
 
+import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 _MISSING = object()
 
@@ -33,6 +34,30 @@ class Patches:
             self.set(owner, name, wrapper)
         return wrapper
 
+    def set_method(self, cls: type, name: str, method: object) -> None:
+        """Also on a compiled class. This and the next two need the compiled core."""
+        from safearray._runner import hooks
+
+        self.on_undo(hooks.set_mutable, cls, hooks.set_mutable(cls, True))
+        self.set(cls, name, method)
+
+    def wrap_method(self, cls: type, name: str, ours: Callable[..., object]) -> None:
+        """Have `ours` called for a method, with that method and then its arguments."""
+        real = getattr(cls, name)
+
+        @functools.wraps(real)
+        def method(*args: object, **kwargs: object) -> object:
+            return ours(real, *args, **kwargs)
+
+        self.set_method(cls, name, method)
+
+    def redirect(self, function: FunctionType, target: Callable[..., object]) -> None:
+        """Send a Python function's calls elsewhere. A `copy_of` it still runs its code."""
+        from safearray._runner import hooks
+
+        hooks.redirect(function, target)
+        self.on_undo(hooks.redirect, function, None)
+
     def has_set(self, owner: object, name: str) -> bool:
         return (id(owner), name) in self._attributes
 
@@ -50,14 +75,45 @@ class Patches:
             callback()
             return
         self._imports.waiting.setdefault(name, []).append(callback)
+        self._watch_imports()
+
+    def after_each_import(
+        self, packages: tuple[str, ...], callback: Callable[[ModuleType], object]
+    ) -> None:
+        """Call back with each module of some packages, those that are imported already too."""
+        for name, module in list(sys.modules.items()):
+            if name.partition(".")[0] in packages and isinstance(module, ModuleType):
+                callback(module)
+        self._imports.by_package.update(dict.fromkeys(packages, callback))
+        self._watch_imports()
+
+    def _watch_imports(self) -> None:
         if self._imports not in sys.meta_path:
             sys.meta_path.insert(0, self._imports)
             self.on_undo(self._imports.stop)
+
+    @contextlib.contextmanager
+    def all_or_none(self) -> Iterator[None]:
+        """Undo the changes of a block that raises."""
+        earlier = len(self._undoing)
+        try:
+            yield
+        except BaseException:
+            while len(self._undoing) > earlier:
+                self._undoing.pop()()
+            raise
 
     def undo(self) -> None:
         while self._undoing:
             self._undoing.pop()()
         self._attributes.clear()
+
+
+def copy_of(function: FunctionType) -> FunctionType:
+    parts = function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    copy = FunctionType(function.__code__, *parts)
+    copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
+    return copy
 
 
 class _Wrapper:
@@ -89,11 +145,13 @@ class _ImportWatcher:
 
     def __init__(self) -> None:
         self.waiting: dict[str, list[Callable[[], object]]] = {}
+        self.by_package: dict[str, Callable[[ModuleType], object]] = {}
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in self.waiting or self not in sys.meta_path:
+        is_wanted = name in self.waiting or name.partition(".")[0] in self.by_package
+        if not is_wanted or self not in sys.meta_path:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
@@ -106,6 +164,8 @@ class _ImportWatcher:
         def exec_module(module: ModuleType) -> None:
             vars(loader).pop("exec_module", None)
             execute(module)
+            if of_package := self.by_package.get(module.__name__.partition(".")[0]):
+                of_package(module)
             for callback in self.waiting.pop(module.__name__, ()):
                 callback()
 
@@ -113,5 +173,6 @@ class _ImportWatcher:
 
     def stop(self) -> None:
         self.waiting.clear()
+        self.by_package.clear()
         if self in sys.meta_path:
             sys.meta_path.remove(self)

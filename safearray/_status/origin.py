@@ -29,6 +29,7 @@ from safearray._status.callsite import (
 )
 from safearray._status.errstate import modes_of
 from safearray._status.fault import NO_KINDS, Fault, Frame, Kind
+from safearray._status.marks import marks_of, unheard_kinds
 from safearray._status.occurrences import once
 from safearray._status.policy import Policy, current_policy
 from safearray._status.schedulers import Chunk, is_rehearsal, running_chunk
@@ -235,6 +236,8 @@ def silenced_kinds(origin: Origin, name: Any) -> Kind:
     kinds, comment = policy.ignored, _comment_at(locate(origin.code, origin.offset))
     if library is not None:
         kinds |= KNOWN_PLACES.get((library[2], library[0].co_name), NO_KINDS)
+        if policy.only_records:  # a library that has told NumPy to ignore a kind expects it
+            kinds |= unheard_kinds(marks_of(policy.errstate))
     for each in policy.filters:
         kinds |= each.kinds_for(str(policy.name or name), origin.modules)
     return kinds if comment is NO_COMMENT else kinds | comment.kinds

@@ -8,14 +8,15 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from safearray._interop.cupy_hooks import SCATTERS
 from tests.emulator import cuda
 from tests.emulator.memory import Memory, MemoryPointer, address_of, memory_at
 
 _FORWARDED_PROPERTIES = ("T", "mT", "real", "imag")
 _FORWARDED_METHODS = """
-    all any argmax argmin argpartition argsort astype choose clip compress conj conjugate copy
-    cumprod cumsum diagonal dot fill flatten max mean min nonzero partition prod put ravel repeat
-    reshape round searchsorted sort squeeze std sum swapaxes take trace transpose var view
+    all any argmax argmin argpartition argsort choose clip compress conj conjugate copy
+    cumprod cumsum diagonal dot fill flatten max mean min nonzero partition prod ravel repeat
+    reshape round searchsorted sort squeeze std sum swapaxes trace transpose var view
 """
 _CONVERSIONS = (
     "__bool__ __complex__ __float__ __format__ __int__ __repr__ __str__ item tobytes tolist"
@@ -110,10 +111,26 @@ class ndarray(NDArrayOperatorsMixin):
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, key):
-        return run(operator.getitem, (self, _index(key)))
+        return run(_wrapping(operator.getitem), (self, _index(key)))
 
     def __setitem__(self, key, value):
-        run(operator.setitem, (self, _index(key), value))
+        run(_wrapping(operator.setitem), (self, _index(key), value))
+
+    def _scatter_op(self, key, value, op):
+        run(_wrapping(SCATTERS[op].at), (self, _index(key), value))
+
+    def take(self, indices, axis=None, out=None):
+        return run(np.take, (self, indices, axis, out), {"mode": "wrap"})
+
+    def put(self, indices, values, mode="wrap"):
+        run(np.put, (self, indices, values, mode))
+
+    def astype(self, dtype, order="K", casting=None, subok=None, copy=True):
+        """As in CuPy, a cast is a call of a ufunc."""
+        if np.dtype(dtype) == self.dtype:
+            return run(np.ndarray.astype, (self, dtype, order), {"copy": copy})
+        target = upload(np.zeros_like(self._host, dtype, order))
+        return self._namespace._core.elementwise_copy(self, target)
 
     def __copy__(self):
         return self.copy()
@@ -138,6 +155,28 @@ def _index(key):
     if any(isinstance(part, ndarray) and part.dtype == bool for part in parts):
         cuda.monitor.wait(cuda.get_current_stream())
     return tuple(parts) if any(part is ... for part in parts) else (*parts, ...)
+
+
+def _wrapping(function):
+    """CuPy takes each index in an array modulo the length of its axis."""
+
+    def call(host, key, *rest):
+        spans = [0 if p is None or p is ... else np.ndim(p) if _is_mask(p) else 1 for p in key]
+        parts, axis = [], 0
+        for part, span in zip(key, spans, strict=True):
+            is_index = isinstance(part, np.ndarray | list) and np.size(part) and not _is_mask(part)
+            length = host.shape[axis] if is_index and axis < host.ndim else 0
+            parts.append(
+                np.asarray(part).astype(np.int64, casting="same_kind") % length if length else part
+            )
+            axis += host.ndim - sum(spans) if part is ... else span
+        return function(host, tuple(parts), *rest)
+
+    return call
+
+
+def _is_mask(part):
+    return isinstance(part, np.ndarray | list | bool) and np.asarray(part).dtype == bool
 
 
 def upload(values):

@@ -13,6 +13,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import scipy
 
+from safearray._interop.cupy_hooks import SCATTERS
 from tests.emulator import cuda, memory
 from tests.emulator.array import add_methods, adopt, ndarray, run, upload
 
@@ -60,18 +61,44 @@ class ufunc:
         self._function = function
         self.name = self.__name__ = f"cupy_{function.__name__}"
         self.nin, self.nout = function.nin, function.nout
-        for method in ("accumulate", "at", "outer", "reduce", "reduceat"):
+        for method in ("accumulate", "outer", "reduce", "reduceat"):
             setattr(self, method, _forward(method, getattr(function, method)))
+
+    def at(self, a, indices, b=None):
+        ops = [op for op, function in SCATTERS.items() if function is self._function]
+        if not ops:
+            raise NotImplementedError(f"`{self.name}.at` is not supported yet")
+        a._scatter_op(indices, b, *ops)
 
     def __call__(self, *args, **kwargs):
         for operand in args:
             if hasattr(operand, "__cupy_override_elementwise_kernel__"):
-                if self._function.signature:
-                    raise TypeError(f"Argument has incorrect type (got {type(operand).__name__})")
                 return operand.__cupy_override_elementwise_kernel__(self, *args, **kwargs)
-        if unknown := kwargs.keys() - {"out", "dtype", "casting", "axes", "axis"}:
+        if unknown := kwargs.keys() - {"out", "dtype", "casting"}:
             raise TypeError(f"Wrong arguments {unknown}")
-        return run(self._function, args, kwargs)
+        return run(self._compute, args, kwargs)
+
+    def _compute(self, *args, **kwargs):
+        """A new result is in C order, however the operands lie."""
+        return self._function(*args, order="C", **kwargs)
+
+
+class _Copy(ufunc):
+    def __init__(self):
+        self.name, self.nin, self.nout = "cupy_copy", 1, 1
+
+    def _compute(self, source, target):
+        np.copyto(target, source, "unsafe")
+        return target
+
+
+def _kernel_class(name):
+    """The emulator compiles no program's kernels."""
+
+    def refuse(self, *args, **kwargs):
+        raise NotImplementedError(f"the emulator has no {name}")
+
+    return type(name, (), {"__call__": refuse})
 
 
 def _signature(function):
@@ -81,30 +108,30 @@ def _signature(function):
         return None
 
 
-class _Namespace(ModuleType):
+def _namespace(title, source):
     """Forwards to a NumPy module. Where CuPy is installed, it has only the names that CuPy has."""
+    module = ModuleType(title)  # and no subclass, which would keep statements from fusing
 
-    def __init__(self, name, source):
-        super().__init__(name)
-        self._source = source
+    @functools.cache
+    def real_module():
+        return importlib.import_module(title) if importlib.util.find_spec("cupy") else None
 
-    @functools.cached_property
-    def _real(self):
-        return importlib.import_module(self.__name__) if importlib.util.find_spec("cupy") else None
-
-    def __getattr__(self, name):
+    def find(name):
         if name.startswith("_"):
             raise AttributeError(name)
-        value = getattr(self._source, name)
-        real = getattr(self._real, name) if self._real else None
+        value = getattr(source, name)
+        real = getattr(real_module(), name) if real_module() else None
         if isinstance(value, ModuleType):
-            value = _Namespace(f"{self.__name__}.{name}", value)
-        elif callable(value) and isinstance(inspect.unwrap(value), np.ufunc):
-            value = ufunc(inspect.unwrap(value))
+            value = _namespace(f"{title}.{name}", value)
+        elif callable(value) and isinstance(inner := inspect.unwrap(value), np.ufunc):
+            value = _forward(name, inner) if inner.signature else ufunc(inner)
         elif callable(value) and not isinstance(value, type) and value is not real:
             value = _forward(name, value, _signature(real))
-        setattr(self, name, value)
+        setattr(module, name, value)
         return value
+
+    module.__getattr__ = find
+    return module
 
 
 def _on_host(value):
@@ -228,19 +255,23 @@ class Plan1d:
             a._host[...] = np.nan
 
 
-cupy = _Namespace("cupy", np)
+cupy = _namespace("cupy", np)
 cupy.digitize, cupy.interp = _forward("digitize", _digitize), _forward("interp", _interp)
 cuda.MemoryPool, cuda.using_allocator = memory.MemoryPool, memory.using_allocator
 cuda.alloc = memory.alloc
 cuda.cublas = SimpleNamespace(gemmEx=_gemm, setStream=lambda handle, stream: None)
 cuda.get_cublas_handle, cuda.runtime.pointerGetAttributes = int, memory.pointer_attributes
-cupy._core = SimpleNamespace(get_compute_type=lambda dtype: 1)
+cupy._core = SimpleNamespace(get_compute_type=lambda dtype: 1, elementwise_copy=_Copy())
+cupy.__version__, cupy.fuse = "14.2.0", lambda function, cls=_kernel_class("Fusion"): cls()  # noqa: B008
+vars(cupy).update(
+    {name: _kernel_class(name) for name in ("ElementwiseKernel", "RawKernel", "ReductionKernel")}
+)
 cuda.cufft, cupy.fft.config = SimpleNamespace(Plan1d=Plan1d), SimpleNamespace(get_plan_cache=dict)
 lapack = SimpleNamespace(gesv=_gesv)
 cupy.cuda, cupy.ndarray, cupy.ufunc = cuda, ndarray, ufunc
 cupy.array, cupy.asarray, cupy.asanyarray, cupy.asnumpy = array, asarray, asarray, asnumpy
 cupy.empty, cupy.empty_like = empty, empty_like
-cupy.linalg = _Namespace("cupy.linalg", np.linalg)
+cupy.linalg = _namespace("cupy.linalg", np.linalg)
 vars(cupy.linalg).update({name: _nan_if_singular(name) for name in ("cholesky", "inv", "solve")})
-special = _Namespace("cupyx.scipy.special", scipy.special)
+special = _namespace("cupyx.scipy.special", scipy.special)
 add_methods(cupy, _forward)

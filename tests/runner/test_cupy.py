@@ -1,20 +1,30 @@
 """A checked CuPy program."""
 
 import sys
-import warnings
 
 import pytest
 
-from tests.backends.cuda.support import on_cuda, on_gpu, require
-from tests.runner.support import assert_as_unchecked, checking, execute, exits, faults, report_of
+from tests.backends.cuda.support import always_waits, on_cuda, on_gpu
+from tests.runner.support import (
+    assert_as_unchecked,
+    checking,
+    execute,
+    exits,
+    faults,
+    needs_hooks,
+    report_of,
+    run_program,
+    write,
+)
 
+pytestmark = needs_hooks
 SETUP = """
     import pickle
     import cupy as cp, numpy as np
     h = np.array([3.0, 1, 2])
     x, v, i = cp.arange(6.0).reshape(2, 3), cp.array(h), cp.asarray([2, 0, 1])
     def show(*values):
-        return [(isinstance(a, cp.ndarray), a.dtype, a.shape, cp.asnumpy(a)) for a in values]
+        return [(type(a), a.dtype, a.shape, a.strides, cp.asnumpy(a)) for a in values]
 """
 ANYWHERE = """
 show(x, v, i, cp.zeros(2), cp.zeros_like(v), cp.asarray(h, "f4"), cp.sqrt(4.0), x @ v, v.sum())
@@ -26,7 +36,12 @@ cp.add.at(v, i, 1.0); show(v, cp.add.reduce(v), cp.where(v > 2, v, 0))
 np.errstate(all="raise")(lambda: show(v / 0))()
 e = v.take(0); e += 1; p = pickle.loads(pickle.dumps(v)); p += v; show(v, p < v, p @ v, p * v)
 a = cp.ndarray(3); a[:] = v; show(a), type(pickle.loads(pickle.dumps(a))) == cp.ndarray
-"""
+y = x.T * 2 + 1; y.ravel()[::2] = 0; show(y, x.T.sum(0), -x.T, x.T > 1), y.base, y[1:].base is y
+v[i + 2] = v * 2; show(v, v[i + 5], v.take(i - 9), x[:, i * 2], x[[0, 3], 1])
+show(i // 0, i % 0, cp.add(v, 1, out=v), cp.clip(v, 1, 2), v.max(), x.mean(axis=1, keepdims=True))
+y = [v * 2, v + v][0]; z = (v * 3 if len(v) else v) + 1; show(y, z, abs(v - 2), +(v * 2), (v * 2) @ v)
+w = type("Other", (), {"__array_ufunc__": None, "__radd__": lambda _, a: type(a)})(); v * 2 + w
+"""  # noqa: E501
 ON_A_GPU = """
 cp.get_array_module(v) is cp, cp.get_array_module(h) is np, repr(v), str(v), cp.broadcast(x, v).shape
 cp.random.seed(1); show(cp.random.rand(2), cp.random.choice(v, 2), cp.random.permutation(3))
@@ -43,13 +58,72 @@ s = cp.cuda.Stream(); s.use(); y = v * 2; s.synchronize(); cp.cuda.Stream.null.u
 v[i] = h; v[v > 2] = h[:1]; cp.put(v, [7], cp.ones(1)); show(v, np.allclose(h, v))
 k = cp.ElementwiseKernel("T a", "T b", "b = a"); show(k(v), cp.fuse(lambda a: a * 2)(h)), isinstance(k, cp.ElementwiseKernel)
 cp.testing.assert_array_equal(v, h), show(cp.linalg.norm(cp.ones(4)), cp.fft.fftfreq(2))
+Mine = type("Mine", (cp.ndarray,), {}); w = v.view(Mine); show(w, w * 2, v + w, w.sum(), w[i], w @ v)
+pool = cp.get_default_memory_pool(); used = pool.used_bytes(); y = v / 2 * v + 1; del y; pool.used_bytes() - used
+show((v * 1e300).astype("i4"), (v - 9).astype("u1"), v.argmax(dtype="i4"), i.sum(), (v > 1).sum(), i.mean())
+show(cp.from_dlpack(v) * 2, 2 @ cp.eye(1) if not len(v) else x.T @ (x * 2), divmod(v * 2, 4)[1])
+cp.add.__name__, cp.sum.__name__, pickle.loads(pickle.dumps(cp.linalg.solve)) is cp.linalg.solve
 """  # noqa: E501
+REFUSED = """
+v + x.T
+i += v; i
+v[0, 0]
+v.sum(axis=2)
+x @ x
+cp.add(v, [1, 2, 3])
+v[:2] = v * 2; v
+cp.add.at(v, i, x)
+i * 2**70
+"""
+# Each line, and the kind and the operation of its fault.
+FAULTY = """
+1 / pickle.loads(pickle.dumps(v - 1)) | DIVIDE_BY_ZERO divide
+1 / cp.from_dlpack(v - 1) | DIVIDE_BY_ZERO divide
+cp.log(cp.random.rand(3) - 2) | INVALID log
+i // (i - 1) | DIVIDE_BY_ZERO floor_divide
+cp.fmod(v, 0) | INVALID fmod
+(v * 1e300).astype("f4") | OVERFLOW cast
+i[:] = v * 1e300 | INVALID cast
+(v.astype("f2") * 300) ** 2 | OVERFLOW square
+v /= v - 1 | DIVIDE_BY_ZERO divide
+big.sum() | OVERFLOW sum
+big.cumsum() | OVERFLOW cumsum
+cp.cumprod(big) | OVERFLOW cumprod
+cp.add.reduce(big) | OVERFLOW sum
+big @ big | OVERFLOW matmul
+cp.einsum("i,i", big, big) | OVERFLOW einsum
+cp.linalg.inv(cp.eye(2) * 1e-320) | INVALID inv
+cp.fft.fft(big) | OVERFLOW fft
+import cupyx.scipy.fft; cupyx.scipy.fft.rfft(big) | OVERFLOW rfft
+import cupyx.scipy.special as s; s.gamma(v * 500) | OVERFLOW gamma
+import cupyx.scipy.ndimage as n; n.convolve(big, v) | OVERFLOW convolve
+import cupyx.scipy.sparse as s; s.csr_matrix(x) @ big | OVERFLOW matmul
+import cupyx; cupyx.scatter_add(v, i + 1, 1.0) | OUT_OF_BOUNDS add.at
+import cupyx; cupyx.scatter_add(big, i, big) | OVERFLOW add.at
+v.put(i + 1, v) | OUT_OF_BOUNDS put
+cp.put(v, i + 1, v) | OUT_OF_BOUNDS put
+cp.take(v, i + 1) | OUT_OF_BOUNDS take
+x[0, i - 4] = 1 | OUT_OF_BOUNDS setitem
+cp.fuse(lambda a: 1 / (a - 1))(v) | OVERFLOW fuse
+"""
+HARMLESS = """
+cp.sinc(v - 1), cp.nan_to_num(v * cp.inf), cp.nanmean(cp.array([1, cp.nan])), cp.roll(v, 5)
+cp.linalg.pinv(x * 0), cp.linalg.norm(v * 0), cp.linalg.slogdet(cp.eye(2)), cp.unwrap(v), cp.median(x)
+cp.pad(v, 7, "wrap"), cp.histogram(v), cp.unique(i), cp.interp(v, v * 0 + i, v), cp.percentile(v, 100)
+cp.put(v, i + 5, v, mode="wrap"), cp.random.standard_gamma(0.1, 99), cp.random.choice(3, 5, p=v / 6)
+cp.fft.fft(v * cp.nan), cp.full(3, cp.inf) @ v, cp.isclose(v * cp.inf, cp.inf), cp.linspace(0, 1, 1)
+import cupyx.scipy.special as s; s.xlogy(v * 0, v * 0), s.logsumexp(big), s.softmax(big), s.expit(-big)
+import cupyx.scipy.signal as s; s.firwin(9, 0.3), s.resample(v, 8), s.get_window("hann", 8)
+"""  # noqa: E501
+WITH_BIG = SETUP + "    big = cp.full(3, 1e308)\n"
 
 
 @pytest.fixture(autouse=True)
 def cupy(request, monkeypatch):
     if "device" in request.fixturenames:
-        monkeypatch.setitem(sys.modules, "cupy", request.getfixturevalue("xp"))
+        xp = request.getfixturevalue("xp")
+        _ = xp.vdot, xp.linalg.norm, xp.fft.fft  # the emulator finds the real CuPy while it can
+        monkeypatch.setitem(sys.modules, "cupy", xp)
 
 
 @on_cuda
@@ -62,6 +136,37 @@ def test_it_gives_what_cupy_gives(device, line):
 @pytest.mark.parametrize("line", ON_A_GPU.strip().splitlines())
 def test_so_do_kernels_generators_and_cupyx(device, line):
     assert isinstance(assert_as_unchecked(SETUP, line), str)
+
+
+@on_gpu
+@pytest.mark.parametrize("line", REFUSED.strip().splitlines())
+def test_errors_are_cupys(device, line):
+    assert not isinstance(assert_as_unchecked(SETUP, line), str)
+
+
+@on_gpu
+@pytest.mark.parametrize("case", FAULTY.strip().splitlines())
+def test_a_fault_is_reported_whoever_computes(device, case):
+    line, expected = case.split(" | ")
+    source = f"{WITH_BIG}    {line}"
+    assert faults(report_of(source).errors) == [(len(source.splitlines()) - 1, *expected.split())]
+
+
+@on_gpu
+@pytest.mark.parametrize("line", HARMLESS.strip().splitlines())
+def test_cupys_own_steps_raise_no_alarm(device, line):
+    assert not report_of(f"{WITH_BIG}    {line}").errors
+
+
+@on_gpu
+@pytest.mark.parametrize(
+    "line", ["v / 0", "cp.fmod(v, 0)", "big.sum()", "big @ big", "cp.fft.fft(big)", "v[i + 1]"]
+)
+def test_no_check_waits(device, xp, line):
+    with checking():
+        call = execute(f"{WITH_BIG}    call = lambda: {line}")["call"]
+        call()
+        assert not always_waits(xp, lambda: call)
 
 
 @on_cuda
@@ -100,10 +205,9 @@ def test_statements_fuse_and_nothing_waits(device, emulator, monkeypatch):
             finish_compiling()
             launches, waits = monitor.launches, monitor.waits
             y = cp.exp(x / 2) * x + 1
-            y.data
         assert (monitor.launches - launches, monitor.waits - waits) == (1, 0)
     """
-    assert report_of(source).findings.operations == 17
+    assert report_of(source).findings.operations >= 4 * 4  # with the emulator's own, on NumPy
 
 
 @on_gpu
@@ -118,25 +222,103 @@ def test_a_users_kernel_is_judged_or_listed(device):
 
 
 @on_cuda
-def test_every_form_of_import_is_checked(device):
+def test_no_program_can_hold_a_temporary(device, xp):
     source = """
-        import importlib, cupy, pytest
-        from cupy import ones
-        made = [
-            cupy.ones(1), ones(1), importlib.import_module("cupy").ones(1),
-            __import__("cupy").ones(1), pytest.importorskip("cupy").ones(1),
-        ]
-    """
+        import cupy as cp, functools, operator
+        from tests.fuse.support import finish_compiling
+        x, held = cp.ones(9), []
+        class Keeper:
+            __array_ufunc__ = None
+            def __radd__(self, other):
+                held.append(other)
+                return x
+        for other in [x, x, x, Keeper(), x, Keeper()]:
+            finish_compiling()
+            held += [x * 2 + other, functools.reduce(operator.mul, [x, x, x]) + x, (y := x / 2) + x, y]
+            held += [sum([x, x]) * 2, *map(cp.exp, [x * 2]), (x * 2).T, (x + 1)[1:]]
+    """  # noqa: E501
     with checking():
-        assert [hasattr(x, "errors") for x in execute(source)["made"]] == [True] * 5
-    assert [hasattr(x, "errors") for x in execute(source)["made"]] == [False] * 5
+        assert set(map(type, execute(source)["held"])) == {xp.ndarray}
 
 
-@pytest.mark.parametrize("name", ["cupy", "cupy.fft", "cupy.linalg", "cupyx", "cupyx.jit"])
-def test_every_public_name_has_a_stand_in(name):
-    """CuPy imports without a GPU."""
-    with warnings.catch_warnings(action="ignore"), checking() as session:
-        real = require(name)
-        names = [each for each in vars(real) if not each.startswith("_")]
-        found = {each: getattr(session.checks.mirror_of(real), each) for each in names}
-    assert [n for n in names if callable(found[n]) != callable(vars(real)[n])] == []
+@on_cuda
+def test_all_is_as_before_afterwards(device, xp):
+    classes = xp.ndarray, xp.ufunc, xp.ElementwiseKernel, xp.cuda.Graph
+    before = [dict(vars(cls)) for cls in classes]
+    with checking():
+        assert dict(vars(xp.ndarray)) != before[0]
+    assert [dict(vars(cls)) for cls in classes] == before
+
+
+@on_cuda
+@pytest.mark.parametrize(("name", "value"), [("__version__", "99.0.0"), ("cuda.Graph", object)])
+def test_an_unknown_cupy_runs_unchanged_and_is_named(device, xp, monkeypatch, name, value):
+    monkeypatch.setattr(f"cupy.{name}", value)
+    summary = report_of("import cupy\nassert (1 / cupy.zeros(1)).get() > 9")
+    assert not summary.errors
+    assert [f"CuPy {xp.__version__}" in each for each in summary.findings.unseen] == [True]
+
+
+@on_cuda
+def test_a_librarys_fault_has_the_users_line(device, tmp_path, monkeypatch):
+    write(tmp_path / "site-packages", optics="def focus(x):\n    return 1 / x\n")
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    monkeypatch.delitem(sys.modules, "optics", raising=False)
+    summary = report_of("import cupy, optics\n\noptics.focus(cupy.zeros(2))")
+    (fault,) = summary.errors
+    del sys.modules["optics"]
+    assert (fault.lineno, fault.op) == (3, "divide")
+    assert [(frame.name, frame.lineno) for frame in fault.stack[:2]] == [
+        ("focus", 2),
+        ("<module>", 3),
+    ]
+
+
+@on_gpu
+def test_faults_in_a_replayed_graph_are_reported(device):
+    summary = report_of("""
+        import cupy as cp
+        x, out = cp.ones(4), cp.zeros(4)
+        cp.cuda.Device().synchronize()
+        with cp.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            out[:] = 1 / x + cp.fmod(x, 2).sum()
+            graph = stream.end_capture()
+            for value in 1, 0, 0, 2:
+                x.fill(value)
+                graph.launch(stream)
+            assert out.get().tolist() == [0.5] * 4
+    """)
+    assert faults(summary.errors) == [(6, "DIVIDE_BY_ZERO", "divide")]
+    assert summary.errors.first.occurrences == 2
+
+
+@on_gpu
+def test_numbas_kernels_take_and_give_arrays(device):
+    pytest.importorskip("numba_cuda")
+    setup = """
+        import cupy as cp, numpy as np, pytest
+        with pytest.MonkeyPatch.context() as patch:  # it needs a name that NumPy 2.5 has dropped
+            patch.setattr(np, "row_stack", np.vstack, raising=False)
+            from numba import cuda
+            @cuda.jit
+            def double(a):
+                a[cuda.grid(1), 0] *= 2
+            x = cp.arange(6.0).reshape(2, 3).T + 1
+            double[1, 3](x)
+    """
+    result = assert_as_unchecked(setup, "(x * cuda.to_device(np.ones(2))).tolist()")
+    assert result == "[[2.0, 4.0], [4.0, 5.0], [6.0, 6.0]]"
+
+
+@on_gpu
+def test_a_job_that_is_stopped_reports_its_gpus_faults(device, tmp_path):
+    source = """
+        import os, signal, time
+        import cupy as cp
+        1 / cp.zeros(2)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(60)
+    """
+    _, report = run_program(tmp_path, source)
+    assert [(fault["lineno"], fault["op"]) for fault in report["faults"]] == [(3, "divide")]

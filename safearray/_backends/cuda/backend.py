@@ -9,7 +9,7 @@ import numpy as np
 
 from safearray._backends.cuda.cufft import transform_rows
 from safearray._backends.cuda.foreign import call_foreign
-from safearray._backends.cuda.graphs import CudaGraph
+from safearray._backends.cuda.graphs import CudaGraph, FollowedCapture
 from safearray._backends.cuda.kernels import (
     accumulate_kernel,
     chain_kernel,
@@ -38,6 +38,7 @@ from safearray._backends.protocol import (
     MapPlan,
     Outcome,
     ProductsPlan,
+    Recording,
     ReducePlan,
 )
 from safearray._ir.chain import Chain
@@ -66,13 +67,14 @@ class CudaBackend(Backend):
     _launcher: Launcher
     _poll: PollPlan
     _array_type: type
+    _array_over: Any
     _judges: tuple[dict[DType, JudgePlan], ...]  # by the library's rule, and by that of sums
 
     def __init__(self, runtime: Runtime) -> None:
         Backend.__init__(self, f"cuda:{runtime.index}", runtime.xp, False)
         self.runtime, self._launcher = runtime, Launcher(runtime)
         self._array_type, self._judges = runtime.array_type, ({}, {})
-        self._poll = PollPlan(self._launcher)
+        self._poll, self._array_over = PollPlan(self._launcher), runtime.array_over
 
     def current(self) -> AbstractContextManager[object]:
         if self._launcher.is_current():
@@ -90,6 +92,22 @@ class CudaBackend(Backend):
     def new_graph(self) -> Graph:
         with self.current():
             return CudaGraph(self._launcher, self._poll)
+
+    def follow_capture(self, stream: Any) -> Recording:
+        return FollowedCapture(self._launcher, stream)
+
+    def can_launch(self) -> bool:
+        stream = self._launcher.stream()
+        return not stream.ptr or self._launcher.is_recording() or not stream.is_capturing()
+
+    def is_recording(self) -> bool:
+        return self._launcher.is_recording()
+
+    def owning_array(self, view: View) -> Raw:
+        result: DeviceView = self.addressable(view)
+        if not result.is_dense(False) or result.address != result.pointer.ptr:
+            result = self.copy(result, "C")
+        return self._array_over(result.shape, result.dtype, result.pointer, None)
 
     def any_fault(self, history: History, kinds: Kind) -> View:
         with self.current():

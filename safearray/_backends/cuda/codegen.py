@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from safearray._backends.cuda import slots
+from safearray._ir.as_cupy import GIVEN, OWN_FORMULAS
 from safearray._ir.dtypes import DType
 from safearray._ir.program import ALWAYS, NEVER, Program, Step
 from safearray._ir.propagation import excuses_of, nan_sources, steps_shown_later
@@ -53,12 +54,15 @@ def render(kernel: Kernel) -> str:
     run = f"{kernel.loop}{policy}(args);"
     source = _struct("Source", _program_members(kernel.source, {})) if kernel.source else ""
     bounds = f", {kernel.resident_blocks}" if kernel.resident_blocks else ""
+    follows_cupy = any(each and each.follows_cupy for each in (kernel.program, kernel.source))
+    # The compiler takes CuPy's options for a source that includes this.
+    dialect = '#include "as_cupy.cuh"\n' * follows_cupy
     return f"""\
 {slots.header()}\
 #include "{kernel.loop}.cuh"
 #include "ops.cuh"
 #include "conditions.cuh"
-
+{dialect}
 {source}{_struct("K", _members(kernel))}\
 extern "C" __global__ void __launch_bounds__(K::THREADS{bounds})
 {kernel.name}(const __grid_constant__ {kernel.args}<K> args) {{ {run} }}
@@ -174,10 +178,16 @@ def _statement(program: Program, step: Step) -> str:
     def assign(result: int, expression: str) -> str:
         return f"v{result} = cast<{c_type(program.dtypes[result])}>({expression});"
 
+    if step.op is GIVEN:
+        return assign(step.results[0], f"v{program.inputs - 1}")
+    if step.op is CAST and program.follows_cupy:
+        target = c_type(program.dtypes[step.results[0]])
+        return f"v{step.results[0]} = as_cupy::converted<{target}>(v{step.args[0]});"
     if step.op is CAST:
         return assign(step.results[0], f"v{step.args[0]}")
     args = (f"v{arg}" if step.op.reads_bits else f"widen(v{arg})" for arg in step.args)
-    call = f"ops::{step.op.name}({', '.join(args)})"
+    namespace = "as_cupy" if step.op.follows_cupy and step.op.name in OWN_FORMULAS else "ops"
+    call = f"{namespace}::{step.op.name}({', '.join(args)})"
     if len(step.results) == 1:
         return assign(step.results[0], call)
     first, second = step.results

@@ -35,12 +35,13 @@ def _cache() -> FileStreamProgramCache:
     return FileStreamProgramCache()
 
 
-def _options(architecture: str) -> ProgramOptions:
+def _options(source: str, architecture: str) -> ProgramOptions:
+    as_cupy = '#include "as_cupy.cuh"' in source
     return ProgramOptions(
         arch=f"sm_{architecture}",
         std="c++17",
-        ftz=False,
-        fma=False,  # NumPy rounds each operation
+        ftz=as_cupy,
+        fma=as_cupy,  # NumPy rounds each operation
         device_as_default_execution_space=True,
         include_path=[str(INCLUDE)],
         no_source_include=True,  # which would put the working directory first
@@ -51,7 +52,7 @@ def _key(source: str, architecture: str) -> bytes:
     key: bytes = make_program_cache_key(
         code=source,
         code_type="c++",
-        options=_options(architecture),
+        options=_options(source, architecture),
         target_type="cubin",
         extra_digest=_headers_digest(),
     )
@@ -81,7 +82,7 @@ def compile_cubin(source: str, architecture: str) -> bytes:
     key = _key(source, architecture)
     cubin = _recall(key)
     if cubin is None:
-        cubin = bytes(Program(source, "c++", _options(architecture)).compile("cubin").code)
+        cubin = bytes(Program(source, "c++", _options(source, architecture)).compile("cubin").code)
         _remember(key, cubin)
     return cubin
 

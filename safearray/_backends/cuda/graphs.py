@@ -12,9 +12,9 @@ from safearray._backends.cuda.pages import Slots
 from safearray._backends.cuda.plan_poll import PollPlan
 from safearray._backends.cuda.slots import SLOT
 from safearray._backends.cuda.view import adopted
-from safearray._backends.protocol import Graph
+from safearray._backends.protocol import Graph, Recording
 from safearray._status.fault import Kind
-from safearray._status.history import CLEAN, History, Page
+from safearray._status.history import CLEAN, History, Page, merge_all
 from safearray._status.origin import Checks
 from safearray._status.replays import Script
 
@@ -26,24 +26,103 @@ class StagedPage(Slots):
 
     script: Script
 
-    def __init__(self, graph: "CudaGraph", capacity: int) -> None:
-        self.device, self.stream = graph.apart(capacity * SLOT.itemsize), graph.stream
-        Slots.__init__(self, graph.launcher.runtime, self.device.data.ptr, capacity)
+    def __init__(self, staging: "Staging", capacity: int) -> None:
+        self.device, self.stream = staging.apart(capacity * SLOT.itemsize), staging.stream
+        Slots.__init__(self, staging.launcher.runtime, self.device.data.ptr, capacity)
 
     def memory(self) -> Any:
         return self.device, self.stream
 
 
-class CudaGraph(Graph):
-    def __init__(self, launcher: Launcher, poll: PollPlan) -> None:
-        cuda = launcher.runtime.xp.cuda
-        self.launcher, self.stream, self._poll = launcher, cuda.Stream(non_blocking=True), poll
-        # What the function frees stays in the first pool, from which nobody else takes memory.
-        self._pool, self._own_pool = (launcher.runtime.private_pool(self) for _ in range(2))
+class Staging:
+    """Gives slots to the kernels that are being captured, and moves on what a replay writes."""
+
+    def __init__(self, launcher: Launcher) -> None:
+        self.launcher = launcher
+        self.stream = launcher.runtime.xp.cuda.Stream(non_blocking=True)
+        self.kept: list[Any] = []  # whose memory or code the graph uses
+        self._own_pool = launcher.runtime.private_pool(self)
         self._relay = Functions(launcher.runtime, relay_kernel)
         self._staged: list[StagedPage] = []
+
+    def owns(self, page: Page) -> bool:
+        return page in self._staged
+
+    def apart(self, size: int) -> Any:
+        """Bytes that no temporary of the graph has had."""
+        xp = self.launcher.runtime.xp
+        with xp.cuda.using_allocator(self._own_pool.malloc):
+            return xp.empty(size, np.uint8)
+
+    def reserve(self, checks: Checks | None) -> tuple[int, History]:
+        """The address of the running operation's slots, and its history."""
+        if checks is None:
+            return 0, CLEAN
+        if not self._staged or self._staged[-1].used + checks.count > self._staged[-1].capacity:
+            self._staged.append(StagedPage(self, max(checks.count, _STAGED_SLOTS)))
+        page = self._staged[-1]
+        return page.address + page.used * SLOT.itemsize, page.reserve(checks)
+
+    def _seal(self) -> None:
+        """Make the slots ready for a first replay, by work on the current stream."""
+        for page in self._staged:
+            page.script = Script(page.notes)
+            page.device.data.memset_async(0, page.device.size)
+        self.launcher.stream().synchronize()
+
+    def _move_slots(self, staged: StagedPage) -> History:
+        desk = self.launcher.begin(staged.script.checks)
+        assert desk.page is not None
+        desk.page.stand_for(staged, staged.script.next_replay())
+        desk.argument.word(staged.address)
+        desk.argument.word(staged.used)
+        desk.launch(self._relay.get(desk.argument), -(-staged.used // RELAY_THREADS))
+        return desk.finish()
+
+
+class FollowedCapture(Staging, Recording):
+    """The program's own pool serves the graph, and may give a freed block to anyone.
+
+    The program knows nothing of our scratch memory, so all that we allocate meanwhile is kept.
+    """
+
+    def __init__(self, launcher: Launcher, stream: Any) -> None:
+        Staging.__init__(self, launcher)
+        self._handle = stream.ptr
+        self._staged.append(StagedPage(self, _STAGED_SLOTS))  # a strict capture forbids `malloc`
+        launcher.recordings[self._handle] = self
+        launcher.followed.append(self)
+        launcher.runtime.allocate = self._allocate
+
+    def _allocate(self, size: int) -> Any:
+        pointer = self.launcher.runtime.xp.cuda.alloc(size)
+        if self.launcher.is_recording():
+            self.kept.append(pointer)
+        return pointer
+
+    def end(self) -> None:
+        launcher, runtime = self.launcher, self.launcher.runtime
+        del launcher.recordings[self._handle]
+        launcher.followed.remove(self)
+        others = launcher.followed
+        runtime.allocate = others[-1]._allocate if others else runtime.xp.cuda.alloc
+        for page in self._staged:
+            page.known = -1  # to the histories that have got out
+        self._staged = [page for page in self._staged if page.used]
+        with runtime.on(self.stream):
+            self._seal()
+
+    def collect(self, stream: Any) -> History:
+        with self.launcher.runtime.on(stream or self.launcher.stream()):
+            return merge_all([self._move_slots(page) for page in self._staged])
+
+
+class CudaGraph(Staging, Graph):
+    def __init__(self, launcher: Launcher, poll: PollPlan) -> None:
+        Staging.__init__(self, launcher)
+        # What the function frees stays in this pool, from which nobody else takes memory.
+        self._pool, self._poll = launcher.runtime.private_pool(self), poll
         self._questions: list[tuple[int, Kind, Any]] = []
-        self.kept: list[Any] = []  # whose memory or code the graph uses
 
     def record(self, function: Callable[[], Any]) -> Any:
         runtime = self.launcher.runtime
@@ -55,10 +134,7 @@ class CudaGraph(Graph):
             finally:
                 for page in self._staged:
                     page.known = -1  # to the histories that have got out
-            for page in self._staged:
-                page.script = Script(page.notes)
-                page.device.data.memset_async(0, page.device.size)
-            runtime.current_stream(runtime.index).synchronize()
+            self._seal()
         return result
 
     def _capture(self, function: Callable[[], Any]) -> Any:
@@ -76,24 +152,6 @@ class CudaGraph(Graph):
         self._graph = self.stream.end_capture()
         return result
 
-    def owns(self, page: Page) -> bool:
-        return page in self._staged
-
-    def apart(self, size: int) -> Any:
-        """Bytes that no temporary of the function has had."""
-        xp = self.launcher.runtime.xp
-        with xp.cuda.using_allocator(self._own_pool.malloc):
-            return xp.empty(size, np.uint8)
-
-    def reserve(self, checks: Checks | None) -> tuple[int, History]:
-        """The address of the running operation's slots, and its history."""
-        if checks is None:
-            return 0, CLEAN
-        if not self._staged or self._staged[-1].used + checks.count > self._staged[-1].capacity:
-            self._staged.append(StagedPage(self, max(checks.count, _STAGED_SLOTS)))
-        page = self._staged[-1]
-        return page.address + page.used * SLOT.itemsize, page.reserve(checks)
-
     def ask_before_replay(self, inputs: int, kinds: Kind) -> int:
         """The address of an answer about the histories that some inputs will have by then."""
         answer = adopted(self.launcher.runtime, self.apart(1))
@@ -108,12 +166,3 @@ class CudaGraph(Graph):
             self._poll.run(history_of_inputs(inputs), kinds, answer)
         self._graph.launch(self.launcher.stream())
         return {page: self._move_slots(page) for page in self._staged}
-
-    def _move_slots(self, staged: StagedPage) -> History:
-        desk = self.launcher.begin(staged.script.checks)
-        assert desk.page is not None
-        desk.page.stand_for(staged, staged.script.next_replay())
-        desk.argument.word(staged.address)
-        desk.argument.word(staged.used)
-        desk.launch(self._relay.get(desk.argument), -(-staged.used // RELAY_THREADS))
-        return desk.finish()

@@ -118,6 +118,7 @@ class Launcher:
     runtime: Runtime
     processors: Size
     recordings: dict[int, Any]  # the graphs that we are capturing, by their streams
+    followed: list[Any]  # those that a checked program is capturing, which other streams may join
     _index: int
     _is_alone: bool  # the process sees no other GPU
     _current_device: Callable[[], int]
@@ -129,7 +130,7 @@ class Launcher:
         self.runtime, self.processors, self._index = runtime, runtime.processors, runtime.index
         self._current_device, self._current_stream = runtime.current_device, runtime.current_stream
         self._pages, self._thread, self._is_alone = Pages(runtime), local(), runtime.is_alone
-        self.recordings = {}
+        self.recordings, self.followed = {}, []
 
     def is_current(self) -> bool:
         return self._is_alone or self._current_device() == self._index
@@ -138,7 +139,12 @@ class Launcher:
         return self._current_stream(self._index)
 
     def is_recording(self) -> bool:
-        return len(self.recordings) > 0 and self.stream().ptr in self.recordings
+        if not self.recordings:
+            return False
+        stream = self.stream()
+        if stream.ptr in self.recordings:
+            return True
+        return len(self.followed) > 0 and stream.ptr != 0 and stream.is_capturing()
 
     def begin(self, checks: Checks | None) -> Desk:
         """Take a slot for each check, and start the argument. The device must be current."""
@@ -165,7 +171,7 @@ class Launcher:
         return desk
 
     def _begin_recorded(self, stream: int, checks: Checks | None) -> Desk:
-        graph = self.recordings.get(stream)
+        graph = self.recordings.get(stream) or (self.followed[-1] if self.followed else None)
         if graph is None:
             raise RuntimeError(_CAPTURING)
         desk = Desk(self.runtime)

@@ -102,7 +102,7 @@ class DevicePage(Slots):
     _lock: Any
 
     def __init__(self, runtime: Runtime, stream: Any, capacity: Size) -> None:
-        device = runtime.xp.zeros(capacity * SLOT.itemsize, np.uint8)
+        device = runtime.zeros_apart(capacity * SLOT.itemsize)
         host = runtime.empty_pinned(device.shape, np.uint8)
         Slots.__init__(self, runtime, device.data.ptr, capacity)
         self._parts, self._arrival = (device, host, runtime.shareable(stream)), None

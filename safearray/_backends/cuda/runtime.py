@@ -26,11 +26,11 @@ class Compiler(NamedTuple):
     load_bare_gemm: Callable[[], Callable[..., None]]  # CuPy's refuses to be captured
 
 
-def array_maker(ndarray: Any) -> Callable[[Shape, DType, Any, Shape], Raw]:
+def array_maker(ndarray: Any) -> Callable[[Shape, DType, Any, Shape | None], Raw]:
     """What `ndarray(shape, dtype, memptr, strides)` does, without two slow wrappers."""
     new, initialize = ndarray.__base__.__new__, ndarray._init
 
-    def array_over(shape: Shape, dtype: DType, pointer: Any, strides: Shape) -> Raw:
+    def array_over(shape: Shape, dtype: DType, pointer: Any, strides: Shape | None) -> Raw:
         array = new(ndarray)
         initialize(array, shape, dtype, pointer, strides)
         return array
@@ -64,6 +64,7 @@ class Runtime:
         self._compile, self._architecture = compiler.at_once, architecture
         self.background = Background(compiler.in_background, architecture)
         self._functions: dict[str, Any] = {}
+        self._own_pool = cupy.cuda.MemoryPool()
         self._retired_pools: list[Any] = []  # from which arrays still have memory
 
     def current(self) -> Any:
@@ -88,6 +89,11 @@ class Runtime:
                 yield
         finally:
             before.use()
+
+    def zeros_apart(self, size: int) -> Raw:
+        """Bytes for our own use, which the program's memory pool does not count."""
+        with self.xp.cuda.using_allocator(self._own_pool.malloc):
+            return self.xp.zeros(size, "uint8")
 
     def private_pool(self, owner: object) -> Any:
         """A pool that gives no memory back while `owner` lives, even when memory runs short."""

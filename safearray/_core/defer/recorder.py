@@ -34,7 +34,7 @@ from safearray._core.defer.sites import (
     leads_to_where,
     site_at,
 )
-from safearray._core.defer.terms import Term, is_ours
+from safearray._core.defer.terms import OF_SAFEARRAYS, Term, Vocabulary
 from safearray._core.plans import Lowered, LoweredReduction
 from safearray._core.storage import (
     OBSERVERS,
@@ -70,6 +70,7 @@ _LARGE: Final[Size] = 2**18  # elements
 class Recorder(Pending):
     in_function: bool  # a fused function is running
     is_paused: bool  # within a function of ours that works on memory
+    vocabulary: Vocabulary  # for the arrays that the running operation was given
     epoch: Size  # when that function began
     _placeholder: Storage | None  # the storage of its arrays
     _operations: Size
@@ -82,7 +83,7 @@ class Recorder(Pending):
     def __init__(self) -> None:
         Pending.__init__(self)
         self.in_function = self.is_paused = False
-        self._placeholder = None
+        self._placeholder, self.vocabulary = None, OF_SAFEARRAYS
         self.epoch = self._frame = self._until = 0
         self._operations = self._operands = self._large_arrays = 0
 
@@ -137,13 +138,16 @@ class Recorder(Pending):
         if is_first and site.rests and not self.logs:
             site.rests -= 1
             return False
-        consumer: Term | None = consumer_of(site, frame)
+        consumer: Term | None = consumer_of(site, frame, self.vocabulary)
         if consumer is None:
             return False
         if not is_first and consumer.offset <= self._until:
             return True
         policy = current_policy()
-        if policy.waits or not policy.recording or not is_ours(consumer, frame, site):
+        if policy.waits or not policy.recording:
+            return False
+        given = None if is_first and self.vocabulary.needs_direct_call else site
+        if not self.vocabulary.is_ours(consumer, frame, given):
             return False
         if is_first:
             self._join(backend, policy)
@@ -275,7 +279,7 @@ class Recorder(Pending):
                 site = site_at(arg.code, arg.offset)
                 if site is not None and site.consumer is site_at(arg.code, operation.offset):
                     is_sure: bool = not self.in_function
-                    if is_sure or consumer_of(site, calling_frame()) is not None:
+                    if is_sure or consumer_of(site, calling_frame(), self.vocabulary) is not None:
                         arg.array = None
 
     def _is_over(self, quarters: Size) -> bool:

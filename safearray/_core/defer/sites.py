@@ -3,7 +3,7 @@
 from typing import Any, Final
 
 from safearray._core.defer.bytecode import read_sites
-from safearray._core.defer.terms import Term, is_deferring, is_where
+from safearray._core.defer.terms import OF_SAFEARRAYS, Term, Vocabulary
 from safearray._native import Size, environment_variable, unchecked
 
 _MOST_CODES: Final[Size] = 1024
@@ -51,17 +51,18 @@ def rest(code: Any, offset: Size) -> None:
         site.rests = _REST
 
 
-def consumer_of(site: Term | None, frame: Any) -> Term | None:
+def consumer_of(site: Term | None, frame: Any, known: Vocabulary) -> Term | None:
     """What alone takes the site's result, if both are operations that can be deferred."""
     if site is None or site.consumer is None:
         return None
     consumer: Term = site.consumer
-    return consumer if is_deferring(site, frame) and is_deferring(consumer, frame) else None
+    both_defer: bool = known.is_deferring(site, frame) and known.is_deferring(consumer, frame)
+    return consumer if both_defer else None
 
 
 def leads_to_where(site: Term | None, frame: Any) -> bool:
     """Whether the site's result is used only to compute an argument of `where`."""
-    consumer = consumer_of(site, frame)
-    while consumer is not None and not is_where(consumer, frame):
-        consumer = consumer_of(consumer, frame)
+    consumer = consumer_of(site, frame, OF_SAFEARRAYS)
+    while consumer is not None and not OF_SAFEARRAYS.is_where(consumer, frame):
+        consumer = consumer_of(consumer, frame, OF_SAFEARRAYS)
     return consumer is not None

@@ -10,7 +10,7 @@ from typing import Any, Final, final
 import numpy as np
 from numpy import ndarray, ufunc
 
-from safearray._core.storage import device_class
+from safearray._core.storage import result_class
 from safearray._ir.dtypes import SCALAR_TYPES
 from safearray._ir.table import OPS
 from safearray._native import Size, frame_variable, unchecked
@@ -39,15 +39,6 @@ QUIET: Final[Any] = object()  # any other that calls no foreign code, given such
 _ABSENT: Any = object()
 _DEEPEST: Final[Size] = 64
 _scalar_types: dict[Any, None] = dict.fromkeys(SCALAR_TYPES)
-_roles: dict[int, tuple[Any, Any]] = {}  # by the function's id, which the entry keeps in use
-_of_arrays: dict[str, Any] = {
-    **dict.fromkeys(["T", "mT", "real", "imag", "shape", "size", "ndim"], _OPERAND),
-    **dict.fromkeys(["conj", "cumsum", "dot", "item", "ravel", "reshape", "transpose"], QUIET),
-    **dict.fromkeys(["all", "any", "argmax", "argmin", "max", "min", "prod", "sum"], DEFERRING),
-    **dict.fromkeys(["astype", "clip", "copy", "mean", "round", "std", "var"], DEFERRING),
-    "dtype": INERT,
-}
-_of_ufuncs: dict[str, Any] = {"at": DEFERRING, "reduce": DEFERRING, "outer": QUIET}
 _PLAIN_LOOKUPS: Any = tuple(kind.__getattribute__ for kind in (object, SimpleNamespace, tuple))
 _FIELDS = MemberDescriptorType, type(vars(namedtuple("_", "field"))["field"])
 
@@ -67,97 +58,161 @@ class Term:
         self.index, self.consumer, self.rests = 0, None, 0
 
 
+@final
+class Vocabulary:
+    """The arrays and the functions that are known to run none but our code, or no foreign code."""
+
+    array_type: Any  # None for SafeArray
+    ufunc_type: Any
+    # Whether an operation must be shown to come straight from the interpreter. It must if its
+    # deferred result is no array, and so would be of no use to compiled code that had called it.
+    needs_direct_call: bool
+    _roles: dict[int, tuple[Any, Any]]  # by the function's id, which the entry keeps in use
+    _of_arrays: dict[str, Any]
+    _of_ufuncs: dict[str, Any]
+
+    def __init__(
+        self, array_type: Any, ufunc_type: Any, of_arrays: dict[str, Any], of_ufuncs: dict[str, Any]
+    ) -> None:
+        self.array_type, self.ufunc_type, self._of_ufuncs = array_type, ufunc_type, of_ufuncs
+        self.needs_direct_call, self._roles = array_type is not None, {}
+        attributes = ["T", "mT", "real", "imag", "shape", "size", "ndim"]
+        self._of_arrays = {**dict.fromkeys(attributes, _OPERAND), "dtype": INERT, **of_arrays}
+        for function in (
+            *filter(callable, vars(math).values()),
+            *SCALAR_TYPES,
+            len,
+            max,
+            min,
+            round,
+        ):
+            self.declare(function, QUIET)
+        self.declare(abs, DEFERRING)
+
+    def declare(self, function: Any, role: Any) -> None:
+        """Say that a function is `DEFERRING` or `QUIET`."""
+        self._roles[id(function)] = role, function
+
+    def role_of(self, callee: Any) -> Any:
+        if callee is DEFERRING or callee is QUIET:
+            return callee
+        entry: tuple[Any, Any] | None = self._roles.get(id(callee))
+        return FOREIGN if entry is None else entry[0]
+
+    def is_deferring(self, term: Term, frame: Any) -> bool:
+        """Whether it is an operation that can be deferred, if it has one of our arrays."""
+        if term.kind != CALL:
+            return term.kind == OPERATOR or term.kind == ITEM or term.kind == STORE
+        callee: Term = term.parts[0]
+        owner: Term | None = callee.parts[0] if callee.kind == ATTRIBUTE else None
+        if owner is not None and owner.kind == OPERATOR:  # which need not be looked into again
+            return self._of_arrays.get(callee.value) is DEFERRING
+        return self.role_of(self._value_of(callee, frame, None, 0)) is DEFERRING
+
+    def is_where(self, term: Term, frame: Any) -> bool:
+        """Of a term that can be deferred."""
+        callee = self._value_of(term.parts[0], frame, None, 0) if term.kind == CALL else None
+        return callee is np.where or getattr(callee, "__wrapped__", None) is np.where
+
+    def is_ours(self, term: Term, frame: Any, given: Term | None) -> bool:
+        """Whether it runs none but our code, if its part `given` is one of our arrays."""
+        return self._value_of(term, frame, given, 0) is _OPERAND
+
+    def _value_of(self, term: Term, frame: Any, given: Term | None, depth: Size) -> Any:
+        kind = term.kind
+        if term is given:
+            return _OPERAND
+        if kind == CONSTANT:
+            return term.value
+        if kind <= CELL:
+            return frame_variable(frame, term.value, term.index, kind == CELL, FOREIGN)
+        if kind <= NAME:
+            return _named(term.value, frame, kind == NAME)
+        if kind == OTHER or depth > _DEEPEST:
+            return FOREIGN
+        first = self._value_of(term.parts[0], frame, given, depth + 1)
+        if kind == ATTRIBUTE:
+            return self._attribute(first, term.value)
+        if kind == ITEM:
+            return self._item(first, self._value_of(term.parts[1], frame, given, depth + 1))
+        if not (
+            self.role_of(first) is not FOREIGN
+            if kind == CALL
+            else self._fits(first, kind == BUNDLE)
+        ):
+            return FOREIGN
+        for place in range(1, len(term.parts)):
+            may_be_inert: bool = kind in (BUNDLE, CALL) or (kind == STORE and place == 2)
+            if not self._fits(
+                self._value_of(term.parts[place], frame, given, depth + 1), may_be_inert
+            ):
+                return FOREIGN
+        return INERT if kind == BUNDLE else _OPERAND
+
+    def _is_operand(self, value: Any) -> bool:
+        array_type = result_class() if self.array_type is None else self.array_type
+        return value is _OPERAND or type(value) is array_type or type(value) in _scalar_types
+
+    def _fits(self, value: Any, may_be_inert: bool) -> bool:
+        return self._is_operand(value) or (may_be_inert and self._is_inert(value))
+
+    def _is_inert(self, value: Any) -> bool:
+        if type(value) is tuple:
+            for item in value:
+                if type(item) is tuple or not self._fits(item, True):
+                    return False
+            return True
+        if type(value) is slice:
+            return (
+                self._is_bound(value.start)
+                and self._is_bound(value.stop)
+                and self._is_bound(value.step)
+            )
+        if type(value) is type:
+            return value in _scalar_types
+        is_common: bool = value is INERT or value is None or value is ... or type(value) is str
+        return is_common or issubclass(type(value), np.dtype)
+
+    def _is_bound(self, value: Any) -> bool:
+        return value is None or self._is_operand(value)
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        if type(owner) is ModuleType:
+            return unchecked(dict, owner.__dict__).get(name, FOREIGN)
+        if self._is_operand(owner):
+            return self._of_arrays.get(name, FOREIGN)
+        if self.role_of(owner) is not FOREIGN:
+            is_ufunc: bool = type(getattr(owner, "__wrapped__", owner)) is self.ufunc_type
+            return self._of_ufuncs.get(name, FOREIGN) if is_ufunc else FOREIGN
+        return _plain_attribute(owner, name)
+
+    def _item(self, container: Any, key: Any) -> Any:
+        if self._is_operand(container):
+            return _OPERAND if self._fits(key, True) else FOREIGN
+        return _plain_item(container, key)
+
+
+_QUIET_METHODS = "conj cumsum dot item ravel reshape transpose"
+_DEFERRING_METHODS = "all any argmax argmin astype clip copy max mean min prod round std sum var"
+OF_SAFEARRAYS: Final[Vocabulary] = Vocabulary(
+    None,
+    ufunc,
+    dict.fromkeys(_QUIET_METHODS.split(), QUIET)
+    | dict.fromkeys(_DEFERRING_METHODS.split(), DEFERRING),
+    {"at": DEFERRING, "reduce": DEFERRING, "outer": QUIET},
+)
+
+
 def declare(function: Any, role: Any) -> None:
-    """Say that a function is `DEFERRING` or `QUIET`."""
-    _roles[id(function)] = role, function
+    OF_SAFEARRAYS.declare(function, role)
 
 
 def role_of(callee: Any) -> Any:
-    if callee is DEFERRING or callee is QUIET:
-        return callee
-    entry: tuple[Any, Any] | None = _roles.get(id(callee))
-    return FOREIGN if entry is None else entry[0]
+    return OF_SAFEARRAYS.role_of(callee)
 
 
-for _function in (*filter(callable, vars(math).values()), *SCALAR_TYPES, len, max, min, round):
-    declare(_function, QUIET)
 for _function in OPS:
     declare(_function, DEFERRING if OPS[_function].function.nout == 1 else QUIET)
-declare(abs, DEFERRING)
-
-
-def is_deferring(term: Term, frame: Any) -> bool:
-    """Whether it is an operation that can be deferred, provided that it has one of our arrays."""
-    if term.kind != CALL:
-        return term.kind == OPERATOR or term.kind == ITEM or term.kind == STORE
-    callee: Term = term.parts[0]
-    owner: Term | None = callee.parts[0] if callee.kind == ATTRIBUTE else None
-    if owner is not None and owner.kind == OPERATOR:  # which need not be looked into again
-        return _of_arrays.get(callee.value) is DEFERRING
-    return role_of(value_of(callee, frame, None, 0)) is DEFERRING
-
-
-def is_where(term: Term, frame: Any) -> bool:
-    """Of a term that can be deferred."""
-    callee = value_of(term.parts[0], frame, None, 0) if term.kind == CALL else None
-    return callee is np.where or getattr(callee, "__wrapped__", None) is np.where
-
-
-def is_ours(term: Term, frame: Any, given: Term) -> bool:
-    """Whether it runs none but our code, if its part `given` is one of our arrays."""
-    return value_of(term, frame, given, 0) is _OPERAND
-
-
-def value_of(term: Term, frame: Any, given: Term | None, depth: Size) -> Any:
-    kind = term.kind
-    if term is given:
-        return _OPERAND
-    if kind == CONSTANT:
-        return term.value
-    if kind <= CELL:
-        return frame_variable(frame, term.value, term.index, kind == CELL, FOREIGN)
-    if kind <= NAME:
-        return _named(term.value, frame, kind == NAME)
-    if kind == OTHER or depth > _DEEPEST:
-        return FOREIGN
-    first = value_of(term.parts[0], frame, given, depth + 1)
-    if kind == ATTRIBUTE:
-        return _attribute(first, term.value)
-    if kind == ITEM:
-        return _item(first, value_of(term.parts[1], frame, given, depth + 1))
-    if not (role_of(first) is not FOREIGN if kind == CALL else _fits(first, kind == BUNDLE)):
-        return FOREIGN
-    for place in range(1, len(term.parts)):
-        may_be_inert: bool = kind in (BUNDLE, CALL) or (kind == STORE and place == 2)
-        if not _fits(value_of(term.parts[place], frame, given, depth + 1), may_be_inert):
-            return FOREIGN
-    return INERT if kind == BUNDLE else _OPERAND
-
-
-def is_operand(value: Any) -> bool:
-    return value is _OPERAND or type(value) is device_class() or type(value) in _scalar_types
-
-
-def _fits(value: Any, may_be_inert: bool) -> bool:
-    return is_operand(value) or (may_be_inert and _is_inert(value))
-
-
-def _is_inert(value: Any) -> bool:
-    if type(value) is tuple:
-        for item in value:
-            if type(item) is tuple or not _fits(item, True):
-                return False
-        return True
-    if type(value) is slice:
-        return _is_bound(value.start) and _is_bound(value.stop) and _is_bound(value.step)
-    if type(value) is type:
-        return value in _scalar_types
-    is_common: bool = value is INERT or value is None or value is ... or type(value) is str
-    return is_common or issubclass(type(value), np.dtype)
-
-
-def _is_bound(value: Any) -> bool:
-    return value is None or is_operand(value)
 
 
 def _named(name: str, frame: Any, has_scope: bool) -> Any:
@@ -173,15 +228,8 @@ def _look_up(scope: Any, name: str) -> Any:
     return unchecked(dict, scope).get(name, _ABSENT) if type(scope) is dict else FOREIGN
 
 
-def _attribute(owner: Any, name: str) -> Any:
+def _plain_attribute(owner: Any, name: str) -> Any:
     kind = type(owner)
-    if kind is ModuleType:
-        return unchecked(dict, owner.__dict__).get(name, FOREIGN)
-    if is_operand(owner):
-        return _of_arrays.get(name, FOREIGN)
-    if role_of(owner) is not FOREIGN:
-        is_ufunc: bool = type(getattr(owner, "__wrapped__", owner)) is ufunc
-        return _of_ufuncs.get(name, FOREIGN) if is_ufunc else FOREIGN
     if kind.__getattribute__ not in _PLAIN_LOOKUPS:
         return FOREIGN
     for base in kind.__mro__:
@@ -194,10 +242,8 @@ def _attribute(owner: Any, name: str) -> Any:
         return FOREIGN
 
 
-def _item(container: Any, key: Any) -> Any:
+def _plain_item(container: Any, key: Any) -> Any:
     kind = type(container)
-    if is_operand(container):
-        return _OPERAND if _fits(key, True) else FOREIGN
     if kind is ndarray and type(key) is int:
         return _OPERAND if container.ndim == 1 and container.dtype.kind in "biufc" else FOREIGN
     if kind is dict and (type(key) is str or type(key) is int):

@@ -9,6 +9,7 @@
 //   scalars.c    the evidence for an operator on scalars
 //   values.c     scans of arrays
 //   snapshots.c  keeps the operands that a call is about to overwrite
+//   redirects.c  sends a Python function's calls elsewhere, for CuPy
 //   signals.c    reports when the process is told to stop
 //   module.c     the functions that Python calls
 //
@@ -239,6 +240,10 @@ PyObject *view_as_it_was(const Call *call, PyObject *operand);
 PyObject *as_it_was(const Call *call, PyObject *operand);
 void drop_snapshot(Snapshot *snapshot);
 void free_scratch(void);
+
+// redirects.c
+PyObject *redirect(PyObject *module, PyObject *args);
+PyObject *set_mutable(PyObject *module, PyObject *args);
 
 // signals.c
 PyObject *report_on_sigterm(PyObject *module, PyObject *args);

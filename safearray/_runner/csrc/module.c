@@ -90,6 +90,8 @@ static PyMethodDef functions[] = {
     {"skip_while", skip_while, METH_VARARGS},
     {"watch_method", add_method, METH_VARARGS},
     {"watch_slot", add_slot, METH_VARARGS},
+    {"redirect", redirect, METH_VARARGS},
+    {"set_mutable", set_mutable, METH_VARARGS},
     {"calls_in", calls_in, METH_O},
     {"variable", variable, METH_VARARGS},
     {"report_on_sigterm", report_on_sigterm, METH_VARARGS},

@@ -15,6 +15,11 @@
 
 #define in_global_memory(...) (__VA_ARGS__)
 
+template <class T> T rounded_sum(T a, T b) { return a + b; }
+template <class T> T rounded_difference(T a, T b) { return a - b; }
+template <class T> T rounded_product(T a, T b) { return a * b; }
+template <class T> T opaque(T x) { return x; }
+
 // Integers.
 #define __popc __builtin_popcount
 #define __popcll __builtin_popcountll

@@ -21,6 +21,18 @@ inline unsigned short to_half_bits(double value) {
   return bits;
 }
 
+// These round once, even where the compiler may fuse a product with a sum.
+inline float rounded_sum(float a, float b) { return __fadd_rn(a, b); }
+inline double rounded_sum(double a, double b) { return __dadd_rn(a, b); }
+inline float rounded_difference(float a, float b) { return __fsub_rn(a, b); }
+inline double rounded_difference(double a, double b) { return __dsub_rn(a, b); }
+inline float rounded_product(float a, float b) { return __fmul_rn(a, b); }
+inline double rounded_product(double a, double b) { return __dmul_rn(a, b); }
+
+// The same value, of which the optimizer knows nothing.
+inline float opaque(float x) { asm volatile("" : "+f"(x)); return x; }
+inline double opaque(double x) { asm volatile("" : "+d"(x)); return x; }
+
 // Atomic updates of global memory that wait for no answer. `atomicAdd` and its kin do wait for one in
 // a kernel with a fence anywhere, and `testify` has one.
 #define POST(name, T, operation, kind)                                                         \

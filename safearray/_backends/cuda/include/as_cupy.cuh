@@ -1,0 +1,85 @@
+// The ufuncs whose bits differ between NumPy and CuPy, as CuPy computes them. A source that includes
+// this is compiled with CuPy's options: subnormal float32 flush to zero, and a product may be fused
+// with a sum. CuPy launches each ufunc by itself, so nothing may be fused across two of them.
+#pragma once
+#include "ops.cuh"
+
+namespace as_cupy {
+
+// Ends a computation, so that its last product is rounded before the next ufunc adds to it.
+template <class T> T finished(T x) { return rounded_product(x, T(1)); }
+template <class T> Complex<T> finished(Complex<T> z) { return {finished(z.re), finished(z.im)}; }
+template <class T> Complex<T> apart(Complex<T> z) { return {opaque(z.re), opaque(z.im)}; }
+
+// C's own conversion, whatever that gives for a float out of an integer's range.
+template <class To, class From> To converted(From x) {
+  if constexpr (is_float<From> && is_integer<To>) return To(x);
+  else return cast<To>(x);
+}
+
+template <class T> T add(T a, T b) {
+  if constexpr (is_complex<T>) return {add(a.re, b.re), add(a.im, b.im)};
+  else if constexpr (is_float<T>) return rounded_sum(a, b);
+  else return ops::add(a, b);
+}
+
+template <class T> T subtract(T a, T b) {
+  if constexpr (is_complex<T>) return {subtract(a.re, b.re), subtract(a.im, b.im)};
+  else if constexpr (is_float<T>) return rounded_difference(a, b);
+  else return ops::subtract(a, b);
+}
+
+// The compiler chooses which products of a complex one to fuse, as it does for CuPy.
+template <class T> T multiply(T a, T b) {
+  if constexpr (is_complex<T>) {
+    a = apart(a), b = apart(b);
+    return finished(T{a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re});
+  } else if constexpr (is_float<T>) return rounded_product(a, b);
+  else return ops::multiply(a, b);
+}
+
+template <class T> T square(T a) { return multiply(a, a); }
+template <class T> T divide(T a, T b) { return a / b; }
+
+// Both operands are scaled by the divisor's 1-norm first.
+template <class T> Complex<T> divide(Complex<T> a, Complex<T> b) {
+  a = apart(a), b = apart(b);
+  T scale = T(1) / (::fabs(b.re) + ::fabs(b.im));
+  Complex<T> top{a.re * scale, a.im * scale}, bottom{b.re * scale, b.im * scale};
+  T inverse = T(1) / (bottom.re * bottom.re + bottom.im * bottom.im);
+  return finished(Complex<T>{(top.re * bottom.re + top.im * bottom.im) * inverse,
+                             (top.im * bottom.re - top.re * bottom.im) * inverse});
+}
+
+template <class T> T floor_divide(T a, T b) {
+  if constexpr (is_float<T>) return ::floor(a / b);
+  else return ops::floor_divide(a, b);
+}
+
+template <class T> T absolute(T a) { return ops::absolute(a); }
+template <class T> T absolute(Complex<T> z) { return finished(::hypot(opaque(z.re), opaque(z.im))); }
+
+template <class T> T maximum(T a, T b) {
+  if constexpr (is_float<T>) return is_nan(a) || is_nan(b) ? T(bit_cast<float>(0x7fffffffu)) : ::fmax(a, b);
+  else return ops::maximum(a, b);
+}
+
+template <class T> T minimum(T a, T b) {
+  if constexpr (is_float<T>) return is_nan(a) || is_nan(b) ? T(bit_cast<float>(0x7fffffffu)) : ::fmin(a, b);
+  else return ops::minimum(a, b);
+}
+
+template <class T> T clip(T a, T low, T high) { return low > high ? high : a < low ? low : a > high ? high : a; }
+
+#define FROM_CUDA(name, function) \
+  template <class... T> auto name(T... args) { return finished(::function(opaque(args)...)); }
+FROM_CUDA(power, pow) FROM_CUDA(cbrt, cbrt) FROM_CUDA(hypot, hypot)
+FROM_CUDA(exp, exp) FROM_CUDA(expm1, expm1)
+FROM_CUDA(log, log) FROM_CUDA(log2, log2) FROM_CUDA(log10, log10) FROM_CUDA(log1p, log1p)
+FROM_CUDA(sin, sin) FROM_CUDA(cos, cos) FROM_CUDA(tan, tan)
+FROM_CUDA(arcsin, asin) FROM_CUDA(arccos, acos) FROM_CUDA(arctan, atan) FROM_CUDA(arctan2, atan2)
+FROM_CUDA(sinh, sinh) FROM_CUDA(cosh, cosh) FROM_CUDA(tanh, tanh)
+FROM_CUDA(arcsinh, asinh) FROM_CUDA(arccosh, acosh) FROM_CUDA(arctanh, atanh)
+#undef FROM_CUDA
+
+}  // namespace as_cupy

@@ -1,0 +1,114 @@
+"""Programs for a checked CuPy program, which must get CuPy's bits and not NumPy's.
+
+The commonest ufuncs have ops that follow CuPy. It runs the others itself, and a *verdict*, a
+program that computes nothing, then applies the op's rule to the operands and to CuPy's result.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from safearray._ir.dtypes import BOOL, DType, is_inexact, kind_of
+from safearray._ir.program import Builder, Program
+from safearray._ir.rules import Family, Rule, cast_rule
+from safearray._ir.table import CLIP, OPS, REAL_PART, WHERE, Op
+from safearray._status.fault import Kind
+
+# For the kinds of dtype in which ours follow CuPy. These have a function in `include/as_cupy.cuh`.
+_WITH_OWN_FORMULAS = {
+    "biufc": "add multiply absolute",
+    "iufc": "subtract square",
+    "fc": "divide",
+    "iuf": "floor_divide",
+    "biuf": "maximum minimum clip",
+    "f": """
+        power cbrt hypot exp expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan arctan2
+        sinh cosh tanh arcsinh arccosh arctanh
+    """,
+}
+# These are as in NumPy, once subnormal numbers are flushed.
+_AS_IN_NUMPY = {
+    "biufc": "where",
+    "iufc": "negative conjugate",
+    "biuf": "equal not_equal less less_equal greater greater_equal",
+    "biu": "bitwise_and bitwise_or bitwise_xor invert",
+    "iu": "remainder",
+    "b": "logical_and logical_or logical_xor logical_not",
+    "f": "sqrt reciprocal rint floor ceil trunc isnan isinf isfinite",
+}
+OWN_FORMULAS = frozenset(" ".join(_WITH_OWN_FORMULAS.values()).split())
+_KINDS = {
+    name: kinds
+    for table in (_WITH_OWN_FORMULAS, _AS_IN_NUMPY)
+    for kinds, names in table.items()
+    for name in names.split()
+}
+NUMPYS_OPS = {op.name: op for op in (*OPS.values(), CLIP, WHERE)}
+FOLLOWING = {name: dataclasses.replace(NUMPYS_OPS[name], follows_cupy=True) for name in _KINDS}
+# CuPy has its own types for the 16-bit floats, which round in other places than ours.
+PLAIN_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfdFD"))
+_INDEX = np.dtype(np.int64)
+
+
+def given(*operands: object) -> None:
+    """The name of a step whose result is the program's last input."""
+
+
+GIVEN = Op(given, follows_cupy=True)
+_SAME = Op(np.positive, follows_cupy=True)
+
+
+def follows_in(op: Op, loop: Sequence[DType]) -> bool:
+    """Whether one of `FOLLOWING` gives CuPy's bits for these dtypes of operands."""
+    operands = set(loop[op.function is np.where :])
+    return len(operands) == 1 and operands <= PLAIN_DTYPES and loop[-1].kind in _KINDS[op.name]
+
+
+@functools.cache
+def lower_copy(source: DType, target: DType) -> Program:
+    builder = Builder([source])
+    return builder.finish(builder.step(_SAME, [builder.cast(0, target)], [target], None, ""))
+
+
+@functools.cache
+def lower_verdict(name: str, operands: tuple[DType, ...], result: DType) -> Program | None:
+    """From a ufunc's operands and then its result. None if such a call cannot fault."""
+    op, builder = NUMPYS_OPS.get(name), Builder([*operands, result])
+    args = list(range(len(operands)))
+    is_complex = any(kind_of(each) == "c" for each in (*operands, result))
+    rule: Rule | None
+    if name == "cast":
+        source = np.finfo(operands[0]).dtype if is_complex and result.kind != "c" else operands[0]
+        if source != operands[0]:
+            args = list(builder.step(REAL_PART, args, [source], None, ""))
+        rule = cast_rule(source, result)
+    elif op is None:
+        rule = Rule(Family.COMPLEX if is_complex else Family.REAL) if is_inexact(result) else None
+    elif is_inexact(result):
+        rule = op.rule([np.dtype(complex) if is_complex else result])
+    else:
+        rule = None if any(map(is_inexact, operands)) else op.rule([result])
+        args = [builder.cast(arg, result) for arg in args] if rule else args
+    if rule is None:
+        return None
+    # A slot has room for two operands.
+    builder.show(tuple(args) if len(args) <= 2 else ())
+    builder.step(GIVEN, args, [result], rule, name)
+    return builder.finish([])
+
+
+@functools.cache
+def lower_bounds(name: str, index: DType, wraps: bool) -> Program:
+    """From an index and the length of its axis. If it `wraps`, it gives the index CuPy uses."""
+    builder = Builder([index, _INDEX])
+
+    def step(ufunc: np.ufunc, args: list[int], dtype: DType = BOOL) -> int:
+        return builder.step(OPS[ufunc], args, [dtype], None, "")[0]
+
+    wide = builder.cast(0, _INDEX)
+    is_low = step(np.less, [wide, step(np.negative, [1], _INDEX)])
+    is_outside = step(np.logical_or, [is_low, step(np.greater_equal, [wide, 1])])
+    builder.flag(is_outside, Kind.OUT_OF_BOUNDS, name, (wide, 1))
+    return builder.finish([step(np.remainder, [wide, 1], _INDEX)] if wraps else [])

@@ -1,0 +1,1 @@
+"""Watches CuPy itself: its arrays stay its own, and their operations come to our kernels."""

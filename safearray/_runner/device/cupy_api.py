@@ -1,0 +1,71 @@
+"""What we assume of CuPy beyond its documents. `tests/runner/test_cupy_api.py` pins all of it."""
+
+import functools
+import inspect
+import os
+import re
+from types import ModuleType
+from typing import Any
+
+from safearray._status.owners import INTERNAL, owner_of
+
+COPY = "cupy_copy"  # the ufunc behind every cast
+OWN_KERNELS = "cupy_"  # how CuPy names the kernels that its compiled code calls
+SCATTER_METHOD = "_scatter_op"
+JIT_MODULE, JIT_KERNEL = "cupyx.jit._interface", "_JitRawKernel"
+# The functions that are defined here compute, often by guarded steps or by CUDA's libraries. The
+# others make or move arrays, by casts and ufuncs that are checked one by one.
+COMPUTING = (
+    *("cupy._functional", "cupy._math", "cupy._statistics", "cupy.cublas", "cupy.fft"),
+    *("cupy.lib._routines_poly", "cupy.linalg", "cupy.polynomial"),
+    *("cupyx.cusolver", "cupyx.cusparse", "cupyx.cutensor", "cupyx.lapack", "cupyx.linalg"),
+    *("cupyx.scipy", "cupyx.signal"),
+)
+# Each of these is one ufunc, or a view.
+THIN = frozenset(["angle", "around", "conj", "imag", "outer", "real", "round", "round_"])
+_INDEXING = os.path.join("cupy", "_indexing", ""), os.path.join("cupyx", "_scatter.py")
+_KNOWN = (14, 0), (15, 0)  # from, and up to
+
+
+def version_of(cupy: ModuleType) -> tuple[int, ...]:
+    return tuple(map(int, re.findall("[0-9]+", getattr(cupy, "__version__", ""))[:2]))
+
+
+def is_known(cupy: ModuleType) -> bool:
+    if not _KNOWN[0] <= version_of(cupy) < _KNOWN[1] or getattr(cupy.cuda.runtime, "is_hip", False):
+        return False
+    has_methods = all(hasattr(cupy.ndarray, name) for name in (SCATTER_METHOD, "_init"))
+    return has_methods and type(cupy.ndarray) is type
+
+
+def power_shortcuts(cupy: ModuleType) -> dict[tuple[type, float], str]:
+    """The ufuncs that ``x ** exponent`` calls in the place of `power`."""
+    if version_of(cupy) < (14, 2):
+        return {}
+    return {
+        (int, 2): "square",
+        (float, 2): "square",
+        (float, 0.5): "sqrt",
+        (float, -1): "reciprocal",
+    }
+
+
+def name_of(ufunc: Any) -> str:
+    """For its faults."""
+    name = re.sub(r"^cupyx?_(scipy_)?(special_)?", "", ufunc.name)
+    return "cast" if ufunc.name == COPY else "divide" if name == "true_divide" else name
+
+
+def capturing_class(cupy: ModuleType) -> type:
+    """The base of its streams, which has `begin_capture`."""
+    return next(cls for cls in inspect.getmro(cupy.cuda.Stream) if "begin_capture" in vars(cls))
+
+
+def is_cupys(filename: str) -> bool:
+    return owner_of(filename) == INTERNAL
+
+
+@functools.lru_cache(4096)
+def is_wrapping_on_purpose(filename: str) -> bool:
+    """CuPy's own code counts on indices that wrap, but for that which passes on the program's."""
+    return is_cupys(filename) and not any(part in filename for part in _INDEXING)

@@ -1,0 +1,65 @@
+"""The graphs that a program captures with CuPy. Each launch is followed by a look at its faults."""
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from safearray._backends.protocol import Recording
+from safearray._runner.device import cupy_api
+from safearray._runner.device.arrays import checking_backend
+from safearray._runner.device.judging import record
+from safearray._runner.patches import Patches
+from safearray._status.fault import NO_KINDS
+from safearray._status.owners import is_ours as is_our_code
+from safearray._status.policy import pop, push
+
+_OWN_REFERENCES = 2  # the entry's, and the argument of `getrefcount`
+
+
+class Graphs:
+    def __init__(self, patches: Patches, cupy: ModuleType) -> None:
+        self._capturing: dict[int, Recording] = {}  # by the stream's handle
+        self._captured: dict[int, tuple[Any, Recording]] = {}  # by the graph's id
+        streams = cupy_api.capturing_class(cupy)
+        patches.wrap_method(streams, "begin_capture", self._begin)
+        patches.wrap_method(streams, "end_capture", self._end)
+        patches.wrap_method(cupy.cuda.Graph, "launch", self._launch)
+
+    def _begin(self, real: Callable[..., None], stream: Any, /, *args: Any, **kwargs: Any) -> None:
+        self._forget_dropped()
+        is_ours = is_our_code(sys._getframe(2).f_code.co_filename)  # as in `sa.capture`
+        backend = None if is_ours or stream.ptr in self._capturing else checking_backend()
+        recording = None if backend is None else backend.follow_capture(stream)
+        try:
+            real(stream, *args, **kwargs)
+        except BaseException:
+            if recording is not None:
+                recording.end()
+            raise
+        if recording is not None:
+            self._capturing[stream.ptr] = recording
+            push(strict=NO_KINDS)  # nothing can be known until a launch
+
+    def _end(self, real: Callable[..., Any], stream: Any, /) -> Any:
+        recording = self._capturing.pop(stream.ptr, None)
+        try:
+            graph = real(stream)
+        finally:
+            if recording is not None:
+                pop()
+                recording.end()
+        if recording is not None:
+            self._captured[id(graph)] = graph, recording
+        return graph
+
+    def _launch(self, real: Callable[..., None], graph: Any, /, stream: Any = None) -> None:
+        real(graph, stream)
+        if id(graph) in self._captured:
+            record(self._captured[id(graph)][1].collect(stream))
+
+    def _forget_dropped(self) -> None:
+        """A graph takes no weak reference."""
+        for key, entry in list(self._captured.items()):
+            if sys.getrefcount(entry[0]) <= _OWN_REFERENCES:
+                del self._captured[key]

@@ -1,0 +1,239 @@
+"""Indexing. CuPy wraps an index array around, and we report each index that needed it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from safearray._backends.cpu.flags import quietly
+from safearray._backends.protocol import Backend
+from safearray._core.devices import CPU
+from safearray._core.indexing import assign_deferred, at
+from safearray._core.storage import Tracked, new_array
+from safearray._core.witnesses import whole
+from safearray._interop.cupy_hooks import SCATTERS
+from safearray._ir.as_cupy import lower_bounds
+from safearray._ir.dtypes import is_inexact
+from safearray._ir.table import OPS
+from safearray._native import Size, frame_code, unchecked
+from safearray._runner.device.arrays import (
+    CUPY,
+    Temporary,
+    as_operand,
+    call_library,
+    call_settled,
+    checking_backend,
+    enclosed,
+    launch_deferred,
+    settled,
+)
+from safearray._runner.device.cupy_api import is_wrapping_on_purpose
+from safearray._runner.device.judging import judge_result, record, run_check, view_of
+from safearray._status.activity import count_call
+from safearray._status.callsite import calling_frame
+from safearray._status.history import CLEAN
+
+Method = Callable[..., Any]
+_NO_OPTIONS: dict[str, Any] = {}
+
+
+def _is_basic(key: Any) -> bool:
+    if type(key) is not tuple:
+        return type(key) is int or type(key) is slice or key is None or key is ...
+    for part in unchecked(tuple, key):
+        if not (type(part) is int or type(part) is slice or part is None or part is ...):
+            return isinstance(part, np.integer) and _is_basic(
+                tuple([x for x in key if x is not part])
+            )
+    return True
+
+
+def _checking_backend() -> Backend | None:
+    backend, frame = checking_backend(), calling_frame()
+    is_meant: bool = frame is not None and is_wrapping_on_purpose(frame_code(frame).co_filename)
+    return None if is_meant else backend
+
+
+def _as_index(part: Any) -> Any:
+    if isinstance(part, (list, tuple)):
+        is_mixed: bool = len(part) > 0 and isinstance(part[0], CUPY.ndarray)
+        return None if is_mixed else quietly(np.asarray, part)
+    return part if isinstance(part, (CUPY.ndarray, np.ndarray)) else None
+
+
+def _indices_in(key: Any, shape: tuple[int, ...]) -> list[tuple[Any, int]]:
+    """Each array of integers in a key that CuPy has taken, with the length of its axis."""
+    parts = key if isinstance(key, tuple) else (key,)
+    indices = [_as_index(part) for part in parts]
+    spans: list[int] = []
+    for position in range(len(parts)):
+        part, index = parts[position], indices[position]
+        is_mask: bool = index is not None and index.dtype.kind == "b"
+        takes_none: bool = part is None or part is ... or isinstance(part, (bool, np.bool))
+        spans.append(index.ndim if is_mask else 0 if takes_none else 1)
+    found = []
+    axis: Size = 0
+    for position in range(len(parts)):
+        index = indices[position]
+        if index is not None and index.dtype.kind in "iu" and index.size and axis < len(shape):
+            found.append((index, shape[axis]))
+        axis += len(shape) - sum(spans) if parts[position] is ... else spans[position]
+    return found
+
+
+def _check_bounds(backend: Backend, name: str, indices: list[tuple[Any, int]]) -> None:
+    if indices:
+        count_call()
+    for index, length in indices:
+        is_on_host: bool = isinstance(index, np.ndarray)
+        view = np.asarray(index) if is_on_host else view_of(index, backend)
+        if view is not None and not (is_on_host and quietly(_are_within, view, length)):
+            program = lower_bounds(name, view.dtype, False)
+            run_check(CPU if is_on_host else backend, program, [view, np.int64(length)], None)
+
+
+def _are_within(index: Any, length: int) -> bool:
+    return bool(-length <= int(index.min()) and int(index.max()) < length)
+
+
+def reading(real: Method) -> Method:
+    def __getitem__(self: Any, key: Any) -> Any:
+        backend = None if _is_basic(key) else _checking_backend()
+        if backend is None:
+            return real(self, key)
+        result = enclosed(real, (self, key), _NO_OPTIONS)
+        _check_bounds(backend, "getitem", _indices_in(key, self.shape))
+        return result
+
+    return __getitem__
+
+
+def assigning(real: Method) -> Method:
+    def __setitem__(self: Any, key: Any, value: Any) -> None:
+        is_basic: bool = _is_basic(key)
+        if is_basic and isinstance(value, Temporary) and _store(self, key, value):
+            return
+        backend = None if is_basic else _checking_backend()
+        if backend is None:
+            call_settled(real, (self, key, value), _NO_OPTIONS)
+            return
+        value = _cast_for(self, settled(value))
+        launch_deferred()
+        enclosed(real, (self, key, value), _NO_OPTIONS)
+        _check_bounds(backend, "setitem", _indices_in(key, self.shape))
+
+    return __setitem__
+
+
+def _cast_for(target: Any, value: Any) -> Any:
+    """CuPy would cast it in the same way, but as a step that goes unchecked."""
+    if not isinstance(value, CUPY.ndarray) or target.dtype.kind not in "iufc":
+        return value
+    return value.astype(target.dtype, copy=False) if is_inexact(value.dtype) else value
+
+
+def _store(target: Any, key: Any, value: Any) -> bool:
+    """Let a temporary's own kernel write it. False where that cannot be."""
+    source = unchecked(Temporary, value).array
+    x = as_operand(target, source._home.backend)
+    if x is None or source._home.backlog is None or x._form.dtype != source._form.dtype:
+        return False
+    try:
+        if not call_library(assign_deferred, (x, key, source)):
+            return False
+    except (IndexError, ValueError):  # CuPy raises its own
+        return False
+    count_call()
+    return True
+
+
+def taking(real: Method) -> Method:
+    def take(self: Any, indices: Any, axis: Any = None, out: Any = None) -> Any:
+        backend = _checking_backend()
+        result = call_settled(real, (self, indices, axis, out), _NO_OPTIONS)
+        if backend is not None:
+            length = self.size if axis is None or not self.ndim else self.shape[axis]
+            _check_bounds(backend, "take", _indices_in((_as_array(indices),), (length,)))
+        return result
+
+    return take
+
+
+def putting(real: Method) -> Method:
+    """For the method and the function. A program that names a mode means its indices to wrap."""
+
+    def put(*args: Any, **kwargs: Any) -> Any:
+        backend = _checking_backend() if len(args) < 4 and "mode" not in kwargs else None
+        result = call_settled(real, args, kwargs)
+        given = [*args, *kwargs.values()]
+        if backend is not None and len(args) > 1:
+            _check_bounds(backend, "put", _indices_in((_as_array(given[1]),), (given[0].size,)))
+        return result
+
+    return put
+
+
+def _as_array(indices: Any) -> Any:
+    return np.asarray(indices) if isinstance(indices, (int, np.integer)) else indices
+
+
+def scattering(real: Method) -> Method:
+    """`ufunc.at` and `cupyx.scatter_add` come here."""
+
+    def scatter(self: Any, key: Any, value: Any, op: Any) -> None:
+        ufunc, backend = SCATTERS.get(op), _checking_backend()
+        if backend is None or ufunc is None or _is_basic(key):
+            call_settled(real, (self, key, value, op), _NO_OPTIONS)
+            return
+        name, value = f"{ufunc.__name__}.at", _cast_for(self, settled(value))
+        launch_deferred()
+        can_overflow: bool = ufunc in (np.add, np.subtract) and self.dtype.kind == "f"
+        if can_overflow and _add_at(backend, ufunc, self, key, value):
+            return
+        before = enclosed(_copy_of_cells, (self, key), _NO_OPTIONS) if can_overflow else None
+        enclosed(real, (self, key, value, op), _NO_OPTIONS)
+        _check_bounds(backend, name, _indices_in(key, self.shape))
+        if before is not None and before.size:
+            after = enclosed(_copy_of_cells, (self, key), _NO_OPTIONS)
+            views = [view_of(each, backend) for each in (after, before, value)]
+            if not [view for view in views if view is None]:
+                judge_result(backend, views[0], [views[1], whole(views[2])], name)
+
+    return scatter
+
+
+def _copy_of_cells(array: Any, key: Any) -> Any:
+    """None for a key that CuPy is about to refuse in the words for an update."""
+    try:
+        return array[key].copy()
+    except (IndexError, TypeError, ValueError):
+        return None
+
+
+def _add_at(backend: Backend, ufunc: Any, target: Any, key: Any, value: Any) -> bool:
+    """By our kernel, for index arrays on the leading axes. False for any other call."""
+    x, parts = as_operand(target, backend), key if type(key) is tuple else (key,)
+    indices = [as_operand(part, backend) for part in parts]
+    is_number: bool = type(value) in (float, int) and abs(value) < 2**64
+    operand: Any = target.dtype.type(value) if is_number else as_operand(value, backend)
+    if x is None or operand is None or len(parts) > target.ndim:
+        return False
+    if not is_number and value.dtype != target.dtype:
+        return False
+    if [index for index in indices if index is None or index._form.dtype.kind not in "iu"]:
+        return False
+    try:
+        shape = np.broadcast_shapes(*[part.shape for part in parts]) + target.shape[len(parts) :]
+        if np.broadcast_shapes(shape, () if is_number else value.shape) != shape:
+            return False
+    except ValueError:
+        return False
+    wrapped = []
+    for axis in range(len(parts)):
+        view = unchecked(Tracked, indices[axis])._form
+        plan = backend.map_plan(lower_bounds(f"{ufunc.__name__}.at", view.dtype, True))
+        made = plan.run([view, np.int64(target.shape[axis])], None, None, "C")
+        wrapped.append(new_array(made.result, backend, CLEAN, False))
+        record(made.history)
+    at(OPS[ufunc], x, tuple(wrapped), operand)
+    return True

@@ -1,0 +1,158 @@
+"""Reductions and products, which our kernels may compute, since their rounding may differ."""
+
+from collections.abc import Callable
+from typing import Any, final
+
+import numpy as np
+
+from safearray._backends.protocol import Backend
+from safearray._core.storage import Tracked
+from safearray._native import Size
+from safearray._routines.linalg.contraction import matrix_product
+from safearray._routines.registry import run
+from safearray._runner.device.arrays import (
+    as_array,
+    as_operand,
+    call_library,
+    call_settled,
+    checking_backend,
+    enclosed,
+)
+from safearray._runner.device.functions import Judged
+from safearray._runner.device.ufuncs import Route, by_our_kernel
+
+Method = Callable[..., Any]
+_NO_OPTIONS: dict[str, Any] = {}
+
+
+@final
+class Reduction:
+    """Serves a method, or the function that takes the array as its first argument."""
+
+    _name: str
+    _parameters: list[str]  # after the array
+    _kinds: str  # of the dtypes for which our result is CuPy's
+    _by_cupy: Judged | None  # None if it cannot fault
+    _real: Any
+
+    def __init__(
+        self, name: str, real: Any, parameters: list[str], kinds: str, judges: bool
+    ) -> None:
+        self._name, self._real, self._parameters, self._kinds = name, real, parameters, kinds
+        self._by_cupy = Judged(real, name, ["a", *parameters], []) if judges else None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        backend = checking_backend()
+        x = None if backend is None or not args else as_operand(args[0], backend)
+        options = None if x is None else self._options(x, args, kwargs)
+        if options is not None:
+            try:
+                return as_array(call_library(_reduce, (x, self._name, options)))
+            except (TypeError, ValueError):  # CuPy raises its own
+                pass
+        by_cupy = self._by_cupy
+        return (
+            call_settled(self._real, args, kwargs) if by_cupy is None else by_cupy.run(args, kwargs)
+        )
+
+    def _options(self, x: Tracked, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """None for a call that is left to CuPy."""
+        given: Size = len(args) - 1
+        if (
+            x._form.dtype.kind not in self._kinds
+            or not x._form.shape
+            or given > len(self._parameters)
+        ):
+            return None
+        options: dict[str, Any] = {}
+        for name, value in [*zip(self._parameters, args[1:], strict=False), *kwargs.items()]:
+            if name not in self._parameters[given if name in kwargs else 0 :]:
+                return None
+            names_axes: bool = type(value) is int or (type(value) is tuple and len(value) > 0)
+            if (name == "axis" and names_axes) or (name == "keepdims" and value is True):
+                options[name] = value
+            elif not (
+                value is None
+                or value is False
+                or (name == "ddof" and type(value) is int and not value)
+            ):
+                return None
+        return options
+
+
+def _reduce(x: Tracked, name: str, options: dict[str, Any]) -> Any:
+    return getattr(x, name)(**options)
+
+
+@final
+class Product:
+    """Serves `dot` and its kin, for plain calls on floats of one dtype."""
+
+    _ours: Any
+    _operands: Size
+    _most_axes: Size
+    _by_cupy: Judged
+
+    def __init__(self, name: str, real: Any) -> None:
+        self._operands, self._most_axes = 1 if name == "norm" else 2, 2
+        self._ours = getattr(np.linalg if name == "norm" else np, name)
+        self._by_cupy = Judged(real, name, ["a", "b", "out"] if name != "norm" else [], [])
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        backend = checking_backend()
+        operands = None if backend is None else self._plain_operands(backend, args, kwargs)
+        if operands is not None:
+            try:
+                if self._ours is np.matmul:
+                    return as_array(enclosed(matrix_product, operands, _NO_OPTIONS))
+                return as_array(enclosed(run, [self._ours, *operands], _NO_OPTIONS))
+            except (TypeError, ValueError):  # CuPy raises its own
+                pass
+        return self._by_cupy.run(args, kwargs)
+
+    def _plain_operands(
+        self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """In a capture CuPy refuses cuBLAS, and the program may count on that."""
+        if len(args) < self._operands or backend.is_recording():
+            return None
+        for extra in [*args[self._operands :], *kwargs.values()]:
+            if extra is not None:
+                return None
+        operands: list[Any] = []
+        for value in args[: self._operands]:
+            x = as_operand(value, backend)
+            if x is None or not 0 < len(x._form.shape) <= self._most_axes:
+                return None
+            dtype = x._form.dtype
+            if dtype.kind not in "fc" or (operands and dtype != operands[0]._form.dtype):
+                return None
+            operands.append(x)
+        return operands
+
+
+@final
+class Elementwise:
+    """Serves a function that only calls a ufunc, such as `where`, so that its statement fuses."""
+
+    _route: Route
+
+    def __init__(self, route: Route) -> None:
+        self._route = route
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        route, backend, result = self._route, checking_backend(), None
+        if backend is not None and len(args) == route.inputs and not kwargs:
+            first = as_operand(args[0], backend)
+            if first is not None and (route.name != "where" or first._form.dtype.kind == "b"):
+                result = by_our_kernel(route, backend, args, None, "same_kind")
+        return call_settled(route.real, args, kwargs) if result is None else result
+
+
+def as_method(handler: Any) -> Method:
+    """A function binds to its array, as an instance of a class does not."""
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return handler(*args, **kwargs)
+
+    return method

@@ -1,0 +1,209 @@
+"""Runs a ufunc of CuPy's: by our kernel where that gives the same bits, or else by CuPy's."""
+
+from typing import Any, final
+
+import numpy as np
+
+from safearray._backends.protocol import Backend
+from safearray._core.bind import require_broadcast
+from safearray._core.calls import Options, execute, writing_to
+from safearray._core.plans import Key, as_detected
+from safearray._core.storage import Tracked, ready
+from safearray._ir.as_cupy import FOLLOWING, PLAIN_DTYPES, follows_in, lower_copy, lower_verdict
+from safearray._ir.dtypes import PYTHON_SCALARS, View
+from safearray._ir.lowering import resolve_loop
+from safearray._ir.table import Op
+from safearray._native import Size
+from safearray._runner.device.arrays import (
+    CUPY,
+    as_operand,
+    as_result,
+    call_library,
+    call_settled,
+    checking_backend,
+    enclosed,
+    launch_deferred,
+    settled,
+)
+from safearray._runner.device.judging import record, run_check, view_of
+from safearray._status.activity import count_call
+
+_scalar_types: dict[Any, None] = dict.fromkeys([*PYTHON_SCALARS, *[d.type for d in PLAIN_DTYPES]])
+_NO_OPTIONS: dict[str, Any] = {}
+_LARGEST_FLOAT32: Any = float(np.finfo(np.float32).max)
+
+
+@final
+class Route:
+    """How one ufunc is served."""
+
+    real: Any  # CuPy's own call
+    name: str  # of its faults
+    inputs: Size
+    op: Op | None  # ours, which follows CuPy for some dtypes
+    kinds: Key  # of the operands. Each key's plan is the result's dtype, or False for CuPy.
+
+    def __init__(self, real: Any, name: str, inputs: Size, is_numpys: bool) -> None:
+        self.real, self.name, self.inputs, self.kinds = real, name, inputs, Key(None, None)
+        self.op = FOLLOWING.get(name) if is_numpys else None
+
+
+def call(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    backend = checking_backend()
+    if backend is None:
+        return call_settled(route.real, args, kwargs)
+    if route.name == "cast":
+        return _copy(route, backend, args, kwargs)
+    out = args[route.inputs] if len(args) > route.inputs else None
+    casting: Any = "same_kind"
+    is_plain: bool = route.inputs <= len(args) <= route.inputs + 1
+    for name in kwargs:
+        value = kwargs[name]
+        if name == "out" and out is None:
+            out = value[0] if type(value) is tuple and len(value) == 1 else value
+        elif name == "casting" and type(value) is str and value == "unsafe":
+            casting = value
+        elif name != "dtype" or value is not None:
+            is_plain = False
+    result = by_our_kernel(route, backend, args, out, casting) if is_plain else None
+    return _by_cupy(route, backend, args, kwargs) if result is None else result
+
+
+def by_our_kernel(route: Route, backend: Backend, args: Any, out: Any, casting: Any) -> Any:
+    """None if the call is one for CuPy, which then also raises any error in its own words."""
+    if route.op is None:
+        return None
+    operands: list[Any] = []
+    key: Key = route.kinds
+    has_array: bool = False
+    for position in range(route.inputs):
+        value = args[position]
+        x: Tracked | None = None if type(value) is float else as_operand(value, backend)
+        if x is not None:
+            key, has_array = key.then(x._form.dtype), True
+        elif _is_ordinary_number(value):
+            key = key.then(type(value))
+        else:
+            return None
+        operands.append(value if x is None else x)
+    if key.plan is None:
+        key.plan = has_array and _result_dtype(route.op, route.real, key.parts())
+    if key.plan is False:
+        return None
+    options: Options | None = None
+    if out is not None:
+        target = as_operand(out, backend) if type(out) is CUPY.ndarray else None
+        if target is None or (key.plan.kind == "c" and out.dtype.kind != "c"):
+            return None
+        options = writing_to((target,))
+        options.casting = casting
+    try:
+        result: Tracked = call_library(execute, (route.op, operands, options))
+    except (OverflowError, TypeError, ValueError):
+        return None
+    if out is None:
+        return as_result(result)
+    ready(result)
+    return out
+
+
+def _is_ordinary_number(value: Any) -> bool:
+    """CuPy has its own ways with a Python number that a dtype may not hold."""
+    if type(value) is float:
+        return -_LARGEST_FLOAT32 <= value <= _LARGEST_FLOAT32 or value - value != 0
+    if type(value) is int:
+        return bool(-(2**53) <= value <= 2**53)
+    if type(value) is complex:
+        return _is_ordinary_number(value.real) and _is_ordinary_number(value.imag)
+    return type(value) in _scalar_types
+
+
+def _result_dtype(op: Op, real: Any, kinds: list[Any]) -> Any:
+    """False unless our op follows CuPy in NumPy's loop, and CuPy's result has that loop's dtype."""
+    is_weak = [kind is int or kind is float or kind is complex for kind in kinds]
+    types = tuple([kinds[i] if is_weak[i] else np.dtype(kinds[i]) for i in range(len(kinds))])
+    samples = [kind(1) if type(kind) is type else CUPY.ndarray((0,), kind) for kind in kinds]
+    try:
+        loop = resolve_loop(op, types)
+        theirs = enclosed(real, samples, _NO_OPTIONS).dtype
+    except (TypeError, ValueError):
+        return False
+    return theirs if theirs == loop[-1] and follows_in(op, loop[:-1]) else False
+
+
+def _by_cupy(route: Route, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    args = tuple([settled(value) for value in args])
+    kwargs = {name: settled(value) for name, value in kwargs.items()}
+    views = [view_of(_as_cupys(value, backend), backend) for value in args[: route.inputs]]
+    if None in [None if view is None else 0 for view in views]:
+        return call_settled(route.real, args, kwargs)
+    dtypes = tuple([view.dtype for view in views])
+    out = args[route.inputs] if len(args) > route.inputs else kwargs.get("out")
+    target = view_of(out[0] if type(out) is tuple and out else out, backend)
+    if target is not None:
+        launch_deferred()
+        if lower_verdict(route.name, dtypes, target.dtype) is not None:
+            views = [_apart(backend, view, target) for view in views]
+    result = enclosed(route.real, args, kwargs)
+    first = view_of(result[0] if type(result) is tuple else result, backend)
+    if first is not None and first.size and _has_array(views):
+        program = lower_verdict(route.name, dtypes, first.dtype)
+        if program is not None:
+            count_call()
+            run_check(backend, program, [*views, first], view_of(kwargs.get("_where"), backend))
+    return result
+
+
+def _as_cupys(value: Any, backend: Backend) -> Any:
+    """CuPy's ufuncs also take other libraries' arrays. A SafeArray checks its calls itself."""
+    if isinstance(value, (CUPY.ndarray, Tracked)) or type(value) in _scalar_types:
+        return value
+    return backend.xp.asarray(value) if hasattr(value, "__cuda_array_interface__") else value
+
+
+def _has_array(views: list[View]) -> bool:
+    for view in views:
+        if not isinstance(view, np.generic):
+            return True
+    return False
+
+
+def _apart(backend: Backend, view: View, target: View) -> View:
+    """The verdict needs an operand as it was."""
+    is_lost: bool = not isinstance(view, np.generic) and backend.overlaps(view, target)
+    return backend.copy(view, "K") if is_lost else view
+
+
+def _copy(route: Route, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Every cast of CuPy's is a call of one ufunc, from the source to the target."""
+    if len(args) != 2 or not isinstance(args[0], CUPY.ndarray):
+        return call_settled(route.real, args, kwargs)
+    if getattr(args[1], "dtype", args[0].dtype) == args[0].dtype:
+        return call_settled(route.real, args, kwargs)
+    source, target = as_operand(args[0], backend), as_operand(args[1], backend)
+    if source is None or target is None or kwargs:
+        return _by_cupy(route, backend, args, kwargs)
+    program = lower_copy(source._form.dtype, target._form.dtype)
+    if program.discards_imaginary:  # of which CuPy warns
+        return _by_cupy(route, backend, args, kwargs)
+    program = as_detected(program)
+    try:
+        require_broadcast(source._form.shape, target._form.shape)
+    except ValueError:
+        return call_settled(route.real, args, kwargs)
+    if not program.checks:
+        return call_settled(route.real, args, kwargs)
+    launch_deferred()
+    count_call()
+    record(backend.map_plan(program).run([source._form], [target._form], None, "K").history)
+    return args[1]
+
+
+def dispatching(routes: dict[int, tuple[Any, Route]], add_route: Any) -> Any:
+    """The `__call__` of all of CuPy's ufuncs. `routes` are by their ids."""
+
+    def __call__(ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
+        entry: tuple[Any, Route] | None = routes.get(id(ufunc))
+        return call(add_route(ufunc, False) if entry is None else entry[1], args, kwargs)
+
+    return __call__

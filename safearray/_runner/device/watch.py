@@ -1,0 +1,219 @@
+"""Puts our handlers where CuPy's calls arrive: on its classes, and behind its Python functions."""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from safearray._array import SafeArray  # noqa: F401  (the class of the library's results)
+from safearray._core.defer.terms import DEFERRING, QUIET, Vocabulary
+from safearray._ir.operators import OPERATORS
+from safearray._ir.table import OPS
+from safearray._runner.device import cupy_api, indexing, kernels, operators, ufuncs
+from safearray._runner.device.arrays import CUPY, Temporary
+from safearray._runner.device.functions import Judged
+from safearray._runner.device.graphs import Graphs
+from safearray._runner.device.methods import Elementwise, Product, Reduction, as_method
+from safearray._runner.device.ufuncs import Route
+from safearray._runner.patches import Patches, copy_of
+from safearray._status.policy import set_default
+
+# For each: its parameters, the kinds of dtype in which we give CuPy's result, and if it can fault.
+_SUMMING, _SPREAD = "axis dtype out keepdims", "axis dtype out ddof keepdims"
+_REDUCTIONS = {
+    "sum": (_SUMMING, "biufc", True),
+    "prod": (_SUMMING, "biuf", True),
+    "mean": (_SUMMING, "biufc", True),
+    "var": (_SPREAD, "f", True),
+    "std": (_SPREAD, "f", True),
+    **dict.fromkeys(["max", "min"], ("axis out keepdims", "biuf", False)),
+    **dict.fromkeys(["all", "any"], ("axis out keepdims", "b", False)),
+}
+_COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
+_UNARY = {"neg": "negative", "abs": "absolute", "invert": "invert"}
+_OPERATOR_METHODS = {
+    f"__{side}{f.__name__.strip('_')}__" for f in OPERATORS.values() for side in ("", "r")
+}
+_QUIET_METHODS = "astype clip conj copy cumsum dot item ravel reshape round transpose"
+
+
+class CupyWatch:
+    def __init__(
+        self, patches: Patches, cupy: ModuleType, note_unseen: Callable[[str], None]
+    ) -> None:
+        self._patches, self._cupy = patches, cupy
+        self._call_ufunc = cupy.ufunc.__call__
+        self._routes: dict[int, tuple[Any, Route]] = {}  # by the ufunc's id
+        self._redirected: set[FunctionType] = set()
+        self._temporary: dict[str, Any] = {"__slots__": (), "__array_ufunc__": None}
+        methods = dict.fromkeys(_QUIET_METHODS.split(), QUIET) | dict.fromkeys(
+            _REDUCTIONS, DEFERRING
+        )
+        self._vocabulary = Vocabulary(cupy.ndarray, cupy.ufunc, methods, {"outer": QUIET})
+        CUPY.begin(cupy.ndarray, self._vocabulary, note_unseen)
+        set_default(only_records=True)  # CuPy neither warns nor obeys `np.errstate`
+        patches.on_undo(set_default, only_records=False)
+        self._learn_names()
+        self._watch_kernels()
+        self._watch_operators()
+        self._watch_indexing()
+        self._watch_reductions_and_products()
+        CUPY.temporary = type("ndarray", (Temporary,), self._temporary)
+        Graphs(patches, cupy)
+        patches.after_each_import(("cupy", "cupyx"), self._watch_module)
+
+    def _learn_names(self) -> None:
+        """Which calls may come between a deferred operation and the one that takes its result."""
+        cupy, declare = self._cupy, self._vocabulary.declare
+        for module in cupy, cupy.linalg, cupy.fft:
+            for value in vars(module).values():
+                if isinstance(value, FunctionType | cupy.ufunc):
+                    declare(value, QUIET)
+        for namesake in OPS:
+            declare(namesake, QUIET)
+            ufunc = getattr(cupy, namesake.__name__, None)
+            if isinstance(ufunc, cupy.ufunc):
+                self._add_route(ufunc, True)
+                declare(ufunc, DEFERRING if ufunc.nout == 1 else QUIET)
+
+    def _add_route(self, ufunc: Any, is_numpys: bool) -> Route:
+        real = self._call_ufunc.__get__(ufunc)
+        route = Route(real, cupy_api.name_of(ufunc), ufunc.nin, is_numpys)
+        return self._routes.setdefault(id(ufunc), (ufunc, route))[1]
+
+    def _route(self, name: str) -> Route:
+        return self._add_route(getattr(self._cupy, name), True)
+
+    def _watch_kernels(self) -> None:
+        cupy, patches = self._cupy, self._patches
+        patches.set_method(
+            cupy.ufunc, "__call__", ufuncs.dispatching(self._routes, self._add_route)
+        )
+        for cls in cupy.ElementwiseKernel, cupy.ReductionKernel:
+            patches.set_method(cls, "__call__", kernels.judging(cls.__call__))
+        raw = cupy.RawKernel
+        patches.set_method(raw, "__call__", kernels.listing(raw.__call__, "cupy.RawKernel"))
+        fused = type(cupy.fuse(lambda x: x))
+        patches.set_method(fused, "__call__", as_method(Judged(fused.__call__, "fuse", [], [])))
+
+    def _set_method(
+        self, name: str, make: Callable[[Any], Any], on_temporaries: bool = True
+    ) -> None:
+        """`make` is given CuPy's own method."""
+        real = getattr(self._cupy.ndarray, name)
+        method = make(real)
+        functools.update_wrapper(method, real, ("__name__", "__qualname__", "__doc__"), ())
+        self._patches.set_method(self._cupy.ndarray, name, method)
+        if on_temporaries:
+            self._temporary[name] = method
+
+    def _watch_operators(self) -> None:
+        partial = functools.partial
+        for ufunc, of_values in OPERATORS.items():
+            name = of_values.__name__.strip("_")
+            if ufunc in (np.matmul, np.divmod):
+                continue
+            route = self._route(ufunc.__name__)
+            self._set_method(f"__{name}__", self._forward(route, of_values))
+            if name not in _COMPARISONS:
+                self._set_method(
+                    f"__r{name}__", partial(operators.reflected, route, of_values=of_values)
+                )
+                self._set_method(f"__i{name}__", partial(operators.in_place, route), False)
+        for name, ufunc_name in _UNARY.items():
+            self._temporary[f"__{name}__"] = operators.unary(self._route(ufunc_name))
+        self._temporary["__pos__"] = operators.after_settling(operator.pos)
+
+    def _forward(self, route: Route, of_values: Any) -> Callable[[Any], Any]:
+        if of_values is not operator.pow:
+            return functools.partial(operators.binary, route, of_values=of_values)
+        shortcuts = {
+            key: self._route(name) for key, name in cupy_api.power_shortcuts(self._cupy).items()
+        }
+        return functools.partial(operators.power, route, shortcuts=shortcuts)
+
+    def _watch_indexing(self) -> None:
+        self._set_method("__getitem__", indexing.reading, False)
+        self._set_method("__setitem__", indexing.assigning, False)
+        self._set_method("take", indexing.taking, False)
+        self._set_method("put", indexing.putting, False)
+        self._set_method(cupy_api.SCATTER_METHOD, indexing.scattering, False)
+        self._redirect(self._cupy.put, indexing.putting)
+
+    def _watch_reductions_and_products(self) -> None:
+        cupy, partial = self._cupy, functools.partial
+        for name, (parameters, kinds, can_fault) in _REDUCTIONS.items():
+            make = partial(
+                Reduction, name, parameters=parameters.split(), kinds=kinds, judges=can_fault
+            )
+            self._set_method(name, partial(_as_method, make))
+            self._redirect(getattr(cupy, name), make, DEFERRING)
+        for name in "where", "clip":
+            self._redirect(getattr(cupy, name), partial(_elementwise, name), DEFERRING)
+        for module, name in (cupy, "dot"), (cupy, "vdot"), (cupy.linalg, "norm"):
+            self._redirect(getattr(module, name), partial(Product, name))
+        self._set_method("dot", partial(_as_method, partial(Product, "dot")), False)
+        self._set_method("__matmul__", partial(_as_method, partial(Product, "matmul")), False)
+        self._watch_matmul(cupy.matmul, type(cupy.matmul))
+
+    def _watch_matmul(self, matmul: Any, cls: Any) -> None:
+        if cls is FunctionType:
+            self._redirect(matmul, functools.partial(Product, "matmul"))
+            return
+        product = Product("matmul", cls.__call__.__get__(matmul))
+
+        def call(real: Any, gufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return product(*args, **kwargs) if gufunc is matmul else real(gufunc, *args, **kwargs)
+
+        self._patches.wrap_method(cls, "__call__", call)
+
+    def _redirect(self, function: Any, make: Callable[[Any], Any], role: object = None) -> None:
+        if isinstance(function, FunctionType) and function not in self._redirected:
+            self._redirected.add(function)
+            self._patches.redirect(function, make(copy_of(function)))
+            if role is not None:
+                self._vocabulary.declare(function, role)
+
+    def _watch_module(self, module: ModuleType) -> None:
+        if module.__name__ == cupy_api.JIT_MODULE:
+            cls = getattr(module, cupy_api.JIT_KERNEL)
+            self._patches.set_method(cls, "__call__", kernels.listing(cls.__call__, "cupyx.jit"))
+        if "._" not in module.__name__:
+            for function in _public_functions(module):
+                if (function.__module__ or "").startswith(cupy_api.COMPUTING):
+                    self._redirect(function, _judged)
+
+
+def _as_method(make: Callable[[Any], Any], real: Any) -> Any:
+    return as_method(make(real))
+
+
+def _elementwise(name: str, real: Any) -> Elementwise:
+    return Elementwise(Route(real, name, 3, True))
+
+
+def _judged(real: FunctionType) -> Judged:
+    code = real.__code__
+    parameters = list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    defaults = [*(real.__defaults__ or ()), *(real.__kwdefaults__ or {}).values()]
+    name = None if real.__name__ == "__call__" else real.__name__.strip("_")
+    return Judged(real, name, parameters, defaults)
+
+
+def _public_functions(module: ModuleType) -> Iterator[FunctionType]:
+    """With the methods of its classes."""
+    for name, value in list(vars(module).items()):
+        if name.startswith("_") or (module is sys.modules["cupy"] and name in cupy_api.THIN):
+            continue
+        if isinstance(value, FunctionType):
+            yield value
+        elif type(value) is not ModuleType and issubclass(type(value), type):
+            members = [item for cls in value.__mro__ for item in vars(cls).items()]
+            for member, method in members:
+                is_public = not member.startswith("_") or member in (*_OPERATOR_METHODS, "__call__")
+                if is_public and isinstance(method, FunctionType):
+                    yield method

@@ -1,1 +1,0 @@
-"""What a checked program gets in the place of CuPy's modules, functions and arrays."""
