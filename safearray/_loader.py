@@ -35,7 +35,7 @@ class _Finder(FileFinder):
     """Serves one folder of the package. An import hook such as pytest's asks it too."""
 
     def __init__(self, folder: str, libraries: dict[str, str]) -> None:
-        if not (folder + os.sep).startswith(PACKAGE + os.sep):
+        if not (folder + os.sep).startswith(PACKAGE + os.sep) or not os.path.isdir(folder):
             raise ImportError("not one of safearray's folders", path=folder)
         super().__init__(folder, (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES))
         self._libraries = libraries

@@ -14,7 +14,7 @@ from safearray._runner.journal import Journal
 from safearray._runner.late_imports import forget_hidden_modules, import_late
 from safearray._runner.launches import Launches
 from safearray._runner.patches import Patches
-from safearray._status.owners import count_as_users
+from safearray._status.owners import count_as_users, module_variable
 
 if TYPE_CHECKING:
     from safearray._runner.host.explainer import Explainer
@@ -89,8 +89,9 @@ class Checks:
     def flush(self) -> None:
         """Write what is not in the journal yet. It waits for a GPU."""
         for name, title in list(self._awaited.items()):
-            spec = getattr(sys.modules.get(name), "__spec__", None)
-            if spec is not None and not getattr(spec, "_initializing", False):
+            spec = module_variable(name, "__spec__")
+            is_loaded = module_variable(name, "ndarray") is not None  # a lazy one may never be
+            if is_loaded and not getattr(spec, "_initializing", False):
                 del self._awaited[name]
                 self.journal.write("unseen", f"{title}'s operations, since an import hook hid it")
         if self._library is not None:

@@ -80,9 +80,9 @@ class Patches:
     def after_each_import(
         self, packages: tuple[str, ...], callback: Callable[[ModuleType], object]
     ) -> None:
-        """Call back with each module of some packages, those that are imported already too."""
+        """Call back with each module of some packages. A lazy one is left until it loads."""
         for name, module in list(sys.modules.items()):
-            if name.partition(".")[0] in packages and isinstance(module, ModuleType):
+            if name.partition(".")[0] in packages and type(module) is ModuleType:
                 callback(module)
         self._imports.by_package.update(dict.fromkeys(packages, callback))
         self._watch_imports()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Any
 
 USER, LIBRARY, INTERNAL = range(3)
 INTERNAL_PACKAGES = ("safearray", "numpy", "cupy", "cupyx", "array_api_compat")
@@ -29,8 +30,16 @@ def _find_owner(filename: str) -> int:
     return LIBRARY if _is_installed(filename) or is_standard(filename) else USER
 
 
+def module_variable(module: str, name: str) -> Any:
+    """None if there is none. Plain `getattr` would load a lazy module, such as `cupyx`."""
+    try:
+        return object.__getattribute__(sys.modules.get(module), name)
+    except AttributeError:
+        return None
+
+
 def is_in_package(filename: str, package: str) -> bool:
-    folders = getattr(sys.modules.get(package), "__path__", ())
+    folders = module_variable(package, "__path__") or ()
     return any(filename.startswith(folder + os.sep) for folder in folders)
 
 

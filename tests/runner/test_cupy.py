@@ -1,5 +1,6 @@
 """A checked CuPy program."""
 
+import importlib.util
 import sys
 
 import pytest
@@ -12,6 +13,8 @@ from tests.runner.support import (
     exits,
     faults,
     needs_hooks,
+    outcome,
+    python,
     report_of,
     run_program,
     write,
@@ -104,7 +107,7 @@ v.put(i + 1, v) | OUT_OF_BOUNDS put
 cp.put(v, i + 1, v) | OUT_OF_BOUNDS put
 cp.take(v, i + 1) | OUT_OF_BOUNDS take
 x[0, i - 4] = 1 | OUT_OF_BOUNDS setitem
-cp.fuse(lambda a: 1 / (a - 1))(v) | OVERFLOW fuse
+cp.fuse(kernel_name="f")(lambda a: 1 / (a - 1))(v) | OVERFLOW fuse
 """
 HARMLESS = """
 cp.sinc(v - 1), cp.nan_to_num(v * cp.inf), cp.nanmean(cp.array([1, cp.nan])), cp.roll(v, 5)
@@ -307,6 +310,7 @@ def test_numbas_kernels_take_and_give_arrays(device):
             x = cp.arange(6.0).reshape(2, 3).T + 1
             double[1, 3](x)
     """
+    outcome(lambda: execute(setup))  # Numba warns of some things only once
     result = assert_as_unchecked(setup, "(x * cuda.to_device(np.ones(2))).tolist()")
     assert result == "[[2.0, 4.0], [4.0, 5.0], [6.0, 6.0]]"
 
@@ -322,3 +326,31 @@ def test_a_job_that_is_stopped_reports_its_gpus_faults(device, tmp_path):
     """
     _, report = run_program(tmp_path, source)
     assert [(fault["lineno"], fault["op"]) for fault in report["faults"]] == [(3, "divide")]
+
+
+def test_cupys_lazy_modules_stay_lazy(tmp_path):
+    if not importlib.util.find_spec("cupy"):
+        pytest.skip("needs CuPy, but no GPU")
+    source = """
+        import sys, cupy
+        print(sorted(name for name in sys.modules if name.startswith(("cupyx", "cupy.testing"))))
+        import cupyx
+        print(cupyx.empty_pinned.__name__, cupy.testing.assert_allclose.__name__)
+    """
+    done, report = run_program(tmp_path, source)
+    assert (done.returncode, done.stdout) == (0, python(tmp_path, "a.py").stdout), done.stderr
+    assert not report["coverage"]["unseen"]
+
+
+@on_gpu
+def test_our_compiler_is_no_process_of_the_programs(device, tmp_path):
+    source = """
+        import cupy as cp
+        from tests.fuse.support import finish_compiling
+        x = cp.ones(2)
+        for _ in range(3):
+            y = x * 2 + 1
+        finish_compiling()
+    """
+    done, report = run_program(tmp_path, source, XDG_CACHE_HOME=str(tmp_path))
+    assert "could not fuse" not in done.stderr and not report["coverage"]["unfollowed"]

@@ -26,6 +26,7 @@ from safearray._status.activity import count_call
 _DEEPEST: Final[Size] = 4  # lists and objects, as in an operator that holds a sparse matrix
 _MOST_WITNESSES: Final[Size] = 24  # beyond which their sums stand for them
 _OPAQUE: Any = type, ModuleType, FunctionType, str, int, np.integer, np.dtype, type(None)
+_NUMBERS: Any = float, complex, np.inexact
 _NO_OPTIONS: dict[str, Any] = {}
 
 
@@ -41,18 +42,19 @@ class Inputs:
         self.arrays, self.numbers, self.is_complete = [], [], True
 
     def add(self, value: Any, depth: Size) -> None:
-        if isinstance(value, CUPY.ndarray):
+        kind = type(value)  # `isinstance` may ask the value, which would wake a lazy one
+        if issubclass(kind, CUPY.ndarray):
             if is_inexact(value.dtype) and value.size:
                 self.arrays.append(value)
-        elif isinstance(value, _OPAQUE):
+        elif issubclass(kind, _OPAQUE):
             return
-        elif isinstance(value, (float, complex, np.inexact)):
+        elif issubclass(kind, _NUMBERS):
             if not cmath.isfinite(value):
                 self.numbers.append(np.float64("nan" if cmath.isnan(value) else "inf"))
-        elif isinstance(value, np.ndarray):
+        elif issubclass(kind, np.ndarray):
             if is_inexact(value.dtype) and not quietly(_is_finite, value):
                 self.numbers.append(np.float64("nan" if quietly(_has_nan, value) else "inf"))
-        elif isinstance(value, Tracked) or hasattr(type(value), "__cuda_array_interface__"):
+        elif issubclass(kind, Tracked) or hasattr(kind, "__cuda_array_interface__"):
             self.is_complete = False
         elif depth < _DEEPEST:
             for part in _parts_of(value):
@@ -69,7 +71,7 @@ def _has_nan(values: Any) -> bool:
 
 def _parts_of(value: Any) -> Any:
     """Without running any code of the object's."""
-    if isinstance(value, (list, tuple)):
+    if issubclass(type(value), (list, tuple)):
         return value
     if type(value) is dict:
         return list(value.values())

@@ -71,7 +71,7 @@ class CupyWatch:
         cupy, declare = self._cupy, self._vocabulary.declare
         for module in cupy, cupy.linalg, cupy.fft:
             for value in vars(module).values():
-                if isinstance(value, FunctionType | cupy.ufunc):
+                if type(value) in (FunctionType, cupy.ufunc):  # `isinstance` loads a lazy module
                     declare(value, QUIET)
         for namesake in OPS:
             declare(namesake, QUIET)
@@ -209,11 +209,11 @@ def _public_functions(module: ModuleType) -> Iterator[FunctionType]:
     for name, value in list(vars(module).items()):
         if name.startswith("_") or (module is sys.modules["cupy"] and name in cupy_api.THIN):
             continue
-        if isinstance(value, FunctionType):
+        if type(value) is FunctionType:
             yield value
-        elif type(value) is not ModuleType and issubclass(type(value), type):
+        elif issubclass(type(value), type):
             members = [item for cls in value.__mro__ for item in vars(cls).items()]
             for member, method in members:
                 is_public = not member.startswith("_") or member in (*_OPERATOR_METHODS, "__call__")
-                if is_public and isinstance(method, FunctionType):
+                if is_public and type(method) is FunctionType:
                     yield method
