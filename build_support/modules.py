@@ -13,7 +13,7 @@ _BY_FOLDER = {
     """,
     "_backends/cuda": """
         argument backend cublas cufft geometry launcher overlap pages plan_indexed plan_judge
-        plan_lines plan_map plan_poll plan_products plan_reduce view
+        plan_lines plan_map plan_poll plan_products plan_reduce tapes taping view
     """,
     "_core": """
         bind calls casts commit creation devices export folds hosted indexing inquiry keys plans
@@ -26,9 +26,12 @@ _BY_FOLDER = {
     "_routines/manipulation": "joins",
     "_routines/mathematics": "cumulative rounding totals",
     "_routines/statistics": "moments",
+    "_interop": "cupy_kernels",
     "_fuse": "call",
     "_array": "array attributes conversions methods operators protocols",
     "_namespace": "dispatch",
-    "_runner/device": "arrays functions indexing judging methods operators ufuncs",
+    "_runner/device": """
+        arrays copies functions indexing judging kernels methods operators repeats ufuncs
+    """,
 }
 MODULES = [f"{folder}/{name}.py" for folder, names in _BY_FOLDER.items() for name in names.split()]

@@ -10,9 +10,11 @@ import pytest
 
 from safearray._backends.cuda.runtime import load_platform
 from safearray._core import devices
+from safearray._runner.device import cupy_api
 from safearray._status import owners
 from tests import emulator as emulation
 from tests.emulator.compiler import COMPILER
+from tests.emulator.structs import STRUCTS
 
 pytest.register_assert_rewrite("tests.assertions", "tests.runner.support")
 os.environ["SAFEARRAY_EXIT_REPORT"] = "0"  # many tests leave faults unread
@@ -56,6 +58,10 @@ def emulated_gpus():
 def emulator(emulated_gpus, monkeypatch):
     """Makes "cuda" the emulated GPU, and gives its `waits`, `launches` and `hold_events()`."""
     monkeypatch.setattr(devices, "gpus", emulated_gpus)
+    real = cupy_api.structs_of
+    monkeypatch.setattr(
+        cupy_api, "structs_of", lambda cupy: STRUCTS if cupy is emulation.cupy else real(cupy)
+    )
     emulation.monitor.waits = emulation.monitor.launches = 0
     return emulation.monitor
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from typing import Any, Final, final
+
+import numpy as np
 
 from safearray._backends.protocol import Backend, MapPlan, ReducePlan
 from safearray._ir.detection import detecting
@@ -58,6 +61,7 @@ class Conversion:
     position: Size
     dtype: DType
     _type: Any
+    _narrower: dict[Any, None]  # the types of NumPy's scalars that it can hold
     _largest: Any  # up to which a Python number simply converts; None for an integer dtype
     _least: Any  # below which it may become 0
     _latest: tuple[Any, Any] | None  # since a literal is the same object at every call
@@ -65,6 +69,7 @@ class Conversion:
     def __init__(self, position: Size, dtype: DType) -> None:
         self.position, self.dtype, self._type, self._latest = position, dtype, dtype.type, None
         self._largest = limits(dtype)[1] if is_inexact(dtype) else None
+        self._narrower = _types_within(dtype)
         self._least = smallest(dtype) if is_inexact(dtype) else 0
 
     def plainly(self, value: Any) -> Any:
@@ -75,7 +80,7 @@ class Conversion:
             return value
         if latest is not None and latest[0] is value:
             return latest[1]
-        if kind is bool or (kind is int and self._largest is None):
+        if kind is bool or (kind is int and self._largest is None) or kind in self._narrower:
             converted = self._type(value)  # NumPy raises if it does not fit
         elif kind is complex and self.dtype.kind == "c":
             if not (abs(value.real) <= self._largest and abs(value.imag) <= self._largest):
@@ -85,12 +90,18 @@ class Conversion:
             converted = self._type(value)
         elif self._largest is None or (kind is not float and kind is not int):
             return None
-        elif self._least <= abs(value) <= self._largest or not value:
+        elif self._least <= abs(value) <= self._largest or not value or value - value != 0:
             converted = self._type(float(value) if kind is int and abs(value) >> 63 else value)
         else:
             return None
         self._latest = value, converted
         return converted
+
+
+@functools.cache
+def _types_within(dtype: DType) -> dict[Any, None]:
+    others = map(np.dtype, "?bBhHiIlLqQefdFD" if dtype.kind in "iufc" else "")
+    return {other.type: None for other in others if np.can_cast(other, dtype)}
 
 
 @final

@@ -1,7 +1,7 @@
 """Kernels of CuPy's that NumPy has no name for: CuPy runs them, and each output is judged."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,14 @@ from safearray._core.bind import as_target, device_mismatch, unwrap
 from safearray._core.commit import commit, deliver
 from safearray._core.devices import CPU
 from safearray._core.storage import Tracked
-from safearray._core.witnesses import Witnesses, along, judge, whole
+from safearray._core.witnesses import along, judge, whole
 from safearray._interop.cupy_hooks import is_reduction, may_keep_outputs, raw_positions
-from safearray._ir.dtypes import Raw
+from safearray._ir.dtypes import Raw, is_inexact
 from safearray._ir.rules import Family
 from safearray._status.history import CLEAN, History, merge
+
+_INEXACT = float, complex, np.inexact
+_ZERO = np.int64(0)
 
 
 def call_kernel(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -48,7 +51,7 @@ def call_kernel(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
             as_target(x)
     raws, options = _raw(args), {name: _raw(value) for name, value in kwargs.items()}
     with backend.current(), options.pop("stream", None) or contextlib.nullcontext():
-        result, own = run_judged(backend, kernel, raws, options, _raw(tuple(given)))
+        result, own = run_judged(backend, kernel, raws, options, _raw(tuple(given)), judge_output)
         commit(tuple(given), inherited, own)
 
         def returned(data: Raw) -> Any:
@@ -84,28 +87,49 @@ def _locate(kernel: Any, inputs: list[Any], outputs: list[Any]) -> tuple[Backend
 
 
 def run_judged(
-    backend: Backend, kernel: Any, args: Sequence[Any], options: dict[str, Any], outs: Sequence[Raw]
+    backend: Backend,
+    kernel: Any,
+    args: Sequence[Any],
+    options: dict[str, Any],
+    outs: Sequence[Raw],
+    judging: Callable[..., History],
 ) -> tuple[Any, History]:
-    """The kernel's result and its faults."""
-    inputs = [_evidence(backend, x, outs) for x in args[: kernel.nin]]
-    before = [out.copy() for out in outs] if may_keep_outputs(kernel, options) else []
+    """The kernel's result and its faults. `judging` does what `judge_output` does."""
+    judged = [out for out in outs if is_inexact(out.dtype)]
+    inputs = [_evidence(backend, x, outs if judged else ()) for x in args[: kernel.nin]]
+    before = [out.copy() for out in judged] if judged and may_keep_outputs(kernel, options) else []
     result = kernel(*args, **options)
     results = outs if result is None else result if isinstance(result, tuple) else [result]
     own = CLEAN
     for position, output in enumerate(results, kernel.nin):
-        previous = [old for out, old in zip(outs, before, strict=False) if out is output]
-        witnesses = _witnesses(
-            backend, kernel, inputs, previous, position, output, options.get("axis")
-        )
-        own = merge(own, judge(backend, output, witnesses, Family.LIBRARY, kernel.name))
+        if is_inexact(output.dtype):
+            previous = [before[at] for at in range(len(before)) if judged[at] is output]
+            axis = options.get("axis")
+            own = merge(own, judging(backend, kernel, inputs, previous, position, output, axis))
     return result, own
+
+
+def judge_output(
+    backend: Backend,
+    kernel: Any,
+    inputs: list[Raw],
+    previous: list[Raw],
+    position: int,
+    output: Raw,
+    axis: Any,
+) -> History:
+    witnesses = _witnesses(backend, kernel, inputs, previous, position, output, axis)
+    return judge(backend, output, witnesses.copy, Family.LIBRARY, kernel.name)
 
 
 def _evidence(backend: Backend, x: Any, outs: Sequence[Raw]) -> Raw:
     """An input as a witness, safe from being overwritten."""
-    if devices.is_device_array(x):
-        return x.copy() if any(backend.xp.may_share_memory(x, out) for out in outs) else x
-    return np.asarray(x if isinstance(x, float | complex | np.inexact) else 0)[()]
+    if not devices.is_device_array(x):
+        return np.asarray(x)[()] if isinstance(x, _INEXACT) else _ZERO
+    for out in outs:
+        if is_inexact(x.dtype) and backend.overlaps(x, out):
+            return x.copy()
+    return x
 
 
 def _witnesses(
@@ -116,18 +140,14 @@ def _witnesses(
     position: int,
     output: Raw,
     axis: Any,
-) -> Witnesses:
+) -> list[Any]:
     """Of one output. The kernel may reach any element of a raw parameter."""
     raw = raw_positions(kernel)
     is_whole = [position in raw or i in raw or not x.ndim for i, x in enumerate(inputs)]
+    found = [whole(x) for x, entire in zip(inputs, is_whole, strict=True) if entire]
     aligned = [x for x, entire in zip(inputs, is_whole, strict=True) if not entire]
-
-    def witnesses() -> list[Any]:
-        found = [whole(x) for x, entire in zip(inputs, is_whole, strict=True) if entire]
-        parts = _reduced(backend, aligned, axis, output) if is_reduction(kernel) else aligned
-        return [*found, *parts, *previous]
-
-    return witnesses
+    parts = _reduced(backend, aligned, axis, output) if is_reduction(kernel) else aligned
+    return [*found, *parts, *previous]
 
 
 def _reduced(backend: Backend, inputs: list[Raw], axis: Any, output: Raw) -> Iterator[Any]:

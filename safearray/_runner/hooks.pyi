@@ -91,3 +91,29 @@ def report_on_sigterm(
     """
 
 def leave_sigterm() -> None: ...
+
+NUMBERS_VARY: int
+WRITES_LAST: int
+
+def learn_cupy(
+    sample: object,
+    data: object,
+    new: Callable[..., object],
+    allocate: Callable[[int], object],
+    int64_generic_and_dtype: tuple[type, type, type],
+    /,
+) -> bool:
+    """Whether a matrix that owns `data` has the struct that the functions below expect."""
+
+def new_cupy_array(cls: type, /, *args: object, **kwargs: object) -> object:
+    """As `new`, which CuPy calls for each of its results."""
+
+def header_of(array: object, /) -> bytes | None:
+    """Its shape, strides and flags."""
+
+def array_from(header: bytes, dtype: object, data: object, /) -> object: ...
+def part_of(array: object, key: object, /) -> object:
+    """``array[key]``, or None unless that is a view with some elements."""
+
+def signature_of(tag: int, args: tuple[object, ...], options: dict[str, object], /) -> bytes | None:
+    """See `device/repeats.py`. None if an argument is not a plain array, a number or an option."""

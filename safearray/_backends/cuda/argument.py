@@ -1,9 +1,12 @@
 """A kernel's one argument, written word by word as the structs of the headers lay it out."""
 
+import itertools
+import os
 from typing import Any, Final, final
 
 import numpy as np
 
+from safearray._backends.cuda.taping import open_taping
 from safearray._backends.cuda.view import on_device
 from safearray._ir.dtypes import View
 from safearray._native import Size, Words, copy_bytes, words_at
@@ -13,6 +16,8 @@ _CAPACITY: Final[Size] = ARGUMENT_BYTES // 8
 _DIGIT_BITS: Final[Size] = 7  # enough for a rank
 _FULL: Final[Size] = 2**56
 _BUFFERS: dict[Any, None] = dict.fromkeys([np.dtype(code).type for code in "?bhilqBHILQefdFD"])
+# From a random start, so that no data which the pool's memory held before can pass for a stamp.
+_stamps = itertools.count(int.from_bytes(os.urandom(7)) << 6, 4)
 
 
 @final
@@ -21,6 +26,8 @@ class Argument:
 
     table: int  # the address of what the driver takes: a table of pointers to arguments
     length: Size  # in words
+    place_of_stamp: Size  # or 0
+    scalars: list[tuple[int, Any]] | None  # each with its place, while the call is being taped
     _words: Words
     _memory: Any
     # The pattern's latest numbers as digits after a leading 1, and any earlier such words.
@@ -36,6 +43,22 @@ class Argument:
 
     def restart(self) -> None:
         self.length, self._digits, self._earlier = 0, 1, ()
+        self.place_of_stamp, self.scalars = 0, None
+
+    def saved(self) -> bytes:
+        """All but the first word, which is the address of the slots."""
+        words: bytes = self._memory[2 : 1 + self.length].tobytes()
+        return words
+
+    def restore(self, words: Any, place_of_stamp: Size) -> None:
+        copy_bytes(self._words, 1, words, 8 * (_CAPACITY - 1))
+        if place_of_stamp:
+            self._words[place_of_stamp] = next(_stamps)
+
+    def stamp(self) -> None:
+        """A word that no other launch has."""
+        self.place_of_stamp = self.length
+        self.word(next(_stamps))
 
     def word(self, value: Size) -> None:
         if self.length == _CAPACITY:
@@ -67,8 +90,13 @@ class Argument:
         self.word(0 if view is None else view.address)
         self.word(0)
         if view is None and operand is not None:
-            value = operand if type(operand) in _BUFFERS else operand[()].tobytes()
-            copy_bytes(self._words, self.length - 2, value, 16)
+            self.rewrite_scalar(self.length - 2, operand)
+            if open_taping() is not None:
+                self.scalars = [*(self.scalars or ()), (self.length - 2, operand[()])]
+
+    def rewrite_scalar(self, place: Size, scalar: Any) -> None:
+        value = scalar if type(scalar) in _BUFFERS else scalar[()].tobytes()
+        copy_bytes(self._words, place, value, 16)
 
     def data(self, operands: list[View]) -> None:
         for operand in operands:

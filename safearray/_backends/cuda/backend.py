@@ -30,6 +30,8 @@ from safearray._backends.cuda.plan_slide import slide
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.special import special_function
 from safearray._backends.cuda.summary import plan_summary, summarize
+from safearray._backends.cuda.tapes import Tape, tape_of
+from safearray._backends.cuda.taping import Taping
 from safearray._backends.cuda.view import DeviceView, adopted, allocated, size_of
 from safearray._backends.protocol import (
     ALREADY_CURRENT,
@@ -102,6 +104,9 @@ class CudaBackend(Backend):
 
     def is_recording(self) -> bool:
         return self._launcher.is_recording()
+
+    def tape(self, taping: Taping, operands: list[View]) -> Tape | None:
+        return tape_of(taping, self._launcher, operands)
 
     def owning_array(self, view: View) -> Raw:
         result: DeviceView = self.addressable(view)

@@ -40,7 +40,7 @@ class Kernel(NamedTuple):
     def name(self) -> str:
         """What profilers show."""
         ops = [step.op.name for step in self.program.steps if step.op is not CAST]
-        return "_".join(["safearray", self.loop, *ops[-1:]])
+        return "_".join(["safearray", self.loop, *["cupy"] * self.program.follows_cupy, *ops[-1:]])
 
 
 def c_type(dtype: DType) -> str:

@@ -1,10 +1,13 @@
 """Products of matrices. Two go straight to cuBLAS, since CuPy's wrapper costs more than that."""
 
+from __future__ import annotations
+
 from typing import Any, Final, final
 
 import numpy as np
 
 from safearray._backends.cuda.runtime import Runtime
+from safearray._backends.cuda.taping import open_taping
 from safearray._backends.cuda.view import DeviceView, allocated
 from safearray._ir.dtypes import DType
 from safearray._native import Size
@@ -37,6 +40,7 @@ class Gemm:
     _runtime: Runtime
     _dtype: DType  # of the result
     _gemm: Any
+    _is_narrow: bool
     _type: int
     _result_type: int
     _compute_type: int
@@ -46,12 +50,16 @@ class Gemm:
 
     def __init__(self, runtime: Runtime, dtype: DType) -> None:
         self._type, self._compute_type = _TYPES[dtype.char]
-        dtype = _SINGLE if dtype.itemsize == 2 else dtype
+        self._is_narrow = dtype.itemsize == 2
+        dtype = _SINGLE if self._is_narrow else dtype
         self._runtime, self._dtype, self._gemm = runtime, dtype, runtime.load_gemm()
         self._result_type = _TYPES[dtype.char][0]
         self._scalars = np.array([1, 0], dtype)
         self._one = self._scalars.ctypes.data
         self._zero = self._one + dtype.itemsize
+
+    def is_usable(self) -> bool:
+        return self._is_narrow or self._runtime.has_default_precision(self._dtype)
 
     def run(self, a: DeviceView, b: DeviceView, is_captured: bool) -> DeviceView | None:
         """None where it takes CuPy: for a copy, a huge axis, or a precision that the user set."""
@@ -62,15 +70,41 @@ class Gemm:
         a_step, b_step = a_rows or leading_dimension(a, True), b_rows or leading_dimension(b, True)
         if not a_step or not b_step or max(rows, terms, columns) > _LONGEST:
             return None
-        if a.itemsize > 2 and not self._runtime.has_default_precision(self._dtype):
+        if not self.is_usable():
             return None
         itemsize: Size = max(a.itemsize, 4)
         product = allocated(self._runtime, self._dtype, itemsize, (rows, columns), None)
+        layout = not b_rows, not a_rows, columns, rows, terms, b_step, a_step
+        taping = open_taping()
+        if taping is not None:
+            taping.steps.append(TapedProduct(self, layout, [a.address, b.address, product.address]))
+        self.call(layout, a.address, b.address, product.address, is_captured)
+        return product
+
+    def call(
+        self, layout: tuple[int, ...], a: Size, b: Size, product: Size, is_captured: bool
+    ) -> None:
+        flips_b, flips_a, columns, rows, terms, b_step, a_step = layout
         kind, gemm = self._type, self._runtime.load_bare_gemm() if is_captured else self._gemm
         # cuBLAS reads by columns, so it is asked for the transpose of the product.
         gemm(
-            self._runtime.cublas_handle(), not b_rows, not a_rows, columns, rows, terms,
-            self._one, b.address, kind, b_step, a.address, kind, a_step,
-            self._zero, product.address, self._result_type, columns, self._compute_type, _ALGORITHM,
+            self._runtime.cublas_handle(), flips_b, flips_a, columns, rows, terms,
+            self._one, b, kind, b_step, a, kind, a_step,
+            self._zero, product, self._result_type, columns, self._compute_type, _ALGORITHM,
         )  # fmt: skip
-        return product
+
+
+@final
+class TapedProduct:
+    gemm: Gemm
+    _layout: tuple[int, ...]
+    _addresses: list[int]
+
+    def __init__(self, gemm: Gemm, layout: tuple[int, ...], addresses: list[int]) -> None:
+        self.gemm, self._layout, self._addresses = gemm, layout, addresses
+
+    def numbers(self) -> list[int]:
+        return self._addresses
+
+    def run(self, a: Size, b: Size, product: Size) -> None:
+        self.gemm.call(self._layout, a, b, product, False)

@@ -11,10 +11,12 @@ from safearray._backends.cuda.codegen import Kernel
 from safearray._backends.cuda.pages import DevicePage, Pages
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.slots import SLOT
+from safearray._backends.cuda.taping import Taping, open_taping
 from safearray._backends.protocol import NotReady
 from safearray._native import Size, unchecked
 from safearray._status.history import CLEAN, History
 from safearray._status.origin import Checks
+from safearray._status.policy import current_policy
 
 _SLOT_BYTES: Final[Size] = SLOT.itemsize
 _CAPTURING = (
@@ -68,6 +70,36 @@ class Functions:
 
 
 @final
+class TapedChecks:
+    """Those of the launches that follow it on a tape."""
+
+    checks: Checks | None
+
+    def __init__(self, checks: Checks | None) -> None:
+        self.checks = checks
+
+
+@final
+class TapedLaunch:
+    function: Function
+    blocks: Size
+    words: Any
+    place_of_stamp: Size
+    scalars: list[tuple[int, Any]]
+
+    def __init__(self, function: Function, blocks: Size, argument: Argument) -> None:
+        self.function, self.blocks, self.words = function, blocks, argument.saved()
+        self.place_of_stamp, self.scalars = argument.place_of_stamp, argument.scalars or []
+
+    def numbers(self) -> list[int]:
+        """Its words, with 0 for the slots' address and the scalars."""
+        numbers: list[int] = [0, *memoryview(self.words).cast("q")]
+        for place, _ in self.scalars:
+            numbers[place] = numbers[place + 1] = 0
+        return numbers
+
+
+@final
 class Desk:
     """One thread's open pages, by stream, and the operation that it is launching."""
 
@@ -101,6 +133,9 @@ class Desk:
     def launch(self, function: Function, blocks: Size) -> None:
         if self.kept is not None:
             self.kept.append(function)
+        taping = open_taping()
+        if taping is not None:
+            taping.steps.append(TapedLaunch(function, blocks, self.argument))
         handle, table = function.handle, self.argument.table
         self._launch(handle, blocks, 1, 1, function.threads, 1, 1, 0, self.stream, table, 0)
 
@@ -148,6 +183,9 @@ class Launcher:
 
     def begin(self, checks: Checks | None) -> Desk:
         """Take a slot for each check, and start the argument. The device must be current."""
+        taping = open_taping()
+        if taping is not None:
+            _tape_checks(taping, checks)
         stream = self.stream()
         handle = stream.ptr
         if handle and stream.is_capturing():
@@ -185,3 +223,12 @@ class Launcher:
         # A desk that is replaced, or whose thread ends, leaves its pages for the next turn.
         weakref.finalize(desk, self._pages.abandoned.append, desk.pages)
         return desk
+
+
+def _tape_checks(taping: Taping, checks: Checks | None) -> None:
+    """A tape cannot drop a step's faults, or record them under another name."""
+    policy = current_policy()
+    for step in range(0 if checks is None else checks.count):
+        name = unchecked(Checks, checks).describe(step)[0]
+        taping.is_spoiled |= not policy.recording or policy.name not in (None, name)
+    taping.steps.append(TapedChecks(checks))

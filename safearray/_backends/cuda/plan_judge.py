@@ -1,7 +1,5 @@
 """Plans and runs the loop of `judge.cuh`: one launch, which on a finite result only reads that."""
 
-import itertools
-import os
 from functools import partial
 from typing import Any, Final, final
 
@@ -32,8 +30,6 @@ _FORMATS: dict[Any, tuple[int, int]] = {
 }
 _BRAIN = 1, 1
 _WORD = np.dtype(np.uint64)
-# From a random start, so that no data which the pool's memory held before can pass for a note.
-_stamps = itertools.count(int.from_bytes(os.urandom(7)) << 6, 4)
 
 
 @final
@@ -68,7 +64,9 @@ class JudgePlan:
         walk.pack_positions(argument, True)
         place_of_notes = argument.length
         argument.word(0)
-        argument.words(next(_stamps), seen, len(lines))
+        argument.stamp()
+        argument.word(seen)
+        argument.word(len(lines))
         table_start = argument.length
         notes: Size = 0
         for witness in lines:

@@ -6,6 +6,7 @@ from operator import index
 from typing import Any, Final, final
 
 from safearray._backends.cuda.runtime import Runtime
+from safearray._backends.cuda.taping import open_taping, spoil_taping
 from safearray._ir.dtypes import DType, Raw, Shape, numbered_axes
 from safearray._native import Size, acyclic, inline, pooled, unchecked
 
@@ -33,6 +34,7 @@ class DeviceView:
 
     def array(self) -> Raw:
         """The CuPy array over the same memory."""
+        spoil_taping()
         array = self._array
         if array is None or array.shape != self.shape:  # its holder may have reshaped it
             array = self.runtime.array_over(self.shape, self.dtype, self._start(), self.strides)
@@ -46,6 +48,7 @@ class DeviceView:
 
     def clear(self) -> None:
         """Set a contiguous view's bytes to zero, on the current stream."""
+        spoil_taping()
         self._start().memset_async(0, self.size * self.itemsize)
 
     def _start(self) -> Any:
@@ -138,6 +141,9 @@ def allocated(
     view.pointer = runtime.allocate(_times(view.size, itemsize))
     view.address, view.is_whole = view.pointer.ptr, True
     view.strides = dense_strides(shape, itemsize, order)
+    taping = open_taping()
+    if taping is not None:
+        taping.views.append(view)
     return view
 
 

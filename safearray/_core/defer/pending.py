@@ -1,6 +1,7 @@
 """One thread's deferred operations, and how they come to run."""
 
 import os
+from math import prod
 from threading import RLock
 from typing import Any
 
@@ -28,6 +29,7 @@ from safearray._status.policy import DEFAULT_POLICY, Policy, Watcher, current_po
 from safearray._status.reactions import respond, tell
 
 _AT_HOME: Any = Already()
+_LARGE_BYTES = 2**22  # from which a kernel takes longer than its launch
 
 
 class Pending(Backlog):
@@ -41,6 +43,7 @@ class Pending(Backlog):
     stream: Any
     watchers: tuple[Watcher, ...]
     is_fused: bool  # they come from a fused function
+    shortest_small_chain: Size  # as in their `Vocabulary`
     policy: Policy  # of that function's caller
     is_captured: bool  # its thread is recording a graph
     logs: list[list[Any]]
@@ -53,6 +56,7 @@ class Pending(Backlog):
     def __init__(self) -> None:
         self.roots, self.writes, self._stranded, self.logs, self.watchers = [], [], [], [], ()
         self.is_fused = self.is_captured = self.is_running = False
+        self.shortest_small_chain = 0
         self.policy, self.users, self.stream = DEFAULT_POLICY, 0, None
         self.thread, self._lock, self._activity = thread_serial(), RLock(), activity_of_thread()
 
@@ -120,7 +124,8 @@ class Pending(Backlog):
             activity.caller = id(calling_frame())
             inputs: list[Any] = []
             waits: bool = self.is_fused or self.is_captured  # a graph would stay unfused for ever
-            chain = find_chain(batch, inputs, self.is_fused, waits) if len(batch) > 1 else None
+            fuses: bool = (waits or not self._rests(batch)) and len(batch) > 1
+            chain = find_chain(batch, inputs, self.is_fused, waits) if fuses else None
             own = None if chain is None else self._launch(chain, batch, inputs, reason, activity)
             if own is None:
                 inputs.clear()
@@ -135,6 +140,18 @@ class Pending(Backlog):
             activity.origins, activity.caller = outer, outer_caller
         self._prune()
         return own
+
+    def _rests(self, batch: list[Deferred]) -> bool:
+        """Whether it is too short and small to gain. Its operations then rest for a while."""
+        if len(batch) >= self.shortest_small_chain or self.backend.is_recording():
+            return False
+        each: Deferred
+        for each in batch:
+            if prod(each.shape) * each.dtype.itemsize >= _LARGE_BYTES:
+                return False
+        for each in batch:
+            rest(each.code, each.offset)
+        return True
 
     def _prune(self) -> list[Deferred]:
         """Let go of what nobody holds. A discarded result must still reach a statement's watch."""

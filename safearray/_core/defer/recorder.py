@@ -172,6 +172,7 @@ class Recorder(Pending):
             self.finish(CHANGES)
         self.backend, self.stream, self.watchers = backend, stream, policy.watchers
         self.is_fused = self.in_function
+        self.shortest_small_chain = self.vocabulary.shortest_small_chain
         self._operations = self._operands = self._large_arrays = 0
         if self._placeholder is None or self._placeholder.backend is not backend:
             self._placeholder = new_storage(None, backend, CLEAN)

@@ -4,7 +4,7 @@ from typing import Any, Final
 
 from safearray._core.defer.bytecode import read_sites
 from safearray._core.defer.terms import OF_SAFEARRAYS, Term, Vocabulary
-from safearray._native import Size, environment_variable, unchecked
+from safearray._native import Size, environment_variable, frame_code, frame_offset, unchecked
 
 _MOST_CODES: Final[Size] = 1024
 _REST: Final[Size] = 64  # calls, after which its operands may have other shapes
@@ -49,6 +49,17 @@ def rest(code: Any, offset: Size) -> None:
     site = site_at(code, offset)
     if site is not None:
         site.rests = _REST
+
+
+def may_defer(frame: Any) -> bool:
+    """False shows cheaply that the frame's operation is to run at once, and counts as a rest."""
+    site = None if frame is None else site_at(frame_code(frame), frame_offset(frame))
+    if site is None or site.consumer is None:
+        return False
+    if site.rests:
+        site.rests -= 1
+        return False
+    return True
 
 
 def consumer_of(site: Term | None, frame: Any, known: Vocabulary) -> Term | None:

@@ -67,6 +67,7 @@ class Vocabulary:
     # Whether an operation must be shown to come straight from the interpreter. It must if its
     # deferred result is no array, and so would be of no use to compiled code that had called it.
     needs_direct_call: bool
+    shortest_small_chain: Size  # that is quicker fused, on small arrays
     _roles: dict[int, tuple[Any, Any]]  # by the function's id, which the entry keeps in use
     _of_arrays: dict[str, Any]
     _of_ufuncs: dict[str, Any]
@@ -76,6 +77,7 @@ class Vocabulary:
     ) -> None:
         self.array_type, self.ufunc_type, self._of_ufuncs = array_type, ufunc_type, of_ufuncs
         self.needs_direct_call, self._roles = array_type is not None, {}
+        self.shortest_small_chain = 0
         attributes = ["T", "mT", "real", "imag", "shape", "size", "ndim"]
         self._of_arrays = {**dict.fromkeys(attributes, _OPERAND), "dtype": INERT, **of_arrays}
         for function in (

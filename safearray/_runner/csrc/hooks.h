@@ -10,6 +10,7 @@
 //   values.c     scans of arrays
 //   snapshots.c  keeps the operands that a call is about to overwrite
 //   redirects.c  sends a Python function's calls elsewhere, for CuPy
+//   cupy_arrays.c  reads and makes CuPy's arrays
 //   signals.c    reports when the process is told to stop
 //   module.c     the functions that Python calls
 //
@@ -240,6 +241,16 @@ PyObject *view_as_it_was(const Call *call, PyObject *operand);
 PyObject *as_it_was(const Call *call, PyObject *operand);
 void drop_snapshot(Snapshot *snapshot);
 void free_scratch(void);
+
+// cupy_arrays.c
+enum { NUMBERS_VARY = 1, WRITES_LAST = 2 };  // the lowest bits of a signature's tag
+PyObject *learn_cupy(PyObject *module, PyObject *args);
+PyObject *new_cupy_array(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                         PyObject *names);
+PyObject *header_of(PyObject *module, PyObject *value);
+PyObject *array_from(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *part_of(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *signature_of(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 // redirects.c
 PyObject *redirect(PyObject *module, PyObject *args);

@@ -92,6 +92,12 @@ static PyMethodDef functions[] = {
     {"watch_slot", add_slot, METH_VARARGS},
     {"redirect", redirect, METH_VARARGS},
     {"set_mutable", set_mutable, METH_VARARGS},
+    {"learn_cupy", learn_cupy, METH_VARARGS},
+    {"new_cupy_array", (PyCFunction)new_cupy_array, METH_FASTCALL | METH_KEYWORDS},
+    {"header_of", header_of, METH_O},
+    {"array_from", (PyCFunction)array_from, METH_FASTCALL},
+    {"part_of", (PyCFunction)part_of, METH_FASTCALL},
+    {"signature_of", (PyCFunction)signature_of, METH_FASTCALL},
     {"calls_in", calls_in, METH_O},
     {"variable", variable, METH_VARARGS},
     {"report_on_sigterm", report_on_sigterm, METH_VARARGS},
@@ -146,6 +152,8 @@ PyMODINIT_FUNC PyInit_hooks(void) {
         NAMED(NUMPY),
         NAMED(STANDARD),
         NAMED(OURS),
+        NAMED(NUMBERS_VARY),
+        NAMED(WRITES_LAST),
     };
     PyObject *module = PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof constants / sizeof *constants; i++)

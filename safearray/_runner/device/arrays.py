@@ -39,6 +39,11 @@ class Watched:
     temporary: Any  # the subclass of `Temporary` that has the operators
     vocabulary: Vocabulary
     note_unseen: Any
+    # As in `hooks.pyi`.
+    signature_of: Any
+    header_of: Any
+    array_from: Any
+    part_of: Any
     only_backend: Backend | None  # once it is open, if there is one GPU
     is_usable: bool
 
@@ -93,6 +98,13 @@ def as_operand(value: Any, backend: Backend) -> Tracked | None:
         return None
     size: Size = view.size
     return new_array(view, backend, CLEAN, False) if size else None
+
+
+def dtype_of_plain(value: Any) -> Any:
+    """Of a plain array or a temporary. Otherwise None."""
+    if type(value) is CUPY.ndarray:
+        return value.dtype
+    return unchecked(Temporary, value).array._form.dtype if isinstance(value, Temporary) else None
 
 
 def as_array(x: Tracked) -> Any:

@@ -4,8 +4,11 @@ import functools
 import inspect
 import os
 import re
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from safearray._status.owners import INTERNAL, owner_of
 
@@ -36,6 +39,44 @@ def is_known(cupy: ModuleType) -> bool:
         return False
     has_methods = all(hasattr(cupy.ndarray, name) for name in (SCATTER_METHOD, "_init"))
     return has_methods and type(cupy.ndarray) is type
+
+
+class Structs(NamedTuple):
+    """The functions of `hooks.pyi` that work on the structs of CuPy's arrays."""
+
+    signature_of: Callable[..., object]
+    header_of: Callable[..., object]
+    array_from: Callable[..., object]
+    part_of: Callable[..., object]
+    new: Callable[..., object] | None
+
+
+def _declined(*args: object) -> None:
+    return None
+
+
+def structs_of(cupy: ModuleType) -> Structs:
+    """They decline every call if this build of CuPy has other structs than we know."""
+    from safearray._runner import hooks
+
+    new, allocate = cupy.ndarray.__new__, cupy.cuda.alloc
+    memory = cupy.cuda.UnownedMemory(4096, 48, None, 0)  # which is never read
+    sample = cupy.ndarray((2, 3), np.float64, cupy.cuda.MemoryPointer(memory, 0))
+    if hooks.learn_cupy(sample, sample.data, new, allocate, (np.int64, np.generic, np.dtype)):
+        keys: list[object] = [1, (slice(None), 2), (None, slice(None, None, -1)), (1, 1)]
+        pairs = [(hooks.part_of(sample, key), sample[key]) for key in keys]
+        header = hooks.header_of(sample)
+        pairs.append((header and hooks.array_from(header, sample.dtype, sample.data), sample))
+        if all(ours is not None and fields_of(ours) == fields_of(its) for ours, its in pairs):
+            functions = hooks.signature_of, hooks.header_of, hooks.array_from, hooks.part_of
+            return Structs(*functions, hooks.new_cupy_array)
+    return Structs(_declined, _declined, _declined, _declined, None)
+
+
+def fields_of(array: Any) -> tuple[object, ...]:
+    flags = array._c_contiguous, array._f_contiguous, array._index_32_bits
+    memory = array.data.ptr, array.data.device_id, id(array.data.mem), id(array.base)
+    return type(array), array.dtype, array.size, array.shape, array.strides, flags, memory
 
 
 def power_shortcuts(cupy: ModuleType) -> dict[tuple[type, float], str]:

@@ -1,6 +1,7 @@
 """One of CuPy's functions: CuPy runs it with its steps unchecked, and then its result is judged."""
 
 import cmath
+from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any, Final, final
 
@@ -21,6 +22,7 @@ from safearray._runner.device.arrays import (
     settled,
 )
 from safearray._runner.device.judging import judge_result, view_of
+from safearray._runner.device.repeats import new_tag, repeated
 from safearray._status.activity import count_call
 
 _DEEPEST: Final[Size] = 4  # lists and objects, as in an operator that holds a sparse matrix
@@ -28,6 +30,7 @@ _MOST_WITNESSES: Final[Size] = 24  # beyond which their sums stand for them
 _OPAQUE: Any = type, ModuleType, FunctionType, str, int, np.integer, np.dtype, type(None)
 _NUMBERS: Any = float, complex, np.inexact
 _NO_OPTIONS: dict[str, Any] = {}
+_JUDGES: dict[str, tuple[int, Any]] = {}  # by the function's name: what `repeated` takes
 
 
 @final
@@ -92,10 +95,17 @@ def _results_in(result: Any, found: list[Any], depth: Size) -> None:
         _results_in(getattr(result, "__dict__", _NO_OPTIONS).get("data"), found, depth)
 
 
-@final
-class Judged:
+class Handler:
     """Stands behind one function or method."""
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.run(args, kwargs)
+
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+class Judged(Handler):
     real: Any
     _name: Any  # None for a method that is named after its object, such as `__call__`
     _outputs: list[tuple[int, str]]  # the position and name of each parameter that it writes to
@@ -111,9 +121,6 @@ class Judged:
             elif parameter.startswith("overwrite"):
                 self._overwriting.append((position, parameter))
         self._defaults = [x for x in defaults if type(x) is float and not cmath.isfinite(x)]
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.run(args, kwargs)
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         backend = checking_backend()
@@ -180,11 +187,22 @@ def _judge(
     arrays = given + sums
     if len(arrays) > _MOST_WITNESSES:
         arrays = [enclosed(sum, ([_sum_of(x) for x in arrays],), _NO_OPTIONS)]
-    views = [view_of(x, backend) for x in (*arrays, *results)]
-    if [view for view in views if view is None]:
-        return
     count_call()
-    for result in views[len(arrays) :]:
-        judge_result(
-            backend, result, [whole(view) for view in views[: len(arrays)]] + numbers, name
-        )
+    for result in results:
+        if numbers:
+            _judge_one(name, numbers, backend, (*arrays, result), _NO_OPTIONS)
+        else:
+            tag, general = _JUDGES.get(name) or _JUDGES.setdefault(name, _judge_named(name))
+            repeated(backend, tag, (*arrays, result), _NO_OPTIONS, general)
+
+
+def _judge_named(name: str) -> tuple[int, Any]:
+    return new_tag(False, False), partial(_judge_one, name, [])
+
+
+def _judge_one(name: str, numbers: list[Any], backend: Backend, arrays: Any, _: Any) -> Any:
+    """The last array is the result."""
+    views = [view_of(x, backend) for x in arrays]
+    if not [view for view in views if view is None]:
+        judge_result(backend, views[-1], [whole(view) for view in views[:-1]] + numbers, name)
+    return arrays[-1]

@@ -1,6 +1,7 @@
 """Indexing. CuPy wraps an index array around, and we report each index that needed it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,14 +28,17 @@ from safearray._runner.device.arrays import (
     launch_deferred,
     settled,
 )
+from safearray._runner.device.copies import copy_into
 from safearray._runner.device.cupy_api import is_wrapping_on_purpose
 from safearray._runner.device.judging import judge_result, record, run_check, view_of
+from safearray._runner.device.repeats import new_tag, repeated
 from safearray._status.activity import count_call
 from safearray._status.callsite import calling_frame
 from safearray._status.history import CLEAN
 
 Method = Callable[..., Any]
 _NO_OPTIONS: dict[str, Any] = {}
+_BOUNDS: dict[str, tuple[int, Any]] = {}  # by the name of the fault: what `repeated` takes
 
 
 def _is_basic(key: Any) -> bool:
@@ -63,6 +67,8 @@ def _as_index(part: Any) -> Any:
 
 def _indices_in(key: Any, shape: tuple[int, ...]) -> list[tuple[Any, int]]:
     """Each array of integers in a key that CuPy has taken, with the length of its axis."""
+    if type(key) is CUPY.ndarray and shape:
+        return [(key, shape[0])] if key.dtype.kind != "b" and key.size else []
     parts = key if isinstance(key, tuple) else (key,)
     indices = [_as_index(part) for part in parts]
     spans: list[int] = []
@@ -85,11 +91,23 @@ def _check_bounds(backend: Backend, name: str, indices: list[tuple[Any, int]]) -
     if indices:
         count_call()
     for index, length in indices:
-        is_on_host: bool = isinstance(index, np.ndarray)
-        view = np.asarray(index) if is_on_host else view_of(index, backend)
-        if view is not None and not (is_on_host and quietly(_are_within, view, length)):
-            program = lower_bounds(name, view.dtype, False)
-            run_check(CPU if is_on_host else backend, program, [view, np.int64(length)], None)
+        if not isinstance(index, np.ndarray):
+            tag, general = _BOUNDS.get(name) or _BOUNDS.setdefault(name, _bounds_check(name))
+            repeated(backend, tag, (index, length), _NO_OPTIONS, general)
+        elif not quietly(_are_within, np.asarray(index), length):
+            _check_index(name, CPU, (np.asarray(index), length), _NO_OPTIONS)
+
+
+def _bounds_check(name: str) -> tuple[int, Any]:
+    return new_tag(True, False), partial(_check_index, name)
+
+
+def _check_index(name: str, backend: Backend, args: tuple[Any, ...], _: Any) -> Any:
+    index, length = args
+    view = index if backend is CPU else view_of(index, backend)
+    if view is not None:
+        run_check(backend, lower_bounds(name, view.dtype, False), [view, np.int64(length)], None)
+    return length
 
 
 def _are_within(index: Any, length: int) -> bool:
@@ -98,6 +116,9 @@ def _are_within(index: Any, length: int) -> bool:
 
 def reading(real: Method) -> Method:
     def __getitem__(self: Any, key: Any) -> Any:
+        part = CUPY.part_of(self, key)
+        if part is not None:
+            return part
         backend = None if _is_basic(key) else _checking_backend()
         if backend is None:
             return real(self, key)
@@ -110,8 +131,12 @@ def reading(real: Method) -> Method:
 
 def assigning(real: Method) -> Method:
     def __setitem__(self: Any, key: Any, value: Any) -> None:
-        is_basic: bool = _is_basic(key)
+        part = CUPY.part_of(self, key)
+        is_basic: bool = part is not None or _is_basic(key)
         if is_basic and isinstance(value, Temporary) and _store(self, key, value):
+            return
+        backend = None if part is None else checking_backend()
+        if backend is not None and copy_into(backend, value, part):
             return
         backend = None if is_basic else _checking_backend()
         if backend is None:

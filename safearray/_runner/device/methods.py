@@ -1,7 +1,8 @@
 """Reductions and products, which our kernels may compute, since their rounding may differ."""
 
 from collections.abc import Callable
-from typing import Any, final
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +17,18 @@ from safearray._runner.device.arrays import (
     call_library,
     call_settled,
     checking_backend,
+    dtype_of_plain,
     enclosed,
 )
-from safearray._runner.device.functions import Judged
+from safearray._runner.device.functions import Handler, Judged
+from safearray._runner.device.repeats import new_tag, repeated
 from safearray._runner.device.ufuncs import Route, by_our_kernel
 
 Method = Callable[..., Any]
 _NO_OPTIONS: dict[str, Any] = {}
 
 
-@final
-class Reduction:
+class Reduction(Handler):
     """Serves a method, or the function that takes the array as its first argument."""
 
     _name: str
@@ -34,26 +36,31 @@ class Reduction:
     _kinds: str  # of the dtypes for which our result is CuPy's
     _by_cupy: Judged | None  # None if it cannot fault
     _real: Any
+    _tag: int
+    _general: Any
 
     def __init__(
         self, name: str, real: Any, parameters: list[str], kinds: str, judges: bool
     ) -> None:
         self._name, self._real, self._parameters, self._kinds = name, real, parameters, kinds
         self._by_cupy = Judged(real, name, ["a", *parameters], []) if judges else None
+        self._tag, self._general = new_tag(False, False), partial(_by_library, self)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         backend = checking_backend()
-        x = None if backend is None or not args else as_operand(args[0], backend)
-        options = None if x is None else self._options(x, args, kwargs)
-        if options is not None:
-            try:
-                return as_array(call_library(_reduce, (x, self._name, options)))
-            except (TypeError, ValueError):  # CuPy raises its own
-                pass
+        if backend is not None and args:
+            result = repeated(backend, self._tag, args, kwargs, self._general)
+            if result is not None:
+                return result
         by_cupy = self._by_cupy
         return (
             call_settled(self._real, args, kwargs) if by_cupy is None else by_cupy.run(args, kwargs)
         )
+
+    def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        x = as_operand(args[0], backend)
+        options = None if x is None else self._options(x, args, kwargs)
+        return None if options is None else call_library(_reduce, (x, self._name, options))
 
     def _options(self, x: Tracked, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """None for a call that is left to CuPy."""
@@ -80,35 +87,49 @@ class Reduction:
         return options
 
 
+def _by_library(handler: Any, backend: Backend, args: Any, kwargs: dict[str, Any]) -> Any:
+    try:
+        result = handler.compute(backend, args, kwargs)
+    except (TypeError, ValueError):  # CuPy raises its own
+        return None
+    return None if result is None else as_array(result)
+
+
 def _reduce(x: Tracked, name: str, options: dict[str, Any]) -> Any:
     return getattr(x, name)(**options)
 
 
-@final
-class Product:
+class Product(Handler):
     """Serves `dot` and its kin, for plain calls on floats of one dtype."""
 
     _ours: Any
     _operands: Size
     _most_axes: Size
     _by_cupy: Judged
+    _tag: int
+    _general: Any
 
     def __init__(self, name: str, real: Any) -> None:
         self._operands, self._most_axes = 1 if name == "norm" else 2, 2
         self._ours = getattr(np.linalg if name == "norm" else np, name)
         self._by_cupy = Judged(real, name, ["a", "b", "out"] if name != "norm" else [], [])
+        self._tag, self._general = new_tag(False, False), partial(_by_library, self)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         backend = checking_backend()
-        operands = None if backend is None else self._plain_operands(backend, args, kwargs)
-        if operands is not None:
-            try:
-                if self._ours is np.matmul:
-                    return as_array(enclosed(matrix_product, operands, _NO_OPTIONS))
-                return as_array(enclosed(run, [self._ours, *operands], _NO_OPTIONS))
-            except (TypeError, ValueError):  # CuPy raises its own
-                pass
+        if backend is not None and args:
+            result = repeated(backend, self._tag, args, kwargs, self._general)
+            if result is not None:
+                return result
         return self._by_cupy.run(args, kwargs)
+
+    def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        operands = self._plain_operands(backend, args, kwargs)
+        if operands is None:
+            return None
+        if self._ours is np.matmul:
+            return enclosed(matrix_product, operands, _NO_OPTIONS)
+        return enclosed(run, [self._ours, *operands], _NO_OPTIONS)
 
     def _plain_operands(
         self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -131,8 +152,7 @@ class Product:
         return operands
 
 
-@final
-class Elementwise:
+class Elementwise(Handler):
     """Serves a function that only calls a ufunc, such as `where`, so that its statement fuses."""
 
     _route: Route
@@ -140,19 +160,19 @@ class Elementwise:
     def __init__(self, route: Route) -> None:
         self._route = route
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         route, backend, result = self._route, checking_backend(), None
         if backend is not None and len(args) == route.inputs and not kwargs:
-            first = as_operand(args[0], backend)
-            if first is not None and (route.name != "where" or first._form.dtype.kind == "b"):
-                result = by_our_kernel(route, backend, args, None, "same_kind")
+            dtype = dtype_of_plain(args[0])
+            if dtype is not None and (route.name != "where" or dtype.kind == "b"):
+                result = by_our_kernel(route, backend, args, None, False)
         return call_settled(route.real, args, kwargs) if result is None else result
 
 
-def as_method(handler: Any) -> Method:
+def as_method(handler: Handler) -> Method:
     """A function binds to its array, as an instance of a class does not."""
 
     def method(*args: Any, **kwargs: Any) -> Any:
-        return handler(*args, **kwargs)
+        return handler.run(args, kwargs)
 
     return method

@@ -8,8 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from safearray._ir.dtypes import SCALAR_TYPES
-from safearray._native import unchecked
-from safearray._runner.device.arrays import CUPY, Temporary, settled
+from safearray._runner.device.arrays import CUPY, Temporary, dtype_of_plain, settled
 from safearray._runner.device.ufuncs import Route, call
 
 Method = Callable[..., Any]
@@ -69,8 +68,7 @@ def power(route: Route, real: Method, shortcuts: dict[tuple[type, Any], Route]) 
             shortcut = shortcuts.get((type(exponent), exponent)) if is_literal else None
             if shortcut is None:
                 return call(route, (self, exponent), _NO_OPTIONS)
-            base = unchecked(Temporary, self).array._form if isinstance(self, Temporary) else self
-            if base.dtype.kind in "fc":
+            if dtype_of_plain(self).kind in "fc":
                 return call(shortcut, (self,), _NO_OPTIONS)
         if isinstance(self, Temporary):
             return operator.pow(settled(self), exponent)

@@ -1,21 +1,23 @@
 """Runs a ufunc of CuPy's: by our kernel where that gives the same bits, or else by CuPy's."""
 
+from functools import partial
 from typing import Any, final
 
 import numpy as np
 
 from safearray._backends.protocol import Backend
-from safearray._core.bind import require_broadcast
 from safearray._core.calls import Options, execute, writing_to
-from safearray._core.plans import Key, as_detected
-from safearray._core.storage import Tracked, ready
-from safearray._ir.as_cupy import FOLLOWING, PLAIN_DTYPES, follows_in, lower_copy, lower_verdict
+from safearray._core.defer.sites import may_defer, rest
+from safearray._core.plans import Key
+from safearray._core.storage import OPEN, Tracked, ready
+from safearray._ir.as_cupy import FOLLOWING, PLAIN_DTYPES, follows_in, lower_verdict
 from safearray._ir.dtypes import PYTHON_SCALARS, View
 from safearray._ir.lowering import resolve_loop
 from safearray._ir.table import Op
-from safearray._native import Size
+from safearray._native import Size, frame_code, frame_offset
 from safearray._runner.device.arrays import (
     CUPY,
+    Temporary,
     as_operand,
     as_result,
     call_library,
@@ -25,10 +27,14 @@ from safearray._runner.device.arrays import (
     launch_deferred,
     settled,
 )
-from safearray._runner.device.judging import record, run_check, view_of
+from safearray._runner.device.copies import copy_into
+from safearray._runner.device.judging import run_check, view_of
+from safearray._runner.device.repeats import new_tag, repeated
 from safearray._status.activity import count_call
+from safearray._status.callsite import calling_frame
 
 _scalar_types: dict[Any, None] = dict.fromkeys([*PYTHON_SCALARS, *[d.type for d in PLAIN_DTYPES]])
+_python_numbers: dict[Any, None] = dict.fromkeys([int, float, complex])
 _NO_OPTIONS: dict[str, Any] = {}
 _LARGEST_FLOAT32: Any = float(np.finfo(np.float32).max)
 
@@ -42,37 +48,67 @@ class Route:
     inputs: Size
     op: Op | None  # ours, which follows CuPy for some dtypes
     kinds: Key  # of the operands. Each key's plan is the result's dtype, or False for CuPy.
+    is_cast: bool
+    # For `repeated`: without an output, with one, with one and any cast to it, and for a verdict.
+    tags: tuple[int, ...]
+    generals: tuple[Any, ...]
 
     def __init__(self, real: Any, name: str, inputs: Size, is_numpys: bool) -> None:
         self.real, self.name, self.inputs, self.kinds = real, name, inputs, Key(None, None)
-        self.op = FOLLOWING.get(name) if is_numpys else None
+        self.op, self.is_cast = FOLLOWING.get(name) if is_numpys else None, name == "cast"
+        self.tags = tuple([new_tag(True, writes) for writes in (False, True, True, False)])
+        generals = [
+            partial(_run, self, casting) for casting in ("same_kind", "same_kind", "unsafe")
+        ]
+        self.generals = (*generals, partial(_verdict, self))
 
 
 def call(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     backend = checking_backend()
     if backend is None:
         return call_settled(route.real, args, kwargs)
-    if route.name == "cast":
+    if route.is_cast:
         return _copy(route, backend, args, kwargs)
     out = args[route.inputs] if len(args) > route.inputs else None
-    casting: Any = "same_kind"
+    casts_freely: bool = False
     is_plain: bool = route.inputs <= len(args) <= route.inputs + 1
     for name in kwargs:
         value = kwargs[name]
         if name == "out" and out is None:
             out = value[0] if type(value) is tuple and len(value) == 1 else value
         elif name == "casting" and type(value) is str and value == "unsafe":
-            casting = value
+            casts_freely = True
         elif name != "dtype" or value is not None:
             is_plain = False
-    result = by_our_kernel(route, backend, args, out, casting) if is_plain else None
+    result = by_our_kernel(route, backend, args, out, casts_freely) if is_plain else None
     return _by_cupy(route, backend, args, kwargs) if result is None else result
 
 
-def by_our_kernel(route: Route, backend: Backend, args: Any, out: Any, casting: Any) -> Any:
+def by_our_kernel(
+    route: Route, backend: Backend, args: tuple[Any, ...], out: Any, casts_freely: bool
+) -> Any:
     """None if the call is one for CuPy, which then also raises any error in its own words."""
     if route.op is None:
         return None
+    for position in range(route.inputs):
+        if type(args[position]) in _python_numbers and not _is_ordinary_number(args[position]):
+            return None
+    if len(args) != route.inputs + (out is not None) or (out is not None and args[-1] is not out):
+        args = args[: route.inputs] if out is None else (*args[: route.inputs], out)
+    variant: Size = 0 if out is None else 2 if casts_freely else 1
+    frame = calling_frame()
+    if OPEN or out is not None or not may_defer(frame):
+        return repeated(backend, route.tags[variant], args, _NO_OPTIONS, route.generals[variant])
+    result = _run(route, "same_kind", backend, args, _NO_OPTIONS)
+    if not isinstance(result, Temporary):
+        rest(frame_code(frame), frame_offset(frame))
+    return result
+
+
+def _run(route: Route, casting: Any, backend: Backend, args: tuple[Any, ...], _: Any) -> Any:
+    """`args` are the inputs, and then any output."""
+    assert route.op is not None
+    out = args[route.inputs] if len(args) > route.inputs else None
     operands: list[Any] = []
     key: Key = route.kinds
     has_array: bool = False
@@ -81,7 +117,7 @@ def by_our_kernel(route: Route, backend: Backend, args: Any, out: Any, casting: 
         x: Tracked | None = None if type(value) is float else as_operand(value, backend)
         if x is not None:
             key, has_array = key.then(x._form.dtype), True
-        elif _is_ordinary_number(value):
+        elif type(value) in _scalar_types:
             key = key.then(type(value))
         else:
             return None
@@ -113,9 +149,7 @@ def _is_ordinary_number(value: Any) -> bool:
         return -_LARGEST_FLOAT32 <= value <= _LARGEST_FLOAT32 or value - value != 0
     if type(value) is int:
         return bool(-(2**53) <= value <= 2**53)
-    if type(value) is complex:
-        return _is_ordinary_number(value.real) and _is_ordinary_number(value.imag)
-    return type(value) in _scalar_types
+    return _is_ordinary_number(value.real) and _is_ordinary_number(value.imag)
 
 
 def _result_dtype(op: Op, real: Any, kinds: list[Any]) -> Any:
@@ -133,25 +167,49 @@ def _result_dtype(op: Op, real: Any, kinds: list[Any]) -> Any:
 
 def _by_cupy(route: Route, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     args = tuple([settled(value) for value in args])
+    if len(args) == route.inputs and not kwargs:
+        result = enclosed(route.real, args, kwargs)
+        first = result[0] if type(result) is tuple else result
+        repeated(backend, route.tags[3], (*args, first), kwargs, route.generals[3])
+        return result
     kwargs = {name: settled(value) for name, value in kwargs.items()}
-    views = [view_of(_as_cupys(value, backend), backend) for value in args[: route.inputs]]
-    if None in [None if view is None else 0 for view in views]:
+    views = _views_of(args[: route.inputs], backend)
+    if views is None:
         return call_settled(route.real, args, kwargs)
-    dtypes = tuple([view.dtype for view in views])
     out = args[route.inputs] if len(args) > route.inputs else kwargs.get("out")
     target = view_of(out[0] if type(out) is tuple and out else out, backend)
     if target is not None:
         launch_deferred()
-        if lower_verdict(route.name, dtypes, target.dtype) is not None:
+        if (
+            lower_verdict(route.name, tuple([view.dtype for view in views]), target.dtype)
+            is not None
+        ):
             views = [_apart(backend, view, target) for view in views]
     result = enclosed(route.real, args, kwargs)
     first = view_of(result[0] if type(result) is tuple else result, backend)
-    if first is not None and first.size and _has_array(views):
-        program = lower_verdict(route.name, dtypes, first.dtype)
+    _check(route, backend, views, first, view_of(kwargs.get("_where"), backend))
+    return result
+
+
+def _verdict(route: Route, backend: Backend, args: tuple[Any, ...], _: Any) -> Any:
+    """On a call's inputs and its result, which is the last of `args`."""
+    views = _views_of(args[:-1], backend)
+    if views is not None:
+        _check(route, backend, views, view_of(args[-1], backend), None)
+    return args[-1]
+
+
+def _check(route: Route, backend: Backend, inputs: list[View], result: View, mask: View) -> None:
+    if result is not None and result.size and _has_array(inputs):
+        program = lower_verdict(route.name, tuple([view.dtype for view in inputs]), result.dtype)
         if program is not None:
             count_call()
-            run_check(backend, program, [*views, first], view_of(kwargs.get("_where"), backend))
-    return result
+            run_check(backend, program, [*inputs, result], mask)
+
+
+def _views_of(values: tuple[Any, ...], backend: Backend) -> list[View] | None:
+    views = [view_of(_as_cupys(value, backend), backend) for value in values]
+    return None if [view for view in views if view is None] else views
 
 
 def _as_cupys(value: Any, backend: Backend) -> Any:
@@ -178,25 +236,11 @@ def _copy(route: Route, backend: Backend, args: tuple[Any, ...], kwargs: dict[st
     """Every cast of CuPy's is a call of one ufunc, from the source to the target."""
     if len(args) != 2 or not isinstance(args[0], CUPY.ndarray):
         return call_settled(route.real, args, kwargs)
+    if not kwargs and copy_into(backend, args[0], args[1]):
+        return args[1]
     if getattr(args[1], "dtype", args[0].dtype) == args[0].dtype:
         return call_settled(route.real, args, kwargs)
-    source, target = as_operand(args[0], backend), as_operand(args[1], backend)
-    if source is None or target is None or kwargs:
-        return _by_cupy(route, backend, args, kwargs)
-    program = lower_copy(source._form.dtype, target._form.dtype)
-    if program.discards_imaginary:  # of which CuPy warns
-        return _by_cupy(route, backend, args, kwargs)
-    program = as_detected(program)
-    try:
-        require_broadcast(source._form.shape, target._form.shape)
-    except ValueError:
-        return call_settled(route.real, args, kwargs)
-    if not program.checks:
-        return call_settled(route.real, args, kwargs)
-    launch_deferred()
-    count_call()
-    record(backend.map_plan(program).run([source._form], [target._form], None, "K").history)
-    return args[1]
+    return _by_cupy(route, backend, args, kwargs)
 
 
 def dispatching(routes: dict[int, tuple[Any, Route]], add_route: Any) -> Any:

@@ -18,6 +18,7 @@ from safearray._runner.device.arrays import CUPY, Temporary
 from safearray._runner.device.functions import Judged
 from safearray._runner.device.graphs import Graphs
 from safearray._runner.device.methods import Elementwise, Product, Reduction, as_method
+from safearray._runner.device.repeats import forget_tapes
 from safearray._runner.device.ufuncs import Route
 from safearray._runner.patches import Patches, copy_of
 from safearray._status.policy import set_default
@@ -38,6 +39,7 @@ _UNARY = {"neg": "negative", "abs": "absolute", "invert": "invert"}
 _OPERATOR_METHODS = {
     f"__{side}{f.__name__.strip('_')}__" for f in OPERATORS.values() for side in ("", "r")
 }
+_SHORTEST_SMALL_CHAIN = 5  # fewer operations are launched from tapes sooner than they are fused
 _QUIET_METHODS = "astype clip conj copy cumsum dot item ravel reshape round transpose"
 
 
@@ -57,6 +59,7 @@ class CupyWatch:
         CUPY.begin(cupy.ndarray, self._vocabulary, note_unseen)
         set_default(only_records=True)  # CuPy neither warns nor obeys `np.errstate`
         patches.on_undo(set_default, only_records=False)
+        self._use_structs()
         self._learn_names()
         self._watch_kernels()
         self._watch_operators()
@@ -65,6 +68,14 @@ class CupyWatch:
         CUPY.temporary = type("ndarray", (Temporary,), self._temporary)
         Graphs(patches, cupy)
         patches.after_each_import(("cupy", "cupyx"), self._watch_module)
+
+    def _use_structs(self) -> None:
+        structs = cupy_api.structs_of(self._cupy)
+        CUPY.signature_of, CUPY.header_of, CUPY.array_from, CUPY.part_of, new = structs
+        self._patches.on_undo(forget_tapes)
+        if new is not None:
+            self._patches.set_method(self._cupy.ndarray, "__new__", staticmethod(new))
+            self._vocabulary.shortest_small_chain = _SHORTEST_SMALL_CHAIN
 
     def _learn_names(self) -> None:
         """Which calls may come between a deferred operation and the one that takes its result."""

@@ -55,10 +55,13 @@ template <int ID, class K, class T, T K::*FIELD, Access ACCESS> struct Operand {
     return ACCESS == VALUE || (ACCESS == DENSE && uint64(walk.data[ID].address) % alignof(Whole) == 0);
   }
 
+  // A view can put any byte behind a bool, where C++ assumes 0 or 1.
+  using Stored = If<is_same<T, bool>, uint8, T>;
+
   static T read(const Walk<K>& walk, char* from) {
     if constexpr (ACCESS == VALUE) return scalar_in<T>(walk.data[ID]);
     else if constexpr (ACCESS == ADDRESS) return T(from);
-    else return *(const T*)from;
+    else return T(*(const Stored*)from);
   }
 
   static void load_one(const Walk<K>& walk, uint64 index, const At& at, K& element) {
@@ -71,14 +74,14 @@ template <int ID, class K, class T, T K::*FIELD, Access ACCESS> struct Operand {
 
   static void load_pack(const Walk<K>& walk, uint64 index, const At& at, K (&elements)[WIDTH]) {
     char* from = address(walk, index, at);
-    Pack<T, WIDTH> pack;
+    Pack<Stored, WIDTH> pack;
     if constexpr (CONTIGUOUS) {
       Whole whole = *(const Whole*)from;
-      pack = bit_cast<Pack<T, WIDTH>>(whole);
+      pack = bit_cast<Pack<Stored, WIDTH>>(whole);
     }
 #pragma unroll
     for (int i = 0; i < WIDTH; ++i)
-      elements[i].*FIELD = CONTIGUOUS ? pack.at[i] : read(walk, from + (ACCESS == REPEAT ? 0 : i * walk.strides[ID][LAST]));
+      elements[i].*FIELD = CONTIGUOUS ? T(pack.at[i]) : read(walk, from + (ACCESS == REPEAT ? 0 : i * walk.strides[ID][LAST]));
   }
 
   static void store_pack(const Walk<K>& walk, uint64 index, const At& at, const K (&elements)[WIDTH]) {
