@@ -31,7 +31,8 @@ _BY_FOLDER = {
     "_array": "array attributes conversions methods operators protocols",
     "_namespace": "dispatch",
     "_runner/device": """
-        arrays copies functions indexing judging kernels methods operators repeats ufuncs
+        arrays copies functions gathers indexing judging kernels methods operators repeats ufuncs
+        unchecked
     """,
 }
 MODULES = [f"{folder}/{name}.py" for folder, names in _BY_FOLDER.items() for name in names.split()]

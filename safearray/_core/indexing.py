@@ -121,7 +121,7 @@ def setitem(x: Tracked, key: Any, value: Any) -> None:
     else:
         part = backend.part(x._form, key)
         if not have_one_shape(source, part):
-            source = _fit(source, part.shape, part.ndim)
+            source = fitted(source, part.shape, part.ndim)
         found = lowered.on(backend).run([source], [part], None, "K").history
     commit((x,), inherited, merge(own, found))
 
@@ -171,7 +171,7 @@ def _assign_through(backend: Backend, parsed: Parsed, value: View, whole: View) 
         )
     selection: Selection
     selection, shape = select_for_writing(parsed, backend, value.shape)
-    value = _fit(value, shape, len(shape) if selection.mask is None else selection.view.ndim)
+    value = fitted(value, shape, len(shape) if selection.mask is None else selection.view.ndim)
     return scatter(backend, lower_update(None, whole.dtype, value.dtype), selection, [value])
 
 
@@ -198,7 +198,7 @@ def _is_full_mask(arrays: tuple[View, ...], ndim: int) -> bool:
     return len(arrays) == 1 and arrays[0].dtype.kind == "b" and arrays[0].ndim == ndim > 1
 
 
-def _fit(value: View, shape: Shape, ndim: int) -> View:
+def fitted(value: View, shape: Shape, ndim: int) -> View:
     """Assignment drops a value's extra leading axes if they have length 1."""
     own: Shape = value.shape
     extra = len(own) - len(shape)

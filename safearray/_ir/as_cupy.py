@@ -100,8 +100,8 @@ def lower_verdict(name: str, operands: tuple[DType, ...], result: DType) -> Prog
 
 
 @functools.cache
-def lower_bounds(name: str, index: DType, wraps: bool) -> Program:
-    """From an index and the length of its axis. If it `wraps`, it gives the index CuPy uses."""
+def lower_bounds(name: str, index: DType) -> Program:
+    """From an index and the length of its axis."""
     builder = Builder([index, _INDEX])
 
     def step(ufunc: np.ufunc, args: list[int], dtype: DType = BOOL) -> int:
@@ -111,4 +111,9 @@ def lower_bounds(name: str, index: DType, wraps: bool) -> Program:
     is_low = step(np.less, [wide, step(np.negative, [1], _INDEX)])
     is_outside = step(np.logical_or, [is_low, step(np.greater_equal, [wide, 1])])
     builder.flag(is_outside, Kind.OUT_OF_BOUNDS, name, (wide, 1))
-    return builder.finish([step(np.remainder, [wide, 1], _INDEX)] if wraps else [])
+    return builder.finish([])
+
+
+def without_checks(program: Program) -> Program:
+    steps = tuple(step._replace(rule=None, optional=None, check=-1) for step in program.steps)
+    return dataclasses.replace(program, steps=steps, checks=())

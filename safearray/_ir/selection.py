@@ -49,6 +49,7 @@ class Selection:
     index_shape: Shape  # what the index arrays broadcast to
     mask: View | None
     shape: Shape
+    wraps: bool  # a bad index is a fault, and then wraps around as in CuPy. Only on a GPU.
     _cells: Cells | None
 
     def cells(self) -> Cells:
@@ -59,7 +60,9 @@ class Selection:
         return slice(self.axis, self.axis + len(self.indices))
 
     def with_indices(self, indices: tuple[View, ...], index_shape: Shape) -> Selection:
-        return selection_of(self.view, self.axis, indices, index_shape, self._cells, self.mask)
+        other = selection_of(self.view, self.axis, indices, index_shape, self._cells, self.mask)
+        other.wraps = self.wraps
+        return other
 
 
 def selection_of(
@@ -73,7 +76,7 @@ def selection_of(
     """With no `cells`, the view is the array that the user indexed."""
     made: Selection = Selection.__new__(Selection)
     made.view, made.axis, made.indices, made.index_shape = view, axis, indices, index_shape
-    made._cells, made.mask = cells, mask
+    made._cells, made.mask, made.wraps = cells, mask, False
     whole: Shape = view.shape
     if len(indices) == len(whole):
         made.shape = index_shape

@@ -23,6 +23,12 @@ _CONVERSIONS = (
 )
 
 
+def _picked(values, key):
+    """CuPy gathers into C order."""
+    part = values[key]
+    return part if np.may_share_memory(part, values) or not part.size else part.copy("C")
+
+
 class Flags(SimpleNamespace):
     """CuPy has no read-only arrays, and no `writeable`."""
 
@@ -33,6 +39,9 @@ class Flags(SimpleNamespace):
 class ndarray(NDArrayOperatorsMixin):
     __array_priority__ = 100
     __hash__ = None
+
+    def __new__(cls, *args, **kwargs):
+        return object.__new__(cls)
 
     def __init__(self, shape, dtype=float, memptr=None, strides=None, order="C"):
         dtype = np.dtype(dtype)
@@ -111,7 +120,7 @@ class ndarray(NDArrayOperatorsMixin):
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, key):
-        return run(_wrapping(operator.getitem), (self, _index(key)))
+        return run(_wrapping(_picked), (self, _index(key)))
 
     def __setitem__(self, key, value):
         run(_wrapping(operator.setitem), (self, _index(key), value))

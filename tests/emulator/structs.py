@@ -13,10 +13,12 @@ def _is_plain(value):
 def _described(value, numbers_vary):
     if _is_plain(value):
         return value.dtype, value.shape, value.strides, value.data.device_id
+    if value is None or value is ... or type(value) is slice:
+        return repr(value)
     if numbers_vary:
         is_number = type(value) in (bool, int, float, complex) or isinstance(value, np.generic)
         return type(value) if is_number else None
-    is_option = value is None or type(value) in (bool, int)
+    is_option = type(value) in (bool, int)
     is_axes = type(value) is tuple and all(type(axis) is int for axis in value)
     return (type(value), value) if is_option or is_axes else None
 
@@ -60,6 +62,4 @@ def array_from(header, dtype, data):
 
 
 _get_item = ndarray.__getitem__
-STRUCTS = Structs(
-    signature_of, header_of, array_from, part_of, lambda cls, *args, **kwargs: object.__new__(cls)
-)
+STRUCTS = Structs(signature_of, header_of, array_from, part_of, ndarray.__new__)

@@ -20,7 +20,7 @@ from tests.runner.support import (
     write,
 )
 
-pytestmark = needs_hooks
+pytestmark = [needs_hooks, pytest.mark.usefixtures("as_cupy")]
 SETUP = """
     import pickle
     import cupy as cp, numpy as np
@@ -65,6 +65,7 @@ Mine = type("Mine", (cp.ndarray,), {}); w = v.view(Mine); show(w, w * 2, v + w, 
 pool = cp.get_default_memory_pool(); used = pool.used_bytes(); y = v / 2 * v + 1; del y; pool.used_bytes() - used
 show((v * 1e300).astype("i4"), (v - 9).astype("u1"), v.argmax(dtype="i4"), i.sum(), (v > 1).sum(), i.mean())
 show(cp.from_dlpack(v) * 2, 2 @ cp.eye(1) if not len(v) else x.T @ (x * 2), divmod(v * 2, 4)[1])
+show(v + cp.array([3, -1, 0], "i1").view(bool), cp.array([3, 0], "i1").view(bool).copy().view("i1"))
 cp.add.__name__, cp.sum.__name__, pickle.loads(pickle.dumps(cp.linalg.solve)) is cp.linalg.solve
 """  # noqa: E501
 REFUSED = """
@@ -114,19 +115,12 @@ cp.sinc(v - 1), cp.nan_to_num(v * cp.inf), cp.nanmean(cp.array([1, cp.nan])), cp
 cp.linalg.pinv(x * 0), cp.linalg.norm(v * 0), cp.linalg.slogdet(cp.eye(2)), cp.unwrap(v), cp.median(x)
 cp.pad(v, 7, "wrap"), cp.histogram(v), cp.unique(i), cp.interp(v, v * 0 + i, v), cp.percentile(v, 100)
 cp.put(v, i + 5, v, mode="wrap"), cp.random.standard_gamma(0.1, 99), cp.random.choice(3, 5, p=v / 6)
+cp.fuse(kernel_name="f")(lambda a: cp.where(a > 1, a, -cp.inf))(v)
 cp.fft.fft(v * cp.nan), cp.full(3, cp.inf) @ v, cp.isclose(v * cp.inf, cp.inf), cp.linspace(0, 1, 1)
 import cupyx.scipy.special as s; s.xlogy(v * 0, v * 0), s.logsumexp(big), s.softmax(big), s.expit(-big)
 import cupyx.scipy.signal as s; s.firwin(9, 0.3), s.resample(v, 8), s.get_window("hann", 8)
 """  # noqa: E501
 WITH_BIG = SETUP + "    big = cp.full(3, 1e308)\n"
-
-
-@pytest.fixture(autouse=True)
-def cupy(request, monkeypatch):
-    if "device" in request.fixturenames:
-        xp = request.getfixturevalue("xp")
-        _ = xp.vdot, xp.linalg.norm, xp.fft.fft  # the emulator finds the real CuPy while it can
-        monkeypatch.setitem(sys.modules, "cupy", xp)
 
 
 @on_cuda
@@ -198,19 +192,23 @@ def test_faults_on_the_gpu_are_reported(device):
 
 
 @pytest.mark.parametrize("device", ["emulated"], indirect=True)
-def test_statements_fuse_and_nothing_waits(device, emulator, monkeypatch):
-    source = """
+@pytest.mark.parametrize(
+    ("size", "statement", "launches"),
+    [(9, "cp.exp(x / 2) * x + x * 3", 1), (2**19, "x * 2 + 1", 1), (9, "x * 2 + 1", 2)],
+)
+def test_long_or_large_statements_fuse_and_nothing_waits(device, size, statement, launches):
+    source = f"""
         import cupy as cp
         from tests.emulator import monitor
         from tests.fuse.support import finish_compiling
-        x = cp.ones(9)
+        x = cp.ones({size})
         for _ in range(4):
             finish_compiling()
             launches, waits = monitor.launches, monitor.waits
-            y = cp.exp(x / 2) * x + 1
-        assert (monitor.launches - launches, monitor.waits - waits) == (1, 0)
+            y = {statement}
+        assert (monitor.launches - launches, monitor.waits - waits) == ({launches}, 0)
     """
-    assert report_of(source).findings.operations >= 4 * 4  # with the emulator's own, on NumPy
+    assert not report_of(source).errors
 
 
 @on_gpu

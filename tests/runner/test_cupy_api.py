@@ -3,13 +3,15 @@
 import importlib
 import inspect
 import os
+import random
 import warnings
 
+import numpy as np
 import pytest
 
 from safearray._runner.device import cupy_api
 from tests.backends.cuda.support import on_gpu, require
-from tests.runner.support import checking, needs_hooks
+from tests.runner.support import checking, needs_hooks, outcome
 
 
 @pytest.fixture
@@ -37,7 +39,7 @@ def test_the_modules_that_compute_exist(cupy):
 
 
 def test_the_thin_functions_exist(cupy):
-    assert [name for name in cupy_api.THIN if not hasattr(cupy, name)] == []
+    assert cupy_api.THIN - {*vars(cupy), *vars(cupy.fft), *vars(cupy.linalg)} == set()
 
 
 def test_the_class_of_a_jit_kernel(cupy):
@@ -82,3 +84,75 @@ def test_which_ufunc_a_power_calls(device, cupy):
     x, shortcuts = cupy.ones(2).view(Spy), cupy_api.power_shortcuts(cupy)
     for exponent in 2, 2.0, 0.5, -1, -1.0, 1, 0, 3:
         assert x**exponent == shortcuts.get((type(exponent), exponent), "power")
+
+
+@pytest.fixture
+def structs(cupy):
+    found = cupy_api.structs_of(cupy)
+    assert found.new is not None
+    return found
+
+
+def unowned(cupy, size=2**20):
+    return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(2**20, size, None, 0), 0)
+
+
+def random_key(rng):
+    def number():
+        return rng.choice([int, int, np.int64])(rng.randrange(-7, 7))
+
+    def item():
+        bounds = [rng.choice([None, number()]) for _ in range(3)]
+        return rng.choice([number(), slice(*bounds), slice(*bounds[:2]), slice(None), None, ...])
+
+    return item() if rng.random() < 0.3 else tuple(item() for _ in range(rng.randrange(5)))
+
+
+@needs_hooks
+def test_our_views_are_cupys(cupy, structs):
+    rng, made = random.Random(0), 0
+    for _ in range(20_000):
+        shape = [rng.choice([1, 2, 5, 6]) for _ in range(rng.randrange(4))]
+        x = cupy.ndarray(shape, rng.choice("?fD"), unowned(cupy), order=rng.choice("CF"))
+        while (part := structs.part_of(x, key := random_key(rng))) is not None:
+            assert cupy_api.fields_of(part) == cupy_api.fields_of(x[key]), (x.shape, key)
+            x, made = part, made + 1
+    assert made > 10_000
+
+
+@needs_hooks
+@pytest.mark.parametrize(
+    "shape", [3, (), (1, 4), (2, 1, 3), (2, 0), [2], -1, 2.0, True, (2**29, 2)]
+)
+@pytest.mark.parametrize("dtype", [float, "f2", np.dtype("c8"), np.bool, ">f4", "g", "x?", None])
+@pytest.mark.parametrize("order", ["C", "F", "f", "K"])
+def test_our_new_arrays_are_cupys(cupy, structs, shape, dtype, order):
+    pointer, sizes = unowned(cupy), []
+
+    def made(new):
+        return cupy_api.fields_of(new(cupy.ndarray, shape, dtype=dtype, order=order)), sizes.pop()
+
+    with cupy.cuda.using_allocator(lambda size: sizes.append(size) or pointer):
+        assert outcome(lambda: made(structs.new)) == outcome(lambda: made(cupy.ndarray.__new__))
+
+
+@needs_hooks
+def test_a_signature_has_all_but_addresses_and_numbers(cupy, structs):
+    from safearray._runner.hooks import NUMBERS_VARY, WRITES_LAST
+
+    def signature(*args, tag=NUMBERS_VARY | WRITES_LAST, **options):
+        return structs.signature_of(tag, args, options)
+
+    m = cupy.ndarray((9, 4), "f4", unowned(cupy))
+    assert signature(m[0], 1.0, m[1]) == signature(m[7], 2.0, m[2])
+    assert signature(m[:2], m[1:3]) == signature(m[4:6], m[5:7])
+    different = [
+        *(signature(x, m[4:6]) for x in (m[:2], m[3:5], m[4:6], m[5:7], m[:4:2], m[:1], 1, 1.0)),
+        *(signature(m[:2].view("i4"), m[4:6]), signature(slice(1), m), signature(slice(2), m)),
+        *(signature(m, x, tag=0) for x in (0, 1, True, None, (0,), (0, 1), ...)),
+        *(signature(m, tag=0, axis=1), signature(m, tag=0, ddof=1), signature(m, tag=4, axis=1)),
+    ]
+    assert None not in different and len(set(different)) == len(different)
+    unaligned = cupy.ndarray(2, "f4", unowned(cupy) + 2)
+    for x in m[:0], unaligned, [1], m.view(type("Mine", (cupy.ndarray,), {})), np.ones(2):
+        assert signature(x, m) is None

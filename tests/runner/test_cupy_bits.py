@@ -33,7 +33,9 @@ def sample(dtype, seed):
     dtype, rng = np.dtype(dtype), np.random.default_rng(seed)
     if dtype.kind == "c":
         values = np.empty((SIZE, SIZE), dtype)
-        values.real, values.imag = (sample(values.real.dtype, [seed, part]) for part in (0, 1))
+        values.real, values.imag = (
+            sample(values.real.dtype, [*np.ravel(seed), part]) for part in (0, 1)
+        )
         return values
     usual = rng.normal(size=(SIZE, SIZE)) * 10.0 ** rng.integers(-2, 3, (SIZE, SIZE))
     usual = (usual if dtype.kind == "f" else usual.astype(np.int64)).astype(dtype)

@@ -249,7 +249,7 @@ def scatter_policy(update: Update, binned: bool) -> str:
 
 def indexed_kernel(program: Program, update: Update | None, pattern: list[int]) -> Kernel:
     """A gather if there is no update. The indexed array comes first, then the index arrays."""
-    tiling, masked, index_count, *rest = pattern
+    tiling, wraps, masked, index_count, *rest = pattern
     index_dtypes = [np.dtype(INDEX_CODES[number]) for number in rest[:index_count]]
     ndim, *accesses, entry_ndim, cell_ndim, update_ndim = rest[index_count:]
     policy = scatter_policy(update, tiling == BINNING) if update else ""
@@ -260,7 +260,7 @@ def indexed_kernel(program: Program, update: Update | None, pattern: list[int]) 
     fields = ["cell", *indices, *values, *["mask"] * masked]
     bound = (Binding(0, "cell", "ADDRESS"), *bindings(accesses, fields)[1:])
     locators = ("ENTRY_NDIM", entry_ndim), ("CELL_NDIM", cell_ndim), ("UPDATE_NDIM", update_ndim)
-    constants = ("INDICES", len(indices)), *locators
+    constants = ("INDICES", len(indices)), ("WRAPS", wraps), *locators
     visits = " ".join(f"visit({i}, {name});" for i, name in enumerate(indices))
     members = (
         f"{c_type(program.dtypes[0])}* cell;",

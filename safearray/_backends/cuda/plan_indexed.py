@@ -77,6 +77,7 @@ class IndexedPlan:
         desk = self._launcher.begin(checks_of(self._cell_checks, cells.shape, later))
         argument = desk.argument
         argument.note(tiling)
+        argument.note(selection.wraps)
         argument.note(selection.mask is not None)
         argument.note(len(selection.indices))
         for index in selection.indices:

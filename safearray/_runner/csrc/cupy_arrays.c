@@ -311,6 +311,16 @@ static bool describe(Signature *signature, PyObject *value, long traits, bool is
         const CupyArray *array = as_cupy_array(value);
         return array && describe_array(signature, array, is_written);
     }
+    if (value == Py_None || value == Py_Ellipsis) return true;
+    if (PySlice_Check(value)) {
+        const PySliceObject *slice = (PySliceObject *)value;
+        PyObject *bounds[] = {slice->start, slice->stop, slice->step};
+        for (Py_ssize_t i = 0, bound; i < 3; i++) {
+            if (!read_bound(bounds[i], PY_SSIZE_T_MAX, &bound)) return false;
+            put(signature, bound);
+        }
+        return true;
+    }
     if (traits & NUMBERS_VARY) {
         bool is_numpys = !(Py_TYPE(value)->tp_flags & Py_TPFLAGS_HEAPTYPE) &&
                          PyObject_TypeCheck(value, numpy_scalar);
@@ -318,16 +328,15 @@ static bool describe(Signature *signature, PyObject *value, long traits, bool is
                PyComplex_CheckExact(value) || is_numpys;
     }
     Py_ssize_t number = value == Py_True;
-    if (PyTuple_CheckExact(value)) {
-        put(signature, PyTuple_GET_SIZE(value));
-        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(value); i++) {
-            PyObject *item = PyTuple_GET_ITEM(value, i);
-            if (!PyLong_CheckExact(item) || !describe(signature, item, 0, false)) return false;
+    if (PyTuple_CheckExact(value) || PyList_CheckExact(value)) {  // of axes
+        put(signature, PySequence_Fast_GET_SIZE(value));
+        for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value); i++) {
+            PyObject *item = PySequence_Fast_GET_ITEM(value, i);
+            if (Py_TYPE(item) == array_type || !describe(signature, item, 0, false)) return false;
         }
         return true;
     }
-    if (value != Py_None && !PyBool_Check(value) && !read_small_integer(value, &number))
-        return false;
+    if (!PyBool_Check(value) && !read_small_integer(value, &number)) return false;
     return put(signature, number), true;
 }
 

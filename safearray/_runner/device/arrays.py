@@ -56,8 +56,18 @@ CUPY: Final[Watched] = Watched()
 
 
 def checking_backend() -> Backend | None:
-    """That of the current GPU. None if the running call is to be left to CuPy, unchecked."""
-    if activity_of_thread().counter is not None or (_enclosing and id(outer_frame()) in _enclosing):
+    """That of the current GPU. None if the running call is to be left unchecked."""
+    return None if is_enclosed() else launching_backend()
+
+
+def is_enclosed() -> bool:
+    """Whether the running call is a step of one whose result will be judged."""
+    return len(_enclosing) > 0 and id(outer_frame()) in _enclosing
+
+
+def launching_backend() -> Backend | None:
+    """That of the current GPU. None if the running call is to be left to CuPy."""
+    if activity_of_thread().counter is not None:
         return None
     backend = CUPY.only_backend
     if backend is None:

@@ -24,8 +24,13 @@ COMPUTING = (
     *("cupyx.cusolver", "cupyx.cusparse", "cupyx.cutensor", "cupyx.lapack", "cupyx.linalg"),
     *("cupyx.scipy", "cupyx.signal"),
 )
-# Each of these is one ufunc, or a view.
-THIN = frozenset(["angle", "around", "conj", "imag", "outer", "real", "round", "round_"])
+# These among them only move values, or call ufuncs that fault where the function does.
+THIN = frozenset(
+    """
+    angle around conj diagonal diff ediff1d fftshift ifftshift imag matrix_transpose outer real
+    round round_
+    """.split()  # noqa: SIM905
+)
 _INDEXING = os.path.join("cupy", "_indexing", ""), os.path.join("cupyx", "_scatter.py")
 _KNOWN = (14, 0), (15, 0)  # from, and up to
 

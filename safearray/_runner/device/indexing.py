@@ -9,8 +9,7 @@ import numpy as np
 from safearray._backends.cpu.flags import quietly
 from safearray._backends.protocol import Backend
 from safearray._core.devices import CPU
-from safearray._core.indexing import assign_deferred, at
-from safearray._core.storage import Tracked, new_array
+from safearray._core.indexing import assign_deferred
 from safearray._core.witnesses import whole
 from safearray._interop.cupy_hooks import SCATTERS
 from safearray._ir.as_cupy import lower_bounds
@@ -30,14 +29,19 @@ from safearray._runner.device.arrays import (
 )
 from safearray._runner.device.copies import copy_into
 from safearray._runner.device.cupy_api import is_wrapping_on_purpose
-from safearray._runner.device.judging import judge_result, record, run_check, view_of
+from safearray._runner.device.gathers import Gather, Scatter
+from safearray._runner.device.judging import judge_result, run_check, view_of
 from safearray._runner.device.repeats import new_tag, repeated
 from safearray._status.activity import count_call
 from safearray._status.callsite import calling_frame
-from safearray._status.history import CLEAN
 
 Method = Callable[..., Any]
 _NO_OPTIONS: dict[str, Any] = {}
+_WHOLE_AXIS = slice(None)
+_GETITEM: Gather = Gather("getitem")
+_TAKE: Gather = Gather("take")
+_SETITEM: Scatter = Scatter(None)
+_UPDATES: dict[Any, Scatter] = {ufunc: Scatter(OPS[ufunc]) for ufunc in (np.add, np.subtract)}
 _BOUNDS: dict[str, tuple[int, Any]] = {}  # by the name of the fault: what `repeated` takes
 
 
@@ -106,7 +110,7 @@ def _check_index(name: str, backend: Backend, args: tuple[Any, ...], _: Any) -> 
     index, length = args
     view = index if backend is CPU else view_of(index, backend)
     if view is not None:
-        run_check(backend, lower_bounds(name, view.dtype, False), [view, np.int64(length)], None)
+        run_check(backend, lower_bounds(name, view.dtype), [view, np.int64(length)], None)
     return length
 
 
@@ -122,8 +126,10 @@ def reading(real: Method) -> Method:
         backend = None if _is_basic(key) else _checking_backend()
         if backend is None:
             return real(self, key)
-        result = enclosed(real, (self, key), _NO_OPTIONS)
-        _check_bounds(backend, "getitem", _indices_in(key, self.shape))
+        result = _GETITEM.run(backend, self, key)
+        if result is None:
+            result = enclosed(real, (self, key), _NO_OPTIONS)
+            _check_bounds(backend, "getitem", _indices_in(key, self.shape))
         return result
 
     return __getitem__
@@ -135,8 +141,7 @@ def assigning(real: Method) -> Method:
         is_basic: bool = part is not None or _is_basic(key)
         if is_basic and isinstance(value, Temporary) and _store(self, key, value):
             return
-        backend = None if part is None else checking_backend()
-        if backend is not None and copy_into(backend, value, part):
+        if part is not None and copy_into(value, part):
             return
         backend = None if is_basic else _checking_backend()
         if backend is None:
@@ -144,8 +149,9 @@ def assigning(real: Method) -> Method:
             return
         value = _cast_for(self, settled(value))
         launch_deferred()
-        enclosed(real, (self, key, value), _NO_OPTIONS)
-        _check_bounds(backend, "setitem", _indices_in(key, self.shape))
+        if not _SETITEM.run(backend, self, key, value):
+            enclosed(real, (self, key, value), _NO_OPTIONS)
+            _check_bounds(backend, "setitem", _indices_in(key, self.shape))
 
     return __setitem__
 
@@ -175,6 +181,10 @@ def _store(target: Any, key: Any, value: Any) -> bool:
 def taking(real: Method) -> Method:
     def take(self: Any, indices: Any, axis: Any = None, out: Any = None) -> Any:
         backend = _checking_backend()
+        if backend is not None and out is None and type(axis) is int and 0 <= axis < self.ndim:
+            result = _TAKE.run(backend, self, (*[_WHOLE_AXIS] * axis, indices))
+            if result is not None:
+                return result
         result = call_settled(real, (self, indices, axis, out), _NO_OPTIONS)
         if backend is not None:
             length = self.size if axis is None or not self.ndim else self.shape[axis]
@@ -213,7 +223,7 @@ def scattering(real: Method) -> Method:
         name, value = f"{ufunc.__name__}.at", _cast_for(self, settled(value))
         launch_deferred()
         can_overflow: bool = ufunc in (np.add, np.subtract) and self.dtype.kind == "f"
-        if can_overflow and _add_at(backend, ufunc, self, key, value):
+        if can_overflow and _UPDATES[ufunc].run(backend, self, key, value):
             return
         before = enclosed(_copy_of_cells, (self, key), _NO_OPTIONS) if can_overflow else None
         enclosed(real, (self, key, value, op), _NO_OPTIONS)
@@ -233,32 +243,3 @@ def _copy_of_cells(array: Any, key: Any) -> Any:
         return array[key].copy()
     except (IndexError, TypeError, ValueError):
         return None
-
-
-def _add_at(backend: Backend, ufunc: Any, target: Any, key: Any, value: Any) -> bool:
-    """By our kernel, for index arrays on the leading axes. False for any other call."""
-    x, parts = as_operand(target, backend), key if type(key) is tuple else (key,)
-    indices = [as_operand(part, backend) for part in parts]
-    is_number: bool = type(value) in (float, int) and abs(value) < 2**64
-    operand: Any = target.dtype.type(value) if is_number else as_operand(value, backend)
-    if x is None or operand is None or len(parts) > target.ndim:
-        return False
-    if not is_number and value.dtype != target.dtype:
-        return False
-    if [index for index in indices if index is None or index._form.dtype.kind not in "iu"]:
-        return False
-    try:
-        shape = np.broadcast_shapes(*[part.shape for part in parts]) + target.shape[len(parts) :]
-        if np.broadcast_shapes(shape, () if is_number else value.shape) != shape:
-            return False
-    except ValueError:
-        return False
-    wrapped = []
-    for axis in range(len(parts)):
-        view = unchecked(Tracked, indices[axis])._form
-        plan = backend.map_plan(lower_bounds(f"{ufunc.__name__}.at", view.dtype, True))
-        made = plan.run([view, np.int64(target.shape[axis])], None, None, "C")
-        wrapped.append(new_array(made.result, backend, CLEAN, False))
-        record(made.history)
-    at(OPS[ufunc], x, tuple(wrapped), operand)
-    return True

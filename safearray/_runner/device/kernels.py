@@ -2,8 +2,11 @@
 
 from cmath import isfinite
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from types import FunctionType
 from typing import Any, Final
+from weakref import WeakKeyDictionary
 
 from safearray._backends.protocol import Backend
 from safearray._core.storage import Tracked
@@ -12,6 +15,7 @@ from safearray._native import Size, frame_code
 from safearray._runner.coverage import note_exit
 from safearray._runner.device.arrays import CUPY, checking_backend, enclosed, launch_deferred
 from safearray._runner.device.cupy_api import OWN_KERNELS, is_cupys
+from safearray._runner.device.functions import Judged
 from safearray._runner.device.judging import record, view_of
 from safearray._runner.device.repeats import new_tag, repeated
 from safearray._status.activity import count_call
@@ -21,6 +25,7 @@ from safearray._status.history import CLEAN, History
 Method = Callable[..., Any]
 _MOST_KERNELS: Final[Size] = 1024
 _NO_OPTIONS: dict[str, Any] = {}
+_specials: Any = WeakKeyDictionary()  # by the function that is fused
 _judges: dict[Any, tuple[int, Any]] = {}  # by the kernel: what `repeated` takes
 
 
@@ -88,6 +93,35 @@ def _judge(kernel: Any, backend: Backend, args: tuple[Any, ...], _: Any) -> Any:
     ]
     record(judge_output(backend, kernel, inputs, arrays[kernel.nin :], position, output, axis))
     return output
+
+
+def fusing(real: Method) -> Method:
+    """For `cupy.fuse`. A NaN or an Inf that the function names is as good as an input."""
+    by_constants = {
+        constants: Judged(real, "fuse", [], list(map(float, constants)))
+        for constants in ((), ("nan",), ("inf",), ("nan", "inf"))
+    }
+
+    def __call__(fused: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return by_constants[_specials_in(fused.func)].run((fused, *args), kwargs)
+
+    return __call__
+
+
+def _specials_in(function: Any) -> tuple[str, ...]:
+    """As in ``cp.inf`` or ``float("nan")``, or in a variable."""
+    if type(function) is not FunctionType:
+        return ()
+    specials: tuple[str, ...] | None = _specials.get(function)
+    if specials is None:
+        code = function.__code__
+        values = [*code.co_names, *code.co_consts, *map(function.__globals__.get, code.co_names)]
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # it is empty
+                values.append(cell.cell_contents)
+        words = {str(x).lower().lstrip("+-") for x in values if issubclass(type(x), (str, float))}
+        specials = _specials[function] = tuple([word for word in ("nan", "inf") if word in words])
+    return specials
 
 
 def listing(real: Method, name: str) -> Method:

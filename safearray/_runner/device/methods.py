@@ -19,12 +19,14 @@ from safearray._runner.device.arrays import (
     checking_backend,
     dtype_of_plain,
     enclosed,
+    launching_backend,
 )
 from safearray._runner.device.functions import Handler, Judged
 from safearray._runner.device.repeats import new_tag, repeated
 from safearray._runner.device.ufuncs import Route, by_our_kernel
 
 Method = Callable[..., Any]
+_MOST_AXES = 16
 _NO_OPTIONS: dict[str, Any] = {}
 
 
@@ -90,7 +92,7 @@ class Reduction(Handler):
 def _by_library(handler: Any, backend: Backend, args: Any, kwargs: dict[str, Any]) -> Any:
     try:
         result = handler.compute(backend, args, kwargs)
-    except (TypeError, ValueError):  # CuPy raises its own
+    except (IndexError, TypeError, ValueError):  # CuPy raises its own
         return None
     return None if result is None else as_array(result)
 
@@ -110,9 +112,12 @@ class Product(Handler):
     _general: Any
 
     def __init__(self, name: str, real: Any) -> None:
-        self._operands, self._most_axes = 1 if name == "norm" else 2, 2
+        self._operands = 1 if name == "norm" else 2
+        self._most_axes = _MOST_AXES if name in ("matmul", "tensordot") else 2
         self._ours = getattr(np.linalg if name == "norm" else np, name)
-        self._by_cupy = Judged(real, name, ["a", "b", "out"] if name != "norm" else [], [])
+        self._by_cupy = Judged(
+            real, name, ["a", "b", "out"] if name in ("dot", "matmul") else [], []
+        )
         self._tag, self._general = new_tag(False, False), partial(_by_library, self)
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -124,12 +129,15 @@ class Product(Handler):
         return self._by_cupy.run(args, kwargs)
 
     def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        axes: list[Any] = []
+        if self._ours is np.tensordot and len(args) + len(kwargs) == 3:
+            axes, args, kwargs = [kwargs.get("axes", args[-1])], args[:2], _NO_OPTIONS
         operands = self._plain_operands(backend, args, kwargs)
-        if operands is None:
+        if operands is None or (axes and not isinstance(axes[0], (int, list, tuple))):
             return None
         if self._ours is np.matmul:
             return enclosed(matrix_product, operands, _NO_OPTIONS)
-        return enclosed(run, [self._ours, *operands], _NO_OPTIONS)
+        return enclosed(run, [self._ours, *operands, *axes], _NO_OPTIONS)
 
     def _plain_operands(
         self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -161,7 +169,7 @@ class Elementwise(Handler):
         self._route = route
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        route, backend, result = self._route, checking_backend(), None
+        route, backend, result = self._route, launching_backend(), None
         if backend is not None and len(args) == route.inputs and not kwargs:
             dtype = dtype_of_plain(args[0])
             if dtype is not None and (route.name != "where" or dtype.kind == "b"):

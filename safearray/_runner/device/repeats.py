@@ -7,6 +7,8 @@ types, shapes, strides and overlaps. It has no address, and not the value of a n
 import itertools
 from typing import Any, Final, final
 
+import numpy as np
+
 from safearray._backends.cuda.backend import CudaBackend
 from safearray._backends.cuda.tapes import Tape
 from safearray._backends.cuda.taping import Taping, begin_taping, end_taping, open_taping
@@ -24,6 +26,7 @@ from safearray._status.policy import current_policy, detected_kinds
 _MOST_SIGNATURES: Final[Size] = 32768
 _TAG_STEP = 2 * max(NUMBERS_VARY, WRITES_LAST)
 _tags = itertools.count(0, _TAG_STEP)
+_NUMBERS: Any = int, float, complex, np.generic
 _SEEN_ONCE: Any = object()
 _UNTAPEABLE: Any = object()
 _DECLINED: Any = object()
@@ -84,9 +87,9 @@ def repeated(
 ) -> Any:
     """What ``general(backend, args, options)`` gives, with none of its steps deferred.
 
-    That is a new array, or else `args[-1]`, or None if it leaves such calls to CuPy. Only its launches and
-    its count are repeated, so it must have no other effect. While it is being taped, it may raise
-    `NotReady`.
+    That is a new array, or else `args[-1]`, or None if it leaves such calls to CuPy. Only its
+    launches and its count are repeated, so it must have no other effect. While it is being taped,
+    it may raise `NotReady`.
     """
     is_plain: bool = not OPEN and detected_kinds() is None and not backend.is_recording()
     signature = CUPY.signature_of(tag, args, options) if is_plain else None
@@ -169,14 +172,14 @@ def _repeat_of(
         return None
     repeat.tape = tape
     if result is not args[-1]:
-        made = [view.pointer is result.data for view in taping.views]
+        made = [view.address == result.data.ptr for view in taping.views]
         repeat.header, repeat.dtype = CUPY.header_of(result), result.dtype
         if True not in made or repeat.header is None:
             return None
         repeat.result = len(operands) + made.index(True)
     if not has_numbers or not taping.steps:
         return repeat
-    numbers = [at for at in range(len(args)) if at not in repeat.arrays]
+    numbers = [at for at in range(len(args)) if isinstance(args[at], _NUMBERS)]
     if len(numbers) != len(tape.scalars):
         return None
     repeat.conversions = [

@@ -1,20 +1,23 @@
 """Runs a ufunc of CuPy's: by our kernel where that gives the same bits, or else by CuPy's."""
 
 from functools import partial
-from typing import Any, final
+from typing import Any, Final, final
 
 import numpy as np
 
 from safearray._backends.protocol import Backend
+from safearray._core.bind import bind, require_broadcast
 from safearray._core.calls import Options, execute, writing_to
+from safearray._core.casts import convert_scalars
 from safearray._core.defer.sites import may_defer, rest
 from safearray._core.plans import Key
+from safearray._core.resolve import resolve
 from safearray._core.storage import OPEN, Tracked, ready
 from safearray._ir.as_cupy import FOLLOWING, PLAIN_DTYPES, follows_in, lower_verdict
 from safearray._ir.dtypes import PYTHON_SCALARS, View
 from safearray._ir.lowering import resolve_loop
 from safearray._ir.table import Op
-from safearray._native import Size, frame_code, frame_offset
+from safearray._native import Size, frame_code, frame_offset, unchecked
 from safearray._runner.device.arrays import (
     CUPY,
     Temporary,
@@ -24,18 +27,28 @@ from safearray._runner.device.arrays import (
     call_settled,
     checking_backend,
     enclosed,
+    is_enclosed,
     launch_deferred,
+    launching_backend,
     settled,
 )
 from safearray._runner.device.copies import copy_into
 from safearray._runner.device.judging import run_check, view_of
-from safearray._runner.device.repeats import new_tag, repeated
+from safearray._runner.device.repeats import is_being_taped, new_tag, repeated
+from safearray._runner.device.unchecked import run_unchecked
 from safearray._status.activity import count_call
 from safearray._status.callsite import calling_frame
+from safearray._status.history import CLEAN
 
 _scalar_types: dict[Any, None] = dict.fromkeys([*PYTHON_SCALARS, *[d.type for d in PLAIN_DTYPES]])
 _python_numbers: dict[Any, None] = dict.fromkeys([int, float, complex])
 _NO_OPTIONS: dict[str, Any] = {}
+_NEW: Final[Size] = 0
+_INTO: Final[Size] = 1
+_CAST_INTO: Final[Size] = 2
+_NEW_STEP: Final[Size] = 3
+_STEP_INTO: Final[Size] = 4
+_VERDICT: Final[Size] = 5
 _LARGEST_FLOAT32: Any = float(np.finfo(np.float32).max)
 
 
@@ -49,26 +62,32 @@ class Route:
     op: Op | None  # ours, which follows CuPy for some dtypes
     kinds: Key  # of the operands. Each key's plan is the result's dtype, or False for CuPy.
     is_cast: bool
-    # For `repeated`: without an output, with one, with one and any cast to it, and for a verdict.
-    tags: tuple[int, ...]
-    generals: tuple[Any, ...]
+    # What `repeated` takes, for each of the ways below.
+    ways: tuple[tuple[int, Any], ...]
 
     def __init__(self, real: Any, name: str, inputs: Size, is_numpys: bool) -> None:
         self.real, self.name, self.inputs, self.kinds = real, name, inputs, Key(None, None)
         self.op, self.is_cast = FOLLOWING.get(name) if is_numpys else None, name == "cast"
-        self.tags = tuple([new_tag(True, writes) for writes in (False, True, True, False)])
-        generals = [
-            partial(_run, self, casting) for casting in ("same_kind", "same_kind", "unsafe")
-        ]
-        self.generals = (*generals, partial(_verdict, self))
+        self.ways = (
+            (new_tag(True, False), partial(_run, self, "same_kind")),
+            (new_tag(True, True), partial(_run, self, "same_kind")),
+            (new_tag(True, True), partial(_run, self, "unsafe")),
+            (new_tag(True, False), partial(_run_step, self)),
+            (new_tag(True, True), partial(_run_step, self)),
+            (new_tag(True, False), partial(_verdict, self)),
+        )
+
+    def repeat(self, way: Size, backend: Backend, args: tuple[Any, ...]) -> Any:
+        tag, general = unchecked(tuple, self.ways[way])
+        return repeated(backend, tag, args, _NO_OPTIONS, general)
 
 
 def call(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    backend = checking_backend()
+    if route.is_cast:
+        return _copy(route, args, kwargs)
+    backend = launching_backend()
     if backend is None:
         return call_settled(route.real, args, kwargs)
-    if route.is_cast:
-        return _copy(route, backend, args, kwargs)
     out = args[route.inputs] if len(args) > route.inputs else None
     casts_freely: bool = False
     is_plain: bool = route.inputs <= len(args) <= route.inputs + 1
@@ -81,7 +100,11 @@ def call(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         elif name != "dtype" or value is not None:
             is_plain = False
     result = by_our_kernel(route, backend, args, out, casts_freely) if is_plain else None
-    return _by_cupy(route, backend, args, kwargs) if result is None else result
+    if result is not None:
+        return result
+    if is_enclosed():
+        return call_settled(route.real, args, kwargs)
+    return _by_cupy(route, backend, args, kwargs)
 
 
 def by_our_kernel(
@@ -95,21 +118,25 @@ def by_our_kernel(
             return None
     if len(args) != route.inputs + (out is not None) or (out is not None and args[-1] is not out):
         args = args[: route.inputs] if out is None else (*args[: route.inputs], out)
-    variant: Size = 0 if out is None else 2 if casts_freely else 1
+    if is_enclosed():
+        return (
+            None if OPEN else route.repeat(_NEW_STEP if out is None else _STEP_INTO, backend, args)
+        )
     frame = calling_frame()
     if OPEN or out is not None or not may_defer(frame):
-        return repeated(backend, route.tags[variant], args, _NO_OPTIONS, route.generals[variant])
+        way: Size = _NEW if out is None else _CAST_INTO if casts_freely else _INTO
+        return route.repeat(way, backend, args)
     result = _run(route, "same_kind", backend, args, _NO_OPTIONS)
     if not isinstance(result, Temporary):
         rest(frame_code(frame), frame_offset(frame))
     return result
 
 
-def _run(route: Route, casting: Any, backend: Backend, args: tuple[Any, ...], _: Any) -> Any:
-    """`args` are the inputs, and then any output."""
+def _bound(
+    route: Route, backend: Backend, args: tuple[Any, ...], operands: list[Any]
+) -> Key | None:
+    """Fills `operands`, and gives the key of their kinds. None unless our op follows CuPy's."""
     assert route.op is not None
-    out = args[route.inputs] if len(args) > route.inputs else None
-    operands: list[Any] = []
     key: Key = route.kinds
     has_array: bool = False
     for position in range(route.inputs):
@@ -124,8 +151,41 @@ def _run(route: Route, casting: Any, backend: Backend, args: tuple[Any, ...], _:
         operands.append(value if x is None else x)
     if key.plan is None:
         key.plan = has_array and _result_dtype(route.op, route.real, key.parts())
-    if key.plan is False:
+    return None if key.plan is False else key
+
+
+def _run_step(route: Route, backend: Backend, args: tuple[Any, ...], _: Any) -> Any:
+    """As `_run`, with no check."""
+    operands: list[Any] = []
+    key = _bound(route, backend, args, operands) if is_being_taped() else None
+    if key is None or route.op is None:
         return None
+    out = args[route.inputs] if len(args) > route.inputs else None
+    target = None if out is None else as_operand(out, backend)
+    if out is not None and (target is None or out.dtype != key.plan):
+        return None
+    try:
+        lowered = resolve(route.op, bind(operands, route.inputs, 0).key, operands, None)
+        if convert_scalars(lowered, operands) is not CLEAN:
+            return None
+        for operand in operands:
+            if target is not None:
+                require_broadcast(operand.shape, target._form.shape)
+        view = run_unchecked(
+            backend, lowered.program, operands, None if target is None else target._form
+        )
+    except (OverflowError, TypeError, ValueError):
+        return None
+    return backend.owning_array(view) if out is None else out
+
+
+def _run(route: Route, casting: Any, backend: Backend, args: tuple[Any, ...], _: Any) -> Any:
+    """`args` are the inputs, and then any output."""
+    operands: list[Any] = []
+    key = _bound(route, backend, args, operands)
+    if key is None:
+        return None
+    out = args[route.inputs] if len(args) > route.inputs else None
     options: Options | None = None
     if out is not None:
         target = as_operand(out, backend) if type(out) is CUPY.ndarray else None
@@ -170,7 +230,7 @@ def _by_cupy(route: Route, backend: Backend, args: tuple[Any, ...], kwargs: dict
     if len(args) == route.inputs and not kwargs:
         result = enclosed(route.real, args, kwargs)
         first = result[0] if type(result) is tuple else result
-        repeated(backend, route.tags[3], (*args, first), kwargs, route.generals[3])
+        route.repeat(_VERDICT, backend, (*args, first))
         return result
     kwargs = {name: settled(value) for name, value in kwargs.items()}
     views = _views_of(args[: route.inputs], backend)
@@ -232,13 +292,15 @@ def _apart(backend: Backend, view: View, target: View) -> View:
     return backend.copy(view, "K") if is_lost else view
 
 
-def _copy(route: Route, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _copy(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Every cast of CuPy's is a call of one ufunc, from the source to the target."""
     if len(args) != 2 or not isinstance(args[0], CUPY.ndarray):
         return call_settled(route.real, args, kwargs)
-    if not kwargs and copy_into(backend, args[0], args[1]):
+    if not kwargs and copy_into(args[0], args[1]):
         return args[1]
-    if getattr(args[1], "dtype", args[0].dtype) == args[0].dtype:
+    is_cast: bool = getattr(args[1], "dtype", args[0].dtype) != args[0].dtype
+    backend = checking_backend() if is_cast else None
+    if backend is None:
         return call_settled(route.real, args, kwargs)
     return _by_cupy(route, backend, args, kwargs)
 

@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import sys
 from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
@@ -109,7 +108,7 @@ class CupyWatch:
         raw = cupy.RawKernel
         patches.set_method(raw, "__call__", kernels.listing(raw.__call__, "cupy.RawKernel"))
         fused = type(cupy.fuse(lambda x: x))
-        patches.set_method(fused, "__call__", as_method(Judged(fused.__call__, "fuse", [], [])))
+        patches.set_method(fused, "__call__", kernels.fusing(fused.__call__))
 
     def _set_method(
         self, name: str, make: Callable[[Any], Any], on_temporaries: bool = True
@@ -165,7 +164,12 @@ class CupyWatch:
             self._redirect(getattr(cupy, name), make, DEFERRING)
         for name in "where", "clip":
             self._redirect(getattr(cupy, name), partial(_elementwise, name), DEFERRING)
-        for module, name in (cupy, "dot"), (cupy, "vdot"), (cupy.linalg, "norm"):
+        for module, name in (
+            (cupy, "dot"),
+            (cupy, "vdot"),
+            (cupy, "tensordot"),
+            (cupy.linalg, "norm"),
+        ):
             self._redirect(getattr(module, name), partial(Product, name))
         self._set_method("dot", partial(_as_method, partial(Product, "dot")), False)
         self._set_method("__matmul__", partial(_as_method, partial(Product, "matmul")), False)
@@ -218,10 +222,10 @@ def _judged(real: FunctionType) -> Judged:
 def _public_functions(module: ModuleType) -> Iterator[FunctionType]:
     """With the methods of its classes."""
     for name, value in list(vars(module).items()):
-        if name.startswith("_") or (module is sys.modules["cupy"] and name in cupy_api.THIN):
+        if name.startswith("_"):
             continue
         if type(value) is FunctionType:
-            yield value
+            yield from [value] * (name not in cupy_api.THIN)
         elif issubclass(type(value), type):
             members = [item for cls in value.__mro__ for item in vars(cls).items()]
             for member, method in members:

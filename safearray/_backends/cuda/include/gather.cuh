@@ -19,7 +19,7 @@ template <class K> void gather(const IndexedArgs<K>& args) {
       bool in_bounds = follow_indices(args, element);
       // As one conditional expression over a struct, this sends NVRTC 13.0 into an endless loop.
       element.v0 = missing;
-      if (in_bounds) element.v0 = *in_global_memory(element.cell);
+      if (in_bounds || K::WRAPS) element.v0 = *in_global_memory(element.cell);
       bad[p] |= uint32(!in_bounds) << i;
     }
   Tally tally;
@@ -29,7 +29,7 @@ template <class K> void gather(const IndexedArgs<K>& args) {
     uint32 live = live_elements(spans[p], elements[p]);
     K::Outputs::store(args.walk, spans[p].start, live, elements[p]);
     for (uint32 rest = bad[p] & live; rest; rest &= rest - 1)
-      tally_out_of_bounds(args, spans[p].start + __ffs(rest) - 1, is_nan(missing), tally, exhibits);
+      tally_out_of_bounds(args, spans[p].start + __ffs(rest) - 1, is_nan(missing) && !K::WRAPS, tally, exhibits);
   }
   tally.flush(args.walk.slots, exhibits.of[0]);
 }

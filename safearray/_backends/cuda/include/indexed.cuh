@@ -1,4 +1,4 @@
-// What gather and scatter share. K also names INDICES, and has the field `cell`, which starts as
+// What gather and scatter share. K also names INDICES and WRAPS, and has the field `cell`, which starts as
 // the address that all-zero indices would pick, and `each_index`.
 #pragma once
 #include "operands.cuh"
@@ -19,13 +19,16 @@ template <class T> uint64 counted_from_start(T index, const IndexedAxis& axis) {
   return uint64(index) + (is_signed<T> && int64(index) < 0 ? axis.extent : 0);
 }
 
-// Moves `element.cell` to the indexed cell, and `position` with it. False if out of bounds.
+// Moves `element.cell` to the indexed cell, and `position` with it. False if out of bounds,
+// where the cell is to be used only if K::WRAPS.
 template <class K> bool follow_indices(const IndexedArgs<K>& args, K& element, uint64& position) {
   bool in_bounds = true;
   element.each_index([&](int i, auto index) {
     const IndexedAxis& axis = args.axes[i];
     uint64 from_start = counted_from_start(index, axis);
     in_bounds &= from_start < uint64(axis.extent);
+    if constexpr (K::WRAPS)
+      if (from_start >= uint64(axis.extent)) from_start = counted_from_start(int64(index) % axis.extent, axis);
     element.cell = decltype(element.cell)(uint64(element.cell) + from_start * axis.stride);
     position += from_start * axis.cell_stride;
   });

@@ -178,7 +178,7 @@ void scatter_carefully(const Policy& policy, const IndexedArgs<K>& args, uint64 
   uint64 position = args.cells.position(index);
   if (!follow_indices(args, element, position) && pending) {
     if (Policy::WRITES) tally_out_of_bounds(args, index, false, tallies.bounds, tallies.bad_indices);
-    pending = false;
+    pending = K::WRAPS;
   }
   policy.apply_carefully(element, pending);
   if (pending) tallies.program.add(element, position);

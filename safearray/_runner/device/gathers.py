@@ -1,0 +1,113 @@
+"""Reads and writes through CuPy's index arrays, by kernels of ours that wrap a bad index around."""
+
+from functools import partial
+from typing import Any, final
+
+import numpy as np
+
+from safearray._backends.protocol import Backend
+from safearray._core.bind import require_broadcast
+from safearray._core.indexing import fitted, scatter
+from safearray._core.keys import Parsed, parse, select, select_for_writing
+from safearray._ir.lowering import lower_update
+from safearray._ir.selection import Selection
+from safearray._ir.table import Op
+from safearray._runner.device.arrays import CUPY, as_operand
+from safearray._runner.device.copies import as_source, is_plain_source
+from safearray._runner.device.judging import record
+from safearray._runner.device.repeats import new_tag, repeated
+from safearray._status.activity import count_call
+from safearray._status.policy import current_policy
+
+_NO_OPTIONS: dict[str, Any] = {}
+_REFUSALS: Any = IndexError, TypeError, ValueError  # for which CuPy has its own words
+
+
+@final
+class Gather:
+    _tag: int
+    _general: Any
+
+    def __init__(self, name: str) -> None:
+        self._tag, self._general = new_tag(False, False), partial(_gather, name)
+
+    def run(self, backend: Backend, array: Any, key: Any) -> Any:
+        """None if it is left to CuPy."""
+        args = (*key, array) if type(key) is tuple else (key, array)
+        return repeated(backend, self._tag, args, _NO_OPTIONS, self._general)
+
+
+@final
+class Scatter:
+    """An assignment, or the `at` of an op."""
+
+    _tag: int
+    _general: Any
+
+    def __init__(self, op: Op | None) -> None:
+        self._tag, self._general = new_tag(True, True), partial(_scatter, op)
+
+    def run(self, backend: Backend, array: Any, key: Any, value: Any) -> bool:
+        """False if it is left to CuPy."""
+        if current_policy().is_deterministic or not is_plain_source(value):
+            return False
+        args = (value, *key, array) if type(key) is tuple else (value, key, array)
+        return repeated(backend, self._tag, args, _NO_OPTIONS, self._general) is not None
+
+
+def _parsed(backend: Backend, array: Any, items: tuple[Any, ...], kinds: str) -> Parsed | None:
+    """None unless the items are slices and the like, and some arrays of those kinds."""
+    x, entries = as_operand(array, backend), list(items)
+    has_arrays: bool = False
+    for place in range(len(items)):
+        item = items[place]
+        if type(item) is CUPY.ndarray:
+            entries[place], has_arrays = as_operand(item, backend), True
+            if entries[place] is None or item.dtype.kind not in kinds or item.dtype == np.uint64:
+                return None
+            if item.dtype.kind == "b" and (len(items) > 1 or not item.ndim):
+                return None
+        elif not (type(item) is slice or item is None or item is ...):
+            return None
+    return parse(x, tuple(entries)) if x is not None and has_arrays else None
+
+
+def _gather(name: str, backend: Backend, args: tuple[Any, ...], _: Any) -> Any:
+    try:
+        parsed = _parsed(backend, args[-1], args[:-1], "iu")
+        selection: Selection | None = None if parsed is None else select(parsed, backend)
+    except _REFUSALS:
+        return None
+    if selection is None or 0 in selection.view.shape:
+        return None
+    selection.wraps = True
+    count_call()
+    made = backend.gather(selection, name)
+    record(made.history)
+    return backend.owning_array(made.result)
+
+
+def _scatter(op: Op | None, backend: Backend, args: tuple[Any, ...], _: Any) -> Any:
+    target = args[-1]
+    value = as_source(args[0], target.dtype, backend)
+    if value is None or value.dtype != target.dtype:
+        return None
+    selection: Selection
+    try:
+        # With a number, a mask need not be counted, for which CuPy would wait.
+        takes_mask: bool = op is None and type(args[0]) is not CUPY.ndarray
+        parsed = _parsed(backend, target, args[1:-1], "biu" if takes_mask else "iu")
+        if parsed is None:
+            return None
+        selection, shape = select_for_writing(parsed, backend, value.shape)
+        if op is not None:
+            require_broadcast(value.shape, shape)
+        value = fitted(value, shape, len(shape) if selection.mask is None else selection.view.ndim)
+    except _REFUSALS:
+        return None
+    if 0 in selection.view.shape:
+        return None
+    selection.wraps = True
+    count_call()
+    record(scatter(backend, lower_update(op, target.dtype, target.dtype), selection, [value]))
+    return target

@@ -1,0 +1,17 @@
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def as_cupy(request, monkeypatch):
+    """`import cupy` gives the module of the test's device."""
+    if "device" in request.fixturenames:
+        xp = request.getfixturevalue("xp")
+        _ = (
+            xp.vdot,
+            xp.tensordot,
+            xp.linalg.norm,
+            xp.fft.fft,
+        )  # the emulator finds the real CuPy while it can
+        monkeypatch.setitem(sys.modules, "cupy", xp)
