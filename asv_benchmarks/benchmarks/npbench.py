@@ -122,6 +122,9 @@ class Program:
             """The setting begins before the clock starts, and ends when the loop is dropped."""
             stack = contextlib.ExitStack()
             stack.enter_context(setting())
+            if device != "cpu" and setting is as_under_the_command:
+                for _ in range(2):  # a new check has no tapes, and makes one when a call recurs
+                    run(fresh())
             copies = [fresh() for _ in range(calls)]
 
             def loop() -> Any:
