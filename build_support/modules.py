@@ -6,14 +6,14 @@ _BY_FOLDER = {
         stacks
     """,
     "_ir": "powers selection shapes witness",
-    "_backends": "protocol views",
+    "_backends": "protocol taping views",
     "_backends/cpu": """
         accumulate backend conditions elements elementwise evaluate flags gather plan_map reduce
         scatter tally verdicts witnesses
     """,
     "_backends/cuda": """
         argument backend cublas cufft geometry launcher overlap pages plan_indexed plan_judge
-        plan_lines plan_map plan_poll plan_products plan_reduce tapes taping view
+        plan_lines plan_map plan_poll plan_products plan_reduce tapes view
     """,
     "_core": """
         bind calls casts commit creation devices export folds hosted indexing inquiry keys plans

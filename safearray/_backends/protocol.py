@@ -16,6 +16,7 @@ from typing import Any, Final, final
 
 import numpy as np
 
+from safearray._backends.taping import Taping
 from safearray._ir.chain import Chain
 from safearray._ir.dtypes import DType, Raw, Shape, View
 from safearray._ir.lowering import Update, lower_cast
@@ -157,6 +158,16 @@ class Recording:
         raise NotImplementedError
 
 
+class Tape:
+    """A call's allocations and launches, to be repeated for operands that lie elsewhere."""
+
+    scalars: list[Any]  # those of its last launch, which every run gives anew
+
+    def run(self, pointers: list[Any], scalars: list[Any] | None) -> History | None:
+        """`pointers` are the operands', and gain the allocations'. None if it cannot run now."""
+        raise NotImplementedError
+
+
 class Backend:
     name: str
     xp: Any
@@ -192,6 +203,10 @@ class Backend:
 
     def is_recording(self) -> bool:
         return False
+
+    def tape(self, taping: Taping, operands: list[View]) -> Tape | None:
+        """None if the call did more than a tape can."""
+        return None
 
     def owning_array(self, view: View) -> Raw:
         """An array in C order that owns its memory, for a result that nothing else refers to."""

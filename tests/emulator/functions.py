@@ -92,6 +92,18 @@ class _Copy(ufunc):
         return target
 
 
+def _gufunc(name, function):
+    forwarded = _forward(name, function)
+
+    def call(*args, **kwargs):
+        for operand in args:
+            if hasattr(operand, "__cupy_override_elementwise_kernel__"):
+                raise TypeError(f"Argument has incorrect type (got {type(operand).__name__})")
+        return forwarded(*args, **kwargs)
+
+    return call
+
+
 def _kernel_class(name):
     """The emulator compiles no program's kernels."""
 
@@ -124,7 +136,7 @@ def _namespace(title, source):
         if isinstance(value, ModuleType):
             value = _namespace(f"{title}.{name}", value)
         elif callable(value) and isinstance(inner := inspect.unwrap(value), np.ufunc):
-            value = _forward(name, inner) if inner.signature else ufunc(inner)
+            value = _gufunc(name, inner) if inner.signature else ufunc(inner)
         elif callable(value) and not isinstance(value, type) and value is not real:
             value = _forward(name, value, _signature(real))
         setattr(module, name, value)

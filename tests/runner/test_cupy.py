@@ -66,6 +66,9 @@ pool = cp.get_default_memory_pool(); used = pool.used_bytes(); y = v / 2 * v + 1
 show((v * 1e300).astype("i4"), (v - 9).astype("u1"), v.argmax(dtype="i4"), i.sum(), (v > 1).sum(), i.mean())
 show(cp.from_dlpack(v) * 2, 2 @ cp.eye(1) if not len(v) else x.T @ (x * 2), divmod(v * 2, 4)[1])
 show(v + cp.array([3, -1, 0], "i1").view(bool), cp.array([3, 0], "i1").view(bool).copy().view("i1"))
+f = cp.ones((2, 3, 4), order="F"); show(f.sum(0), f.max(2), f.sum(0, keepdims=True), x.sum(axis=False)), x.sum(keepdims=True).base is None
+show(v[[[i[0], i[1]]]], v.__rpow__(2, None), pickle.loads(pickle.dumps(cp.ndarray.sum))(v))
+show(*[i[:2] * 2 + cp.argmax(x.T, axis=0, out=i[:2]) for _ in range(3)])
 cp.add.__name__, cp.sum.__name__, pickle.loads(pickle.dumps(cp.linalg.solve)) is cp.linalg.solve
 """  # noqa: E501
 REFUSED = """
@@ -78,6 +81,10 @@ cp.add(v, [1, 2, 3])
 v[:2] = v * 2; v
 cp.add.at(v, i, x)
 i * 2**70
+cp.subtract.at(v, i, 1.0)
+cp.vdot(v, v, None)
+cp.add(v, 1, None, out=v)
+v.sum(out=False)
 """
 # Each line, and the kind and the operation of its fault.
 FAULTY = """
@@ -106,6 +113,10 @@ import cupyx; cupyx.scatter_add(v, i + 1, 1.0) | OUT_OF_BOUNDS add.at
 import cupyx; cupyx.scatter_add(big, i, big) | OVERFLOW add.at
 v.put(i + 1, v) | OUT_OF_BOUNDS put
 cp.put(v, i + 1, v) | OUT_OF_BOUNDS put
+v.put(indices=i + 1, values=v) | OUT_OF_BOUNDS put
+cp.put_along_axis(v, i + 1, v, 0) | OUT_OF_BOUNDS setitem
+j = i + 1; i.take(j, out=j) | OUT_OF_BOUNDS take
+v[[[i[0] + 5]]] | OUT_OF_BOUNDS getitem
 cp.take(v, i + 1) | OUT_OF_BOUNDS take
 x[0, i - 4] = 1 | OUT_OF_BOUNDS setitem
 cp.fuse(kernel_name="f")(lambda a: 1 / (a - 1))(v) | OVERFLOW fuse
@@ -116,6 +127,7 @@ cp.linalg.pinv(x * 0), cp.linalg.norm(v * 0), cp.linalg.slogdet(cp.eye(2)), cp.u
 cp.pad(v, 7, "wrap"), cp.histogram(v), cp.unique(i), cp.interp(v, v * 0 + i, v), cp.percentile(v, 100)
 cp.put(v, i + 5, v, mode="wrap"), cp.random.standard_gamma(0.1, 99), cp.random.choice(3, 5, p=v / 6)
 cp.fuse(kernel_name="f")(lambda a: cp.where(a > 1, a, -cp.inf))(v)
+(i + 10).take(i, out=i)
 cp.fft.fft(v * cp.nan), cp.full(3, cp.inf) @ v, cp.isclose(v * cp.inf, cp.inf), cp.linspace(0, 1, 1)
 import cupyx.scipy.special as s; s.xlogy(v * 0, v * 0), s.logsumexp(big), s.softmax(big), s.expit(-big)
 import cupyx.scipy.signal as s; s.firwin(9, 0.3), s.resample(v, 8), s.get_window("hann", 8)
@@ -292,6 +304,27 @@ def test_faults_in_a_replayed_graph_are_reported(device):
     """)
     assert faults(summary.errors) == [(6, "DIVIDE_BY_ZERO", "divide")]
     assert summary.errors.first.occurrences == 2
+
+
+@on_gpu
+def test_a_captured_graph_holds_no_more_memory_than_it_needs(device):
+    source = """
+        import cupy as cp
+        pool = cp.cuda.MemoryPool()
+        with cp.cuda.Stream(non_blocking=True) as stream, cp.cuda.using_allocator(pool.malloc):
+            x = cp.ones(2**17)
+            y = x * 1 + 1
+            stream.begin_capture()
+            y = x
+            for _ in range(50):
+                y = y * 1 + 1
+            graph = stream.end_capture()
+            graph.launch(stream)
+            assert y.get()[0] == 51 and pool.total_bytes() < 2**23
+            del graph, x, y
+            assert not pool.used_bytes()
+    """
+    assert not report_of(source).errors
 
 
 @on_gpu

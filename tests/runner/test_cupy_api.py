@@ -53,9 +53,16 @@ def test_every_stream_captures_through_one_class(cupy):
 
 
 def test_where_an_index_is_the_programs(cupy):
-    functions = cupy.take, cupy.put, importlib.import_module("cupyx").scatter_add, cupy.roll
+    scatter_add = importlib.import_module("cupyx").scatter_add
+    functions = cupy.take, cupy.put, cupy.put_along_axis, scatter_add, cupy.roll
     files = [inspect.getfile(function) for function in functions]
-    assert list(map(cupy_api.is_wrapping_on_purpose, files)) == [False, False, False, True]
+    assert list(map(cupy_api.is_wrapping_on_purpose, files)) == [False] * 4 + [True]
+
+
+def test_which_functions_may_come_within_a_fused_statement(cupy):
+    quiet = cupy.zeros_like, cupy.roll, cupy.cumsum, cupy.fft.fft, cupy.linalg.solve
+    others = cupy.argmax, cupy.concatenate, cupy.asnumpy, cupy.get_array_module, cupy.testing
+    assert all(map(cupy_api.is_quiet, quiet)) and not any(map(cupy_api.is_quiet, others))
 
 
 @needs_hooks
@@ -154,5 +161,5 @@ def test_a_signature_has_all_but_addresses_and_numbers(cupy, structs):
     ]
     assert None not in different and len(set(different)) == len(different)
     unaligned = cupy.ndarray(2, "f4", unowned(cupy) + 2)
-    for x in m[:0], unaligned, [1], m.view(type("Mine", (cupy.ndarray,), {})), np.ones(2):
+    for x in m[:0], unaligned, [1.5], m.view(type("Mine", (cupy.ndarray,), {})), np.ones(2):
         assert signature(x, m) is None

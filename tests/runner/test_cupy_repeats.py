@@ -10,7 +10,14 @@ import pytest
 from safearray._runner.summary import summarize
 from tests.backends.cuda.support import on_cuda, on_gpu
 from tests.fuse.support import finish_compiling
-from tests.runner.support import checking, execute, faults, needs_hooks, report_of
+from tests.runner.support import (
+    assert_as_unchecked,
+    checking,
+    execute,
+    faults,
+    needs_hooks,
+    report_of,
+)
 
 pytestmark = [needs_hooks, pytest.mark.usefixtures("as_cupy")]
 PASSES = 12
@@ -136,6 +143,31 @@ def test_a_fault_on_a_late_pass_is_reported(device, statement, kind, op, operand
     (fault,) = [each for each in summary.errors if each.count]
     assert faults([fault]) == [(4, kind, op)]
     assert (fault.operands, fault.occurrences) == (operands, 1)
+
+
+@on_cuda
+def test_an_index_that_lies_where_the_indexed_part_begins(device):
+    setup = "import cupy as cp; p = cp.asarray(cp.arange(16).reshape(4, 4) * 7 // 3 % 4)"
+    assert_as_unchecked(setup, "[p[1:, p[k]].tolist() for k in (2, 1, 3, 2)]")
+
+
+@on_cuda
+def test_a_call_that_cuts_in_does_not_join_a_tape(device, xp):
+    with checking():
+        x, flag, pool = xp.ones(4), xp.zeros(4), xp.cuda.MemoryPool()
+
+        def allocate(size):
+            flag[...] = x
+            return pool.malloc(size)
+
+        for _ in range(4):
+            flag[...] = x
+            finish_compiling()
+        x + x
+        with xp.cuda.using_allocator(allocate):
+            x + x
+        flag.fill(7)
+        assert ((x + x).tolist(), flag.tolist()) == ([2] * 4, [7] * 4)
 
 
 @on_gpu

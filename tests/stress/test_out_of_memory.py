@@ -1,5 +1,6 @@
 """An allocation that fails raises MemoryError, and costs no fault and no later operation."""
 
+import contextlib
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 import safearray as sa
 from safearray import Kind
+from safearray._core.devices import backend_named
 from tests.assertions import assert_clean, assert_values, report
 from tests.backends.cuda.support import on_cuda
 from tests.stress.support import PATIENCE
@@ -65,6 +67,14 @@ def test_a_result_larger_than_any_memory(device):
     assert_working(device)
 
 
+@contextlib.contextmanager
+def all_memory_from(pool, xp):
+    """The pages of status too, which otherwise have a pool of their own."""
+    with pytest.MonkeyPatch.context() as patch, xp.cuda.using_allocator(pool.malloc):
+        patch.setattr(backend_named("cuda").runtime, "_own_pool", pool)
+        yield
+
+
 @on_cuda
 @pytest.mark.usefixtures("tiny_pages")
 def test_the_pool_runs_dry_at_each_allocation_in_turn(device, xp):
@@ -73,7 +83,7 @@ def test_the_pool_runs_dry_at_each_allocation_in_turn(device, xp):
         pool, earlier = xp.cuda.MemoryPool(), 1 / x
         pool.set_limit(size=limit)
         try:
-            with xp.cuda.using_allocator(pool.malloc):
+            with all_memory_from(pool, xp):
                 quotient = 1 / x  # a statement of its own, since one kernel would need less
                 total = quotient.sum()
             break
@@ -90,7 +100,7 @@ def test_the_pool_runs_dry_at_each_allocation_in_turn(device, xp):
 def test_an_update_with_no_room_for_its_status_writes_nothing(device, xp):
     x, d, pool = divisor(device) + 1, divisor(device), xp.cuda.MemoryPool()
     pool.set_limit(size=512)
-    with xp.cuda.Stream(), xp.cuda.using_allocator(pool.malloc), pytest.raises(MemoryError):
+    with xp.cuda.Stream(), all_memory_from(pool, xp), pytest.raises(MemoryError):
         x /= d
     assert_clean(x, [2, 1])
     x /= d

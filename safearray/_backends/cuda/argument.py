@@ -6,8 +6,8 @@ from typing import Any, Final, final
 
 import numpy as np
 
-from safearray._backends.cuda.taping import open_taping
-from safearray._backends.cuda.view import on_device
+from safearray._backends.cuda.view import DeviceView, on_device
+from safearray._backends.taping import open_taping
 from safearray._ir.dtypes import View
 from safearray._native import Size, Words, copy_bytes, words_at
 
@@ -27,7 +27,9 @@ class Argument:
     table: int  # the address of what the driver takes: a table of pointers to arguments
     length: Size  # in words
     place_of_stamp: Size  # or 0
-    scalars: list[tuple[int, Any]] | None  # each with its place, while the call is being taped
+    # Each with its place, while the call is being taped.
+    scalars: list[tuple[int, Any]] | None
+    views: list[tuple[int, DeviceView]] | None
     _words: Words
     _memory: Any
     # The pattern's latest numbers as digits after a leading 1, and any earlier such words.
@@ -43,7 +45,7 @@ class Argument:
 
     def restart(self) -> None:
         self.length, self._digits, self._earlier = 0, 1, ()
-        self.place_of_stamp, self.scalars = 0, None
+        self.place_of_stamp, self.scalars, self.views = 0, None, None
 
     def saved(self) -> bytes:
         """All but the first word, which is the address of the slots."""
@@ -87,12 +89,24 @@ class Argument:
     def datum(self, operand: View | None) -> None:
         """A `Datum`: the address of a view, the value of an operand on the host, or nothing."""
         view = on_device(operand)
-        self.word(0 if view is None else view.address)
         self.word(0)
-        if view is None and operand is not None:
+        self.word(0)
+        if view is not None:
+            self.point(self.length - 2, view)
+        elif operand is not None:
             self.rewrite_scalar(self.length - 2, operand)
             if open_taping() is not None:
                 self.scalars = [*(self.scalars or ()), (self.length - 2, operand[()])]
+
+    def point(self, place: Size, view: DeviceView) -> None:
+        """Make a word the address of a view. No other way of writing one is fit for a tape."""
+        self._words[place] = view.address
+        if open_taping() is not None:
+            self.views = [*(self.views or ()), (place, view)]
+
+    def address(self, view: DeviceView) -> None:
+        self.word(0)
+        self.point(self.length - 1, view)
 
     def rewrite_scalar(self, place: Size, scalar: Any) -> None:
         value = scalar if type(scalar) in _BUFFERS else scalar[()].tobytes()

@@ -30,8 +30,7 @@ from safearray._backends.cuda.plan_slide import slide
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.special import special_function
 from safearray._backends.cuda.summary import plan_summary, summarize
-from safearray._backends.cuda.tapes import Tape, tape_of
-from safearray._backends.cuda.taping import Taping
+from safearray._backends.cuda.tapes import tape_of
 from safearray._backends.cuda.view import DeviceView, adopted, allocated, size_of
 from safearray._backends.protocol import (
     ALREADY_CURRENT,
@@ -42,7 +41,9 @@ from safearray._backends.protocol import (
     ProductsPlan,
     Recording,
     ReducePlan,
+    Tape,
 )
+from safearray._backends.taping import Taping
 from safearray._ir.chain import Chain
 from safearray._ir.dtypes import BOOL, DType, Raw, Shape, View, checked_shape, native
 from safearray._ir.lowering import Update, lower_cast

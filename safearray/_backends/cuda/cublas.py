@@ -7,8 +7,8 @@ from typing import Any, Final, final
 import numpy as np
 
 from safearray._backends.cuda.runtime import Runtime
-from safearray._backends.cuda.taping import open_taping
 from safearray._backends.cuda.view import DeviceView, allocated
+from safearray._backends.taping import open_taping
 from safearray._ir.dtypes import DType
 from safearray._native import Size
 
@@ -77,7 +77,7 @@ class Gemm:
         layout = not b_rows, not a_rows, columns, rows, terms, b_step, a_step
         taping = open_taping()
         if taping is not None:
-            taping.steps.append(TapedProduct(self, layout, [a.address, b.address, product.address]))
+            taping.steps.append(TapedProduct(self, layout, [(0, a), (1, b), (2, product)]))
         self.call(layout, a.address, b.address, product.address, is_captured)
         return product
 
@@ -98,13 +98,10 @@ class Gemm:
 class TapedProduct:
     gemm: Gemm
     _layout: tuple[int, ...]
-    _addresses: list[int]
+    views: list[tuple[int, Any]]
 
-    def __init__(self, gemm: Gemm, layout: tuple[int, ...], addresses: list[int]) -> None:
-        self.gemm, self._layout, self._addresses = gemm, layout, addresses
-
-    def numbers(self) -> list[int]:
-        return self._addresses
+    def __init__(self, gemm: Gemm, layout: tuple[int, ...], views: list[tuple[int, Any]]) -> None:
+        self.gemm, self._layout, self.views = gemm, layout, views
 
     def run(self, a: Size, b: Size, product: Size) -> None:
         self.gemm.call(self._layout, a, b, product, False)

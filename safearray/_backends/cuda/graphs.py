@@ -1,6 +1,7 @@
 """Records launches as a CUDA graph, and gives each replay slots of its own."""
 
 import contextlib
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -80,25 +81,42 @@ class Staging:
         return desk.finish()
 
 
+class _Loan:
+    """Of a block, which goes back to its graph for as long as that lives."""
+
+    def __init__(self, block: Any, capture: "FollowedCapture", key: tuple[int, int]) -> None:
+        self._block, self._capture, self._key = block, weakref.ref(capture), key
+
+    def __del__(self) -> None:
+        if (capture := self._capture()) is not None:
+            capture.free.setdefault(self._key, []).append(self._block)
+
+
 class FollowedCapture(Staging, Recording):
     """The program's own pool serves the graph, and may give a freed block to anyone.
 
-    The program knows nothing of our scratch memory, so all that we allocate meanwhile is kept.
+    The program knows nothing of our scratch memory, so what we allocate meanwhile serves only us
+    until the graph goes.
     """
 
     def __init__(self, launcher: Launcher, stream: Any) -> None:
         Staging.__init__(self, launcher)
         self._handle = stream.ptr
+        self.free: dict[tuple[int, int], list[Any]] = {}  # by the stream and the size
         self._staged.append(StagedPage(self, _STAGED_SLOTS))  # a strict capture forbids `malloc`
         launcher.recordings[self._handle] = self
         launcher.followed.append(self)
         launcher.runtime.allocate = self._allocate
 
     def _allocate(self, size: int) -> Any:
-        pointer = self.launcher.runtime.xp.cuda.alloc(size)
-        if self.launcher.is_recording():
-            self.kept.append(pointer)
-        return pointer
+        cuda = self.launcher.runtime.xp.cuda
+        if not self.launcher.is_recording():
+            return cuda.alloc(size)
+        key = self.launcher.stream().ptr, size
+        free = self.free.get(key)
+        block = free.pop() if free else cuda.alloc(size)
+        loan = _Loan(block, self, key)
+        return cuda.MemoryPointer(cuda.UnownedMemory(block.ptr, size, loan, block.device_id), 0)
 
     def end(self) -> None:
         launcher, runtime = self.launcher, self.launcher.runtime

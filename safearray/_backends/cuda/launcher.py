@@ -11,8 +11,8 @@ from safearray._backends.cuda.codegen import Kernel
 from safearray._backends.cuda.pages import DevicePage, Pages
 from safearray._backends.cuda.runtime import Runtime
 from safearray._backends.cuda.slots import SLOT
-from safearray._backends.cuda.taping import Taping, open_taping
 from safearray._backends.protocol import NotReady
+from safearray._backends.taping import Taping, open_taping
 from safearray._native import Size, unchecked
 from safearray._status.history import CLEAN, History
 from safearray._status.origin import Checks
@@ -86,17 +86,12 @@ class TapedLaunch:
     words: Any
     place_of_stamp: Size
     scalars: list[tuple[int, Any]]
+    views: list[tuple[int, Any]]
 
     def __init__(self, function: Function, blocks: Size, argument: Argument) -> None:
         self.function, self.blocks, self.words = function, blocks, argument.saved()
         self.place_of_stamp, self.scalars = argument.place_of_stamp, argument.scalars or []
-
-    def numbers(self) -> list[int]:
-        """Its words, with 0 for the slots' address and the scalars."""
-        numbers: list[int] = [0, *memoryview(self.words).cast("q")]
-        for place, _ in self.scalars:
-            numbers[place] = numbers[place + 1] = 0
-        return numbers
+        self.views = argument.views or []
 
 
 @final
@@ -142,6 +137,7 @@ class Desk:
     def finish(self) -> History:
         """The operation's own history."""
         history, self.history, self.busy = self.history, None, False
+        self.argument.views = None
         assert history is not None
         return history
 

@@ -118,7 +118,9 @@ def _launch_in_order(desk: Desk, function: Function, selection: Selection) -> No
     bits: Size = int(entries).bit_length()
     columns: Size = size_of(selection.shape) // entries
     words = allocated(view.runtime, _WORD, 8, (entries,), None)
-    argument.words(words.address, entries, bits)
+    argument.address(words)
+    argument.word(entries)
+    argument.word(bits)
     argument.words(columns, size_of(view.shape[selection.axis + len(selection.indices) :]), 0)
     desk.launch(function, ceil_divide(entries, function.threads))
     words.array().sort()

@@ -74,7 +74,7 @@ class JudgePlan:
         scratch: DeviceView
         if notes:
             scratch = allocated(self._launcher.runtime, _WORD, 8, (notes,), None)
-            argument.rewrite(place_of_notes, scratch.address)
+            argument.point(place_of_notes, scratch)
             if self._launcher.is_recording():  # every replay has the same stamp
                 scratch.clear()
         steps = max(1, ceil_divide(argument.length - table_start, _TABLE_STEP))
@@ -93,7 +93,9 @@ def _pack_witness(argument: Argument, witness: Witness, shape: Shape, first_note
     outer: Size = view.ndim - witness.depth
     header = argument.length
     code, parts = _FORMATS.get(view.dtype, _BRAIN)
-    argument.words(view.address, code, parts)
+    argument.address(view)
+    argument.word(code)
+    argument.word(parts)
     argument.words(0, 0, 0)
     argument.word(0)
     argument.word(first_note)

@@ -1,20 +1,17 @@
-"""A call's allocations and launches, to be repeated for operands that differ only in address."""
+"""Makes a tape of what a call has launched, and runs it."""
 
 from __future__ import annotations
 
-from typing import Any, Final, final
+from typing import Any, final
 
 from safearray._backends.cuda.argument import Argument
 from safearray._backends.cuda.cublas import TapedProduct
 from safearray._backends.cuda.launcher import Desk, Launcher, TapedChecks, TapedLaunch
-from safearray._backends.cuda.overlap import reach
-from safearray._backends.cuda.taping import Taping
 from safearray._backends.cuda.view import DeviceView
+from safearray._backends.protocol import Tape
+from safearray._backends.taping import Taping
 from safearray._native import Size, unchecked
 from safearray._status.history import CLEAN, History, merge
-
-_NOWHERE: Final[Size] = -1
-_AMBIGUOUS: Final[Size] = -2
 
 
 @final
@@ -30,8 +27,7 @@ class Address:
 
 
 @final
-class Tape:
-    scalars: list[Any]  # those of its last launch, which every run gives anew
+class CudaTape(Tape):
     _launcher: Launcher
     _sizes: list[int]  # of the allocations
     _steps: list[Any]
@@ -39,7 +35,6 @@ class Tape:
     _allocate: Any
 
     def run(self, pointers: list[Any], scalars: list[Any] | None) -> History | None:
-        """`pointers` are the operands', and gain the allocations'. None if it cannot run now."""
         launcher = self._launcher
         step: Any
         for step in self._steps:
@@ -88,33 +83,35 @@ def _launch(
 
 
 def tape_of(taping: Taping, launcher: Launcher, operands: list[DeviceView]) -> Tape | None:
-    """None if the call did more than a tape can, or a word's buffer cannot be told."""
     if taping.is_spoiled:
         return None
-    tape: Tape = Tape.__new__(Tape)
-    tape._launcher, tape._allocate, tape._steps = launcher, launcher.runtime.allocate, taping.steps
+    tape: CudaTape = CudaTape.__new__(CudaTape)
+    tape._launcher, tape._steps = launcher, taping.steps
+    tape._allocate = launcher.runtime.xp.cuda.alloc
     tape._sizes = [view.size * view.itemsize for view in taping.views]
     tape._addresses, tape.scalars = [], []
     buffers = operands + taping.views
     for step in taping.steps:
-        words = [] if type(step) is TapedChecks else step.numbers()
-        addresses = [_address_in(buffers, place, words[place]) for place in range(len(words))]
-        found = [address for address in addresses if address.buffer != _NOWHERE]
-        if [address for address in found if address.buffer == _AMBIGUOUS]:
+        addresses = _addresses_in(buffers, [] if type(step) is TapedChecks else step.views)
+        if addresses is None:
             return None
-        tape._addresses.append(found)
+        tape._addresses.append(addresses)
         tape.scalars = [each[1] for each in step.scalars] if type(step) is TapedLaunch else []
+        if type(step) is not TapedChecks:
+            step.views = []  # or the tape would keep their memory
     return tape
 
 
-def _address_in(buffers: list[DeviceView], place: Size, word: Size) -> Address:
-    """A word is known for an address by its value, so that no plan can forget to say so."""
-    found = Address(place, _NOWHERE, 0)
-    for buffer in range(len(buffers)):
-        view: DeviceView = buffers[buffer]
-        if word == view.address:
-            return Address(place, buffer, 0)
-        if view.address - reach(view, True) <= word < view.address + reach(view, False):
-            is_first: bool = found.buffer == _NOWHERE
-            found = Address(place, buffer if is_first else _AMBIGUOUS, word - view.address)
-    return found
+def _addresses_in(
+    buffers: list[DeviceView], views: list[tuple[int, DeviceView]]
+) -> list[Address] | None:
+    """None if a view is of some other memory."""
+    addresses = []
+    view: DeviceView
+    for word, view in views:
+        owners = [buffer.pointer is view.pointer for buffer in buffers]
+        if True not in owners:
+            return None
+        owner: Size = owners.index(True)
+        addresses.append(Address(word, owner, view.address - buffers[owner].address))
+    return addresses

@@ -6,7 +6,7 @@ from operator import index
 from typing import Any, Final, final
 
 from safearray._backends.cuda.runtime import Runtime
-from safearray._backends.cuda.taping import open_taping, spoil_taping
+from safearray._backends.taping import open_taping, spoil_taping
 from safearray._ir.dtypes import DType, Raw, Shape, numbered_axes
 from safearray._native import Size, acyclic, inline, pooled, unchecked
 

@@ -51,6 +51,12 @@ class Watched:
         self.ndarray, self.vocabulary, self.note_unseen = ndarray, vocabulary, note_unseen
         self.only_backend, self.is_usable = None, True
 
+    def use_structs(self, structs: Any) -> None:
+        self.signature_of, self.header_of, self.array_from, self.part_of = structs[:4]
+
+    def give_temporaries(self, members: dict[str, Any]) -> None:
+        self.temporary = type("ndarray", (Temporary,), members)
+
 
 CUPY: Final[Watched] = Watched()
 

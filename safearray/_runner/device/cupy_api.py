@@ -5,7 +5,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,15 @@ THIN = frozenset(
     round round_
     """.split()  # noqa: SIM905
 )
-_INDEXING = os.path.join("cupy", "_indexing", ""), os.path.join("cupyx", "_scatter.py")
+_GIVING_ARRAYS = (
+    *("cupy._creation", "cupy._indexing", "cupy._logic", "cupy._manipulation", "cupy._math"),
+    *("cupy._sorting", "cupy._statistics", "cupy.fft", "cupy.linalg"),
+)
+_INDEXING = (
+    os.path.join("cupy", "_indexing", ""),
+    os.path.join("cupy", "lib", "_shape_base.py"),
+    os.path.join("cupyx", "_scatter.py"),
+)
 _KNOWN = (14, 0), (15, 0)  # from, and up to
 
 
@@ -100,6 +108,18 @@ def name_of(ufunc: Any) -> str:
     """For its faults."""
     name = re.sub(r"^cupyx?_(scipy_)?(special_)?", "", ufunc.name)
     return "cast" if ufunc.name == COPY else "divide" if name == "true_divide" else name
+
+
+def is_quiet(value: object) -> bool:
+    """Whether it is a function that gives arrays or numbers, and writes to no array unseen."""
+    if type(value) is not FunctionType:  # `isinstance` would load a lazy module
+        return False
+    code, module = value.__code__, value.__module__ or ""
+    writes = any(
+        name == "out" or name.startswith("overwrite")
+        for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    )
+    return module.startswith(_GIVING_ARRAYS) and (not writes or module.startswith(COMPUTING))
 
 
 def capturing_class(cupy: ModuleType) -> type:

@@ -14,20 +14,19 @@ from safearray._status.fault import NO_KINDS
 from safearray._status.owners import is_ours as is_our_code
 from safearray._status.policy import pop, push
 
-_OWN_REFERENCES = 2  # the entry's, and the argument of `getrefcount`
-
 
 class Graphs:
     def __init__(self, patches: Patches, cupy: ModuleType) -> None:
         self._capturing: dict[int, Recording] = {}  # by the stream's handle
-        self._captured: dict[int, tuple[Any, Recording]] = {}  # by the graph's id
+        self._captured: dict[int, Recording] = {}  # by the graph's id
         streams = cupy_api.capturing_class(cupy)
         patches.wrap_method(streams, "begin_capture", self._begin)
         patches.wrap_method(streams, "end_capture", self._end)
         patches.wrap_method(cupy.cuda.Graph, "launch", self._launch)
+        forget = self._captured.pop  # a graph takes no weak reference
+        patches.set_method(cupy.cuda.Graph, "__del__", lambda graph: forget(id(graph), None))
 
     def _begin(self, real: Callable[..., None], stream: Any, /, *args: Any, **kwargs: Any) -> None:
-        self._forget_dropped()
         is_ours = is_our_code(sys._getframe(2).f_code.co_filename)  # as in `sa.capture`
         backend = None if is_ours or stream.ptr in self._capturing else checking_backend()
         recording = None if backend is None else backend.follow_capture(stream)
@@ -50,16 +49,10 @@ class Graphs:
                 pop()
                 recording.end()
         if recording is not None:
-            self._captured[id(graph)] = graph, recording
+            self._captured[id(graph)] = recording
         return graph
 
     def _launch(self, real: Callable[..., None], graph: Any, /, stream: Any = None) -> None:
         real(graph, stream)
         if id(graph) in self._captured:
-            record(self._captured[id(graph)][1].collect(stream))
-
-    def _forget_dropped(self) -> None:
-        """A graph takes no weak reference."""
-        for key, entry in list(self._captured.items()):
-            if sys.getrefcount(entry[0]) <= _OWN_REFERENCES:
-                del self._captured[key]
+            record(self._captured[id(graph)].collect(stream))

@@ -41,7 +41,7 @@ _WHOLE_AXIS = slice(None)
 _GETITEM: Gather = Gather("getitem")
 _TAKE: Gather = Gather("take")
 _SETITEM: Scatter = Scatter(None)
-_UPDATES: dict[Any, Scatter] = {ufunc: Scatter(OPS[ufunc]) for ufunc in (np.add, np.subtract)}
+_ADD_AT: Scatter = Scatter(OPS[np.add])
 _BOUNDS: dict[str, tuple[int, Any]] = {}  # by the name of the fault: what `repeated` takes
 
 
@@ -62,19 +62,21 @@ def _checking_backend() -> Backend | None:
     return None if is_meant else backend
 
 
-def _as_index(part: Any) -> Any:
+def _as_index(backend: Backend, part: Any) -> Any:
     if isinstance(part, (list, tuple)):
-        is_mixed: bool = len(part) > 0 and isinstance(part[0], CUPY.ndarray)
-        return None if is_mixed else quietly(np.asarray, part)
+        try:
+            return quietly(np.asarray, part)
+        except TypeError:  # it holds arrays of CuPy's
+            return enclosed(backend.xp.array, (part,), _NO_OPTIONS)
     return part if isinstance(part, (CUPY.ndarray, np.ndarray)) else None
 
 
-def _indices_in(key: Any, shape: tuple[int, ...]) -> list[tuple[Any, int]]:
+def _indices_in(backend: Backend, key: Any, shape: tuple[int, ...]) -> list[tuple[Any, int]]:
     """Each array of integers in a key that CuPy has taken, with the length of its axis."""
     if type(key) is CUPY.ndarray and shape:
         return [(key, shape[0])] if key.dtype.kind != "b" and key.size else []
     parts = key if isinstance(key, tuple) else (key,)
-    indices = [_as_index(part) for part in parts]
+    indices = [_as_index(backend, part) for part in parts]
     spans: list[int] = []
     for position in range(len(parts)):
         part, index = parts[position], indices[position]
@@ -91,7 +93,17 @@ def _indices_in(key: Any, shape: tuple[int, ...]) -> list[tuple[Any, int]]:
     return found
 
 
-def _check_bounds(backend: Backend, name: str, indices: list[tuple[Any, int]]) -> None:
+def _kept(key: Any, target: Any) -> Any:
+    """With a copy of each index array that a write to `target` may change."""
+    if type(key) is tuple:
+        return tuple([_kept(part, target) for part in key])
+    if isinstance(key, CUPY.ndarray) and isinstance(target, CUPY.ndarray):
+        return enclosed(key.copy, (), _NO_OPTIONS) if key.data.mem is target.data.mem else key
+    return key
+
+
+def _check_bounds(backend: Backend, name: str, key: Any, shape: tuple[int, ...]) -> None:
+    indices = _indices_in(backend, key, shape)
     if indices:
         count_call()
     for index, length in indices:
@@ -108,7 +120,7 @@ def _bounds_check(name: str) -> tuple[int, Any]:
 
 def _check_index(name: str, backend: Backend, args: tuple[Any, ...], _: Any) -> Any:
     index, length = args
-    view = index if backend is CPU else view_of(index, backend)
+    view = index if backend.on_host else view_of(index, backend)
     if view is not None:
         run_check(backend, lower_bounds(name, view.dtype), [view, np.int64(length)], None)
     return length
@@ -129,7 +141,7 @@ def reading(real: Method) -> Method:
         result = _GETITEM.run(backend, self, key)
         if result is None:
             result = enclosed(real, (self, key), _NO_OPTIONS)
-            _check_bounds(backend, "getitem", _indices_in(key, self.shape))
+            _check_bounds(backend, "getitem", key, self.shape)
         return result
 
     return __getitem__
@@ -150,8 +162,9 @@ def assigning(real: Method) -> Method:
         value = _cast_for(self, settled(value))
         launch_deferred()
         if not _SETITEM.run(backend, self, key, value):
+            kept = _kept(key, self)
             enclosed(real, (self, key, value), _NO_OPTIONS)
-            _check_bounds(backend, "setitem", _indices_in(key, self.shape))
+            _check_bounds(backend, "setitem", kept, self.shape)
 
     return __setitem__
 
@@ -181,14 +194,16 @@ def _store(target: Any, key: Any, value: Any) -> bool:
 def taking(real: Method) -> Method:
     def take(self: Any, indices: Any, axis: Any = None, out: Any = None) -> Any:
         backend = _checking_backend()
-        if backend is not None and out is None and type(axis) is int and 0 <= axis < self.ndim:
+        is_plain: bool = out is None and type(axis) is int and 0 <= axis < self.ndim
+        if backend is not None and is_plain and type(indices) is CUPY.ndarray:
             result = _TAKE.run(backend, self, (*[_WHOLE_AXIS] * axis, indices))
             if result is not None:
                 return result
+        kept = _kept(_as_array(indices), out)
         result = call_settled(real, (self, indices, axis, out), _NO_OPTIONS)
         if backend is not None:
             length = self.size if axis is None or not self.ndim else self.shape[axis]
-            _check_bounds(backend, "take", _indices_in((_as_array(indices),), (length,)))
+            _check_bounds(backend, "take", (kept,), (length,))
         return result
 
     return take
@@ -199,10 +214,12 @@ def putting(real: Method) -> Method:
 
     def put(*args: Any, **kwargs: Any) -> Any:
         backend = _checking_backend() if len(args) < 4 and "mode" not in kwargs else None
+        target = args[0] if args else kwargs.get("a")
+        indices = args[1] if len(args) > 1 else kwargs.get("indices", kwargs.get("ind"))
+        kept = _kept(_as_array(indices), target)
         result = call_settled(real, args, kwargs)
-        given = [*args, *kwargs.values()]
-        if backend is not None and len(args) > 1:
-            _check_bounds(backend, "put", _indices_in((_as_array(given[1]),), (given[0].size,)))
+        if backend is not None and target is not None:
+            _check_bounds(backend, "put", (kept,), (target.size,))
         return result
 
     return put
@@ -222,12 +239,13 @@ def scattering(real: Method) -> Method:
             return
         name, value = f"{ufunc.__name__}.at", _cast_for(self, settled(value))
         launch_deferred()
-        can_overflow: bool = ufunc in (np.add, np.subtract) and self.dtype.kind == "f"
-        if can_overflow and _UPDATES[ufunc].run(backend, self, key, value):
+        can_overflow: bool = ufunc is np.add and self.dtype.kind == "f"
+        if can_overflow and _ADD_AT.run(backend, self, key, value):
             return
         before = enclosed(_copy_of_cells, (self, key), _NO_OPTIONS) if can_overflow else None
+        kept = _kept(key, self)
         enclosed(real, (self, key, value, op), _NO_OPTIONS)
-        _check_bounds(backend, name, _indices_in(key, self.shape))
+        _check_bounds(backend, name, kept, self.shape)
         if before is not None and before.size:
             after = enclosed(_copy_of_cells, (self, key), _NO_OPTIONS)
             views = [view_of(each, backend) for each in (after, before, value)]

@@ -97,7 +97,7 @@ def _judge(kernel: Any, backend: Backend, args: tuple[Any, ...], _: Any) -> Any:
 
 def fusing(real: Method) -> Method:
     """For `cupy.fuse`. A NaN or an Inf that the function names is as good as an input."""
-    by_constants = {
+    by_constants: dict[Any, Judged] = {
         constants: Judged(real, "fuse", [], list(map(float, constants)))
         for constants in ((), ("nan",), ("inf",), ("nan", "inf"))
     }

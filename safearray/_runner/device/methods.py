@@ -27,6 +27,7 @@ from safearray._runner.device.ufuncs import Route, by_our_kernel
 
 Method = Callable[..., Any]
 _MOST_AXES = 16
+_DEFAULTS: dict[str, Any] = {"keepdims": False, "ddof": 0}  # of those that are not None
 _NO_OPTIONS: dict[str, Any] = {}
 
 
@@ -80,13 +81,20 @@ class Reduction(Handler):
             names_axes: bool = type(value) is int or (type(value) is tuple and len(value) > 0)
             if (name == "axis" and names_axes) or (name == "keepdims" and value is True):
                 options[name] = value
-            elif not (
-                value is None
-                or value is False
-                or (name == "ddof" and type(value) is int and not value)
-            ):
+            elif value is not _DEFAULTS.get(name):
                 return None
-        return options
+        return options if _has_our_layout(x, options) else None
+
+
+def _has_our_layout(x: Tracked, options: dict[str, Any]) -> bool:
+    """CUB gives Fortran's order for that order, and a view for a whole array's kept axes."""
+    axis = options.get("axis")
+    left: Size = 0 if axis is None else len(x._form.shape) - (1 if type(axis) is int else len(axis))
+    if "keepdims" in options and not left:
+        return False
+    if x._home.memory is None or (left < 2 and "keepdims" not in options):  # a temporary is in C's
+        return True
+    return bool(x._form.flags.c_contiguous or not x._form.flags.f_contiguous)
 
 
 def _by_library(handler: Any, backend: Backend, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -130,7 +138,7 @@ class Product(Handler):
 
     def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         axes: list[Any] = []
-        if self._ours is np.tensordot and len(args) + len(kwargs) == 3:
+        if self._ours is np.tensordot and len(args) + len(kwargs) == 3 and set(kwargs) <= {"axes"}:
             axes, args, kwargs = [kwargs.get("axes", args[-1])], args[:2], _NO_OPTIONS
         operands = self._plain_operands(backend, args, kwargs)
         if operands is None or (axes and not isinstance(axes[0], (int, list, tuple))):
@@ -145,9 +153,10 @@ class Product(Handler):
         """In a capture CuPy refuses cuBLAS, and the program may count on that."""
         if len(args) < self._operands or backend.is_recording():
             return None
-        for extra in [*args[self._operands :], *kwargs.values()]:
-            if extra is not None:
-                return None
+        extras = [*args[self._operands :], *kwargs.values()]
+        takes_out: bool = self._ours is np.dot and set(kwargs) <= {"out"}
+        if extras and not (takes_out and len(extras) == 1 and extras[0] is None):
+            return None
         operands: list[Any] = []
         for value in args[: self._operands]:
             x = as_operand(value, backend)

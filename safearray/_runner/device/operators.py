@@ -35,10 +35,12 @@ def binary(route: Route, real: Method, of_values: Method) -> Method:
 
 
 def reflected(route: Route, real: Method, of_values: Method) -> Method:
-    def method(self: Any, other: Any) -> Any:
-        if _is_plain(self) and _is_plain(other):
+    def method(self: Any, other: Any, *modulus: Any) -> Any:
+        if not modulus and _is_plain(self) and _is_plain(other):
             return call(route, (other, self), _NO_OPTIONS)
-        return of_values(other, settled(self)) if isinstance(self, Temporary) else real(self, other)
+        if isinstance(self, Temporary):
+            return of_values(other, settled(self))
+        return real(self, other, *modulus)
 
     return method
 

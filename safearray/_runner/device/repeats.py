@@ -9,10 +9,8 @@ from typing import Any, Final, final
 
 import numpy as np
 
-from safearray._backends.cuda.backend import CudaBackend
-from safearray._backends.cuda.tapes import Tape
-from safearray._backends.cuda.taping import Taping, begin_taping, end_taping, open_taping
-from safearray._backends.protocol import Arrival, Backend, NotReady
+from safearray._backends.protocol import Arrival, Backend, NotReady, Tape
+from safearray._backends.taping import Taping, begin_taping, end_taping, open_taping
 from safearray._core.defer.recorder import recorder_of_thread
 from safearray._core.plans import Conversion
 from safearray._core.storage import OPEN
@@ -149,10 +147,9 @@ def _taped(
         if taping is not None:
             end_taping()
     calls: Size = calls_so_far() - before
-    # A finalizer or a signal handler may have launched something of its own meanwhile.
     if taping is not None and result is None:
         _repeats[signature] = _DECLINED
-    elif taping is not None and calls <= 1:
+    elif taping is not None and calls <= 1:  # or else another thread has counted too
         repeat = _repeat_of(taping, backend, args, result, bool(tag & NUMBERS_VARY))
         if repeat is not None:
             repeat.is_counted = calls == 1
@@ -167,7 +164,7 @@ def _repeat_of(
     repeat.backend, repeat.result, repeat.conversions = backend, -1, []
     repeat.arrays = [at for at in range(len(args)) if type(args[at]) is CUPY.ndarray]
     operands = [backend.adopt(args[position]) for position in repeat.arrays]
-    tape = unchecked(CudaBackend, backend).tape(taping, operands)
+    tape = backend.tape(taping, operands)
     if tape is None:
         return None
     repeat.tape = tape

@@ -93,7 +93,7 @@ def call(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     is_plain: bool = route.inputs <= len(args) <= route.inputs + 1
     for name in kwargs:
         value = kwargs[name]
-        if name == "out" and out is None:
+        if name == "out" and len(args) == route.inputs:
             out = value[0] if type(value) is tuple and len(value) == 1 else value
         elif name == "casting" and type(value) is str and value == "unsafe":
             casts_freely = True
@@ -244,7 +244,11 @@ def _by_cupy(route: Route, backend: Backend, args: tuple[Any, ...], kwargs: dict
             lower_verdict(route.name, tuple([view.dtype for view in views]), target.dtype)
             is not None
         ):
-            views = [_apart(backend, view, target) for view in views]
+            try:
+                views = [_apart(backend, view, target) for view in views]
+            except MemoryError:
+                CUPY.note_unseen(f"{route.name} in place, with no memory for a copy of its operand")
+                return enclosed(route.real, args, kwargs)
     result = enclosed(route.real, args, kwargs)
     first = view_of(result[0] if type(result) is tuple else result, backend)
     _check(route, backend, views, first, view_of(kwargs.get("_where"), backend))

@@ -13,7 +13,7 @@ from safearray._core.defer.terms import DEFERRING, QUIET, Vocabulary
 from safearray._ir.operators import OPERATORS
 from safearray._ir.table import OPS
 from safearray._runner.device import cupy_api, indexing, kernels, operators, ufuncs
-from safearray._runner.device.arrays import CUPY, Temporary
+from safearray._runner.device.arrays import CUPY
 from safearray._runner.device.functions import Judged
 from safearray._runner.device.graphs import Graphs
 from safearray._runner.device.methods import Elementwise, Product, Reduction, as_method
@@ -64,16 +64,16 @@ class CupyWatch:
         self._watch_operators()
         self._watch_indexing()
         self._watch_reductions_and_products()
-        CUPY.temporary = type("ndarray", (Temporary,), self._temporary)
+        CUPY.give_temporaries(self._temporary)
         Graphs(patches, cupy)
         patches.after_each_import(("cupy", "cupyx"), self._watch_module)
 
     def _use_structs(self) -> None:
         structs = cupy_api.structs_of(self._cupy)
-        CUPY.signature_of, CUPY.header_of, CUPY.array_from, CUPY.part_of, new = structs
+        CUPY.use_structs(structs)
         self._patches.on_undo(forget_tapes)
-        if new is not None:
-            self._patches.set_method(self._cupy.ndarray, "__new__", staticmethod(new))
+        if structs.new is not None:
+            self._patches.set_method(self._cupy.ndarray, "__new__", staticmethod(structs.new))
             self._vocabulary.shortest_small_chain = _SHORTEST_SMALL_CHAIN
 
     def _learn_names(self) -> None:
@@ -81,7 +81,7 @@ class CupyWatch:
         cupy, declare = self._cupy, self._vocabulary.declare
         for module in cupy, cupy.linalg, cupy.fft:
             for value in vars(module).values():
-                if type(value) in (FunctionType, cupy.ufunc):  # `isinstance` loads a lazy module
+                if type(value) is cupy.ufunc or cupy_api.is_quiet(value):
                     declare(value, QUIET)
         for namesake in OPS:
             declare(namesake, QUIET)
@@ -116,7 +116,8 @@ class CupyWatch:
         """`make` is given CuPy's own method."""
         real = getattr(self._cupy.ndarray, name)
         method = make(real)
-        functools.update_wrapper(method, real, ("__name__", "__qualname__", "__doc__"), ())
+        functools.update_wrapper(method, real, ("__name__", "__doc__"), ())
+        method.__module__, method.__qualname__ = "cupy", f"ndarray.{name}"  # for a pickle
         self._patches.set_method(self._cupy.ndarray, name, method)
         if on_temporaries:
             self._temporary[name] = method

@@ -1,21 +1,24 @@
-"""Notes what a call allocates and launches, so that `tapes.py` can do the same again."""
+"""Notes what a call allocates and launches, so that a `Tape` can do the same again."""
 
 from __future__ import annotations
 
 from typing import Any, final
 
 from safearray._native import Size, thread_serial
+from safearray._status.callsite import outer_frame
 
 
 @final
 class Taping:
     thread: Size
+    frame: Any  # that has made the call
     views: list[Any]  # that the call has allocated. While they live, no two share an address.
     steps: list[Any]
     is_spoiled: bool  # the call has done something that a tape cannot
 
     def __init__(self) -> None:
         self.thread, self.views, self.steps, self.is_spoiled = thread_serial(), [], [], False
+        self.frame = outer_frame()
 
 
 _open: Taping | None = None
@@ -35,9 +38,14 @@ def end_taping() -> None:
 
 
 def open_taping() -> Taping | None:
-    """This thread's."""
+    """That of the running call."""
     taping = _open
-    return taping if taping is not None and taping.thread == thread_serial() else None
+    if taping is None or taping.thread != thread_serial():
+        return None
+    if taping.frame is not outer_frame():  # such as a signal handler, which has cut in
+        taping.is_spoiled = True
+        return None
+    return taping
 
 
 def spoil_taping() -> None:
