@@ -32,7 +32,7 @@ _BY_FOLDER = {
     "_namespace": "dispatch",
     "_runner/device": """
         arrays copies functions gathers indexing judging kernels methods operators repeats ufuncs
-        unchecked
+        unchecked verdicts
     """,
 }
 MODULES = [f"{folder}/{name}.py" for folder, names in _BY_FOLDER.items() for name in names.split()]

@@ -125,10 +125,12 @@ def expression(rng, depth):
     )
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(20))
 def test_a_fused_statement_rounds_each_step(device, xp, seed):
     rng = random.Random(seed)
-    dtypes = [["f4"] * 3, ["f8"] * 3, ["f4", "f8", "i4"], ["c8", "c8", "f4"]][seed % 4]
+    dtypes = [["f4"] * 3, ["f8"] * 3, ["f4", "f8", "i4"], ["c8", "c8", "f4"], ["c16", "f8", "c8"]][
+        seed % 5
+    ]
     scope = {name: xp.asarray(sample(dtypes[at], [seed, at])) for at, name in enumerate("abc")}
     sources = [expression(rng, 4) for _ in range(4)]
     calls = {source: eval(f"lambda: {source}", scope | {"cp": xp}) for source in sources}

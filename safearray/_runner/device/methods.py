@@ -31,22 +31,16 @@ _DEFAULTS: dict[str, Any] = {"keepdims": False, "ddof": 0}  # of those that are 
 _NO_OPTIONS: dict[str, Any] = {}
 
 
-class Reduction(Handler):
-    """Serves a method, or the function that takes the array as its first argument."""
+class Served(Handler):
+    """The library computes its plain calls, and CuPy the others."""
 
-    _name: str
-    _parameters: list[str]  # after the array
-    _kinds: str  # of the dtypes for which our result is CuPy's
-    _by_cupy: Judged | None  # None if it cannot fault
     _real: Any
+    _by_cupy: Judged | None  # None if it cannot fault
     _tag: int
     _general: Any
 
-    def __init__(
-        self, name: str, real: Any, parameters: list[str], kinds: str, judges: bool
-    ) -> None:
-        self._name, self._real, self._parameters, self._kinds = name, real, parameters, kinds
-        self._by_cupy = Judged(real, name, ["a", *parameters], []) if judges else None
+    def __init__(self, real: Any, by_cupy: Judged | None) -> None:
+        self._real, self._by_cupy = real, by_cupy
         self._tag, self._general = new_tag(False, False), partial(_by_library, self)
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -55,10 +49,27 @@ class Reduction(Handler):
             result = repeated(backend, self._tag, args, kwargs, self._general)
             if result is not None:
                 return result
-        by_cupy = self._by_cupy
-        return (
-            call_settled(self._real, args, kwargs) if by_cupy is None else by_cupy.run(args, kwargs)
-        )
+        if self._by_cupy is None:
+            return call_settled(self._real, args, kwargs)
+        return self._by_cupy.run(args, kwargs)
+
+    def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """None for a call that is not plain."""
+        raise NotImplementedError
+
+
+class Reduction(Served):
+    """Serves a method, or the function that takes the array as its first argument."""
+
+    _name: str
+    _parameters: list[str]  # after the array
+    _kinds: str  # of the dtypes for which our result is CuPy's
+
+    def __init__(
+        self, name: str, real: Any, parameters: list[str], kinds: str, judges: bool
+    ) -> None:
+        Served.__init__(self, real, Judged(real, name, ["a", *parameters], []) if judges else None)
+        self._name, self._parameters, self._kinds = name, parameters, kinds
 
     def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         x = as_operand(args[0], backend)
@@ -97,7 +108,7 @@ def _has_our_layout(x: Tracked, options: dict[str, Any]) -> bool:
     return bool(x._form.flags.c_contiguous or not x._form.flags.f_contiguous)
 
 
-def _by_library(handler: Any, backend: Backend, args: Any, kwargs: dict[str, Any]) -> Any:
+def _by_library(handler: Served, backend: Backend, args: Any, kwargs: dict[str, Any]) -> Any:
     try:
         result = handler.compute(backend, args, kwargs)
     except (IndexError, TypeError, ValueError):  # CuPy raises its own
@@ -109,32 +120,19 @@ def _reduce(x: Tracked, name: str, options: dict[str, Any]) -> Any:
     return getattr(x, name)(**options)
 
 
-class Product(Handler):
+class Product(Served):
     """Serves `dot` and its kin, for plain calls on floats of one dtype."""
 
     _ours: Any
     _operands: Size
     _most_axes: Size
-    _by_cupy: Judged
-    _tag: int
-    _general: Any
 
     def __init__(self, name: str, real: Any) -> None:
+        parameters = ["a", "b", "out"] if name in ("dot", "matmul") else []
+        Served.__init__(self, real, Judged(real, name, parameters, []))
         self._operands = 1 if name == "norm" else 2
         self._most_axes = _MOST_AXES if name in ("matmul", "tensordot") else 2
         self._ours = getattr(np.linalg if name == "norm" else np, name)
-        self._by_cupy = Judged(
-            real, name, ["a", "b", "out"] if name in ("dot", "matmul") else [], []
-        )
-        self._tag, self._general = new_tag(False, False), partial(_by_library, self)
-
-    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        backend = checking_backend()
-        if backend is not None and args:
-            result = repeated(backend, self._tag, args, kwargs, self._general)
-            if result is not None:
-                return result
-        return self._by_cupy.run(args, kwargs)
 
     def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         axes: list[Any] = []

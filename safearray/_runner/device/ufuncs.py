@@ -13,8 +13,8 @@ from safearray._core.defer.sites import may_defer, rest
 from safearray._core.plans import Key
 from safearray._core.resolve import resolve
 from safearray._core.storage import OPEN, Tracked, ready
-from safearray._ir.as_cupy import FOLLOWING, PLAIN_DTYPES, follows_in, lower_verdict
-from safearray._ir.dtypes import PYTHON_SCALARS, View
+from safearray._ir.as_cupy import FOLLOWING, PLAIN_DTYPES, follows_in
+from safearray._ir.dtypes import PYTHON_SCALARS
 from safearray._ir.lowering import resolve_loop
 from safearray._ir.table import Op
 from safearray._native import Size, frame_code, frame_offset, unchecked
@@ -28,15 +28,12 @@ from safearray._runner.device.arrays import (
     checking_backend,
     enclosed,
     is_enclosed,
-    launch_deferred,
     launching_backend,
-    settled,
 )
 from safearray._runner.device.copies import copy_into
-from safearray._runner.device.judging import run_check, view_of
 from safearray._runner.device.repeats import is_being_taped, new_tag, repeated
 from safearray._runner.device.unchecked import run_unchecked
-from safearray._status.activity import count_call
+from safearray._runner.device.verdicts import Verdicts
 from safearray._status.callsite import calling_frame
 from safearray._status.history import CLEAN
 
@@ -48,7 +45,6 @@ _INTO: Final[Size] = 1
 _CAST_INTO: Final[Size] = 2
 _NEW_STEP: Final[Size] = 3
 _STEP_INTO: Final[Size] = 4
-_VERDICT: Final[Size] = 5
 _LARGEST_FLOAT32: Any = float(np.finfo(np.float32).max)
 
 
@@ -62,19 +58,20 @@ class Route:
     op: Op | None  # ours, which follows CuPy for some dtypes
     kinds: Key  # of the operands. Each key's plan is the result's dtype, or False for CuPy.
     is_cast: bool
+    by_cupy: Verdicts
     # What `repeated` takes, for each of the ways below.
     ways: tuple[tuple[int, Any], ...]
 
     def __init__(self, real: Any, name: str, inputs: Size, is_numpys: bool) -> None:
         self.real, self.name, self.inputs, self.kinds = real, name, inputs, Key(None, None)
         self.op, self.is_cast = FOLLOWING.get(name) if is_numpys else None, name == "cast"
+        self.by_cupy = Verdicts(real, name, inputs)
         self.ways = (
             (new_tag(True, False), partial(_run, self, "same_kind")),
             (new_tag(True, True), partial(_run, self, "same_kind")),
             (new_tag(True, True), partial(_run, self, "unsafe")),
             (new_tag(True, False), partial(_run_step, self)),
             (new_tag(True, True), partial(_run_step, self)),
-            (new_tag(True, False), partial(_verdict, self)),
         )
 
     def repeat(self, way: Size, backend: Backend, args: tuple[Any, ...]) -> Any:
@@ -104,7 +101,7 @@ def call(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return result
     if is_enclosed():
         return call_settled(route.real, args, kwargs)
-    return _by_cupy(route, backend, args, kwargs)
+    return route.by_cupy.run(backend, args, kwargs)
 
 
 def by_our_kernel(
@@ -225,77 +222,6 @@ def _result_dtype(op: Op, real: Any, kinds: list[Any]) -> Any:
     return theirs if theirs == loop[-1] and follows_in(op, loop[:-1]) else False
 
 
-def _by_cupy(route: Route, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    args = tuple([settled(value) for value in args])
-    if len(args) == route.inputs and not kwargs:
-        result = enclosed(route.real, args, kwargs)
-        first = result[0] if type(result) is tuple else result
-        route.repeat(_VERDICT, backend, (*args, first))
-        return result
-    kwargs = {name: settled(value) for name, value in kwargs.items()}
-    views = _views_of(args[: route.inputs], backend)
-    if views is None:
-        return call_settled(route.real, args, kwargs)
-    out = args[route.inputs] if len(args) > route.inputs else kwargs.get("out")
-    target = view_of(out[0] if type(out) is tuple and out else out, backend)
-    if target is not None:
-        launch_deferred()
-        if (
-            lower_verdict(route.name, tuple([view.dtype for view in views]), target.dtype)
-            is not None
-        ):
-            try:
-                views = [_apart(backend, view, target) for view in views]
-            except MemoryError:
-                CUPY.note_unseen(f"{route.name} in place, with no memory for a copy of its operand")
-                return enclosed(route.real, args, kwargs)
-    result = enclosed(route.real, args, kwargs)
-    first = view_of(result[0] if type(result) is tuple else result, backend)
-    _check(route, backend, views, first, view_of(kwargs.get("_where"), backend))
-    return result
-
-
-def _verdict(route: Route, backend: Backend, args: tuple[Any, ...], _: Any) -> Any:
-    """On a call's inputs and its result, which is the last of `args`."""
-    views = _views_of(args[:-1], backend)
-    if views is not None:
-        _check(route, backend, views, view_of(args[-1], backend), None)
-    return args[-1]
-
-
-def _check(route: Route, backend: Backend, inputs: list[View], result: View, mask: View) -> None:
-    if result is not None and result.size and _has_array(inputs):
-        program = lower_verdict(route.name, tuple([view.dtype for view in inputs]), result.dtype)
-        if program is not None:
-            count_call()
-            run_check(backend, program, [*inputs, result], mask)
-
-
-def _views_of(values: tuple[Any, ...], backend: Backend) -> list[View] | None:
-    views = [view_of(_as_cupys(value, backend), backend) for value in values]
-    return None if [view for view in views if view is None] else views
-
-
-def _as_cupys(value: Any, backend: Backend) -> Any:
-    """CuPy's ufuncs also take other libraries' arrays. A SafeArray checks its calls itself."""
-    if isinstance(value, (CUPY.ndarray, Tracked)) or type(value) in _scalar_types:
-        return value
-    return backend.xp.asarray(value) if hasattr(value, "__cuda_array_interface__") else value
-
-
-def _has_array(views: list[View]) -> bool:
-    for view in views:
-        if not isinstance(view, np.generic):
-            return True
-    return False
-
-
-def _apart(backend: Backend, view: View, target: View) -> View:
-    """The verdict needs an operand as it was."""
-    is_lost: bool = not isinstance(view, np.generic) and backend.overlaps(view, target)
-    return backend.copy(view, "K") if is_lost else view
-
-
 def _copy(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Every cast of CuPy's is a call of one ufunc, from the source to the target."""
     if len(args) != 2 or not isinstance(args[0], CUPY.ndarray):
@@ -306,7 +232,7 @@ def _copy(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     backend = checking_backend() if is_cast else None
     if backend is None:
         return call_settled(route.real, args, kwargs)
-    return _by_cupy(route, backend, args, kwargs)
+    return route.by_cupy.run(backend, args, kwargs)
 
 
 def dispatching(routes: dict[int, tuple[Any, Route]], add_route: Any) -> Any:

@@ -18,6 +18,7 @@
 template <class T> T rounded_sum(T a, T b) { return a + b; }
 template <class T> T rounded_difference(T a, T b) { return a - b; }
 template <class T> T rounded_product(T a, T b) { return a * b; }
+template <class T> T rounded_fma(T a, T b, T c) { return a * b + c; }
 template <class T> T opaque(T x) { return x; }
 
 // Integers.

@@ -8,8 +8,9 @@ namespace as_cupy {
 
 // Ends a computation, so that its last product is rounded before the next ufunc adds to it.
 template <class T> T finished(T x) { return rounded_product(x, T(1)); }
-template <class T> Complex<T> finished(Complex<T> z) { return {finished(z.re), finished(z.im)}; }
-template <class T> Complex<T> apart(Complex<T> z) { return {opaque(z.re), opaque(z.im)}; }
+
+// a * b + c * d, as NVRTC contracts it in CuPy's kernels. In a longer one it might choose otherwise.
+template <class T> T sum_of_products(T a, T b, T c, T d) { return rounded_fma(a, b, rounded_product(c, d)); }
 
 // C's own conversion, whatever that gives for a float out of an integer's range.
 template <class To, class From> To converted(From x) {
@@ -29,12 +30,9 @@ template <class T> T subtract(T a, T b) {
   else return ops::subtract(a, b);
 }
 
-// The compiler chooses which products of a complex one to fuse, as it does for CuPy.
 template <class T> T multiply(T a, T b) {
-  if constexpr (is_complex<T>) {
-    a = apart(a), b = apart(b);
-    return finished(T{a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re});
-  } else if constexpr (is_float<T>) return rounded_product(a, b);
+  if constexpr (is_complex<T>) return {sum_of_products(a.re, b.re, -a.im, b.im), sum_of_products(a.re, b.im, a.im, b.re)};
+  else if constexpr (is_float<T>) return rounded_product(a, b);
   else return ops::multiply(a, b);
 }
 
@@ -43,12 +41,12 @@ template <class T> T divide(T a, T b) { return a / b; }
 
 // Both operands are scaled by the divisor's 1-norm first.
 template <class T> Complex<T> divide(Complex<T> a, Complex<T> b) {
-  a = apart(a), b = apart(b);
-  T scale = T(1) / (::fabs(b.re) + ::fabs(b.im));
-  Complex<T> top{a.re * scale, a.im * scale}, bottom{b.re * scale, b.im * scale};
-  T inverse = T(1) / (bottom.re * bottom.re + bottom.im * bottom.im);
-  return finished(Complex<T>{(top.re * bottom.re + top.im * bottom.im) * inverse,
-                             (top.im * bottom.re - top.re * bottom.im) * inverse});
+  T scale = T(1) / rounded_sum(::fabs(b.re), ::fabs(b.im));
+  a = {rounded_product(a.re, scale), rounded_product(a.im, scale)};
+  b = {rounded_product(b.re, scale), rounded_product(b.im, scale)};
+  T inverse = T(1) / sum_of_products(b.re, b.re, b.im, b.im);
+  return {rounded_product(sum_of_products(a.re, b.re, a.im, b.im), inverse),
+          rounded_product(sum_of_products(a.im, b.re, -a.re, b.im), inverse)};
 }
 
 template <class T> T floor_divide(T a, T b) {

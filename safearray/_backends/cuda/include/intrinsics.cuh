@@ -28,6 +28,8 @@ inline float rounded_difference(float a, float b) { return __fsub_rn(a, b); }
 inline double rounded_difference(double a, double b) { return __dsub_rn(a, b); }
 inline float rounded_product(float a, float b) { return __fmul_rn(a, b); }
 inline double rounded_product(double a, double b) { return __dmul_rn(a, b); }
+inline float rounded_fma(float a, float b, float c) { return __fmaf_rn(a, b, c); }
+inline double rounded_fma(double a, double b, double c) { return __fma_rn(a, b, c); }
 
 // The same value, of which the optimizer knows nothing.
 inline float opaque(float x) { asm volatile("" : "+f"(x)); return x; }
