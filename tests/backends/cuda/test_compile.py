@@ -1,5 +1,7 @@
 """The real compiler accepts the kernels that operations on the emulated device ask for."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from safearray._backends.cuda import codegen
 from safearray._core import devices
 from tests import emulator as emulation
 from tests.backends.cuda.support import require
+from tests.runner.support import needs_hooks, report_of
 
 
 @pytest.fixture
@@ -74,6 +77,23 @@ def test_kernels_compile(compiler, sources, operation, architecture):
     assert sources
     for source in set(sources):
         assert compiler.compile_cubin(source, architecture).startswith(b"\x7fELF")
+
+
+@needs_hooks
+def test_the_kernels_of_a_checked_cupy_program_compile(compiler, sources, monkeypatch):
+    xp = emulation.cupy
+    _ = xp.vdot, xp.tensordot, xp.linalg.norm, xp.fft.fft  # while the real CuPy can be found
+    monkeypatch.setitem(sys.modules, "cupy", xp)
+    report_of("""
+        import cupy as cp
+        x, z, i = cp.ones(3), cp.ones(3, "c8"), cp.arange(2)
+        x[i] = x[i]
+        for each in z * z, z / x, abs(z), cp.exp(x), cp.fmod(x, 2), x.astype("i1"), x + (x > 0):
+            pass
+    """)
+    assert any("as_cupy.cuh" in source for source in sources)
+    for source in set(sources):
+        assert compiler.compile_cubin(source, "90").startswith(b"\x7fELF")
 
 
 def test_sizes_and_scalar_values_do_not_reach_the_source(sources):
