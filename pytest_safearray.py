@@ -13,6 +13,12 @@ def pytest_addoption(parser: Any) -> None:
         metavar="PKG",
         help="with --safearray, check this installed package too",
     )
+    group.addoption("--safearray-baseline", metavar="FILE", help="faults in it fail no test")
+    group.addoption(
+        "--safearray-write-baseline",
+        action="store_true",
+        help="make this run's faults its tests' in that file",
+    )
 
 
 def pytest_load_initial_conftests(early_config: Any) -> None:
@@ -21,7 +27,9 @@ def pytest_load_initial_conftests(early_config: Any) -> None:
     if options.safearray:
         from safearray._runner.plugin import Plugin
 
-        early_config.pluginmanager.register(Plugin(options.safearray_include), "safearray-checks")
+        baseline = options.safearray_baseline, options.safearray_write_baseline
+        plugin = Plugin(options.safearray_include, *baseline)
+        early_config.pluginmanager.register(plugin, "safearray-checks")
 
 
 def pytest_configure(config: Any) -> None:

@@ -98,7 +98,9 @@ class Captured:
 
         # What becomes of a fault is for the caller of each replay to say.
         kinds = dict.fromkeys(["strict", "ignored"], NO_KINDS)
-        policy = declared_policy().but(watchers=(watcher,), filters=(), held=None, **kinds)
+        policy = declared_policy().but(
+            watchers=(watcher,), filters=(), held=None, stopper=None, **kinds
+        )
         with Scope(policy), self._tracer.following():
             self.result = self._graph.record(call)
         self._inputs = list(self._tracer.inputs)

@@ -1,17 +1,25 @@
 """The file of known faults. Each is known by its code and not its line, so lines may move."""
 
+import fcntl
 import json
-import operator
 import os
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from safearray._status.fault import Fault, kind_named
 from safearray._status.source import code_at
 
-VERSION = 1
+VERSION = 2
+_COMPREHENSIONS = "<listcomp>", "<dictcomp>", "<setcomp>"  # which have frames only in Python 3.11
+
+
+class Call(NamedTuple):
+    file: str
+    function: str
+    code: str
 
 
 class Entry(NamedTuple):
@@ -20,46 +28,110 @@ class Entry(NamedTuple):
     kind: str
     op: str
     code: str
+    callers: tuple[Call, ...] | None = None  # None for any, as in version 1
+
+
+# By the program that made them. Those of version 1 are under None.
+Baseline = dict[str | None, Counter[Entry]]
+
+
+def _plain(text: str) -> str:
+    """A Mac may spell an accent as a character of its own."""
+    return unicodedata.normalize("NFC", text)
+
+
+def name_of_file(filename: str, baseline: Path) -> str:
+    """From the baseline's folder, or from that of installed packages."""
+    parts = Path(filename).absolute().parts
+    installed = [i for i, part in enumerate(parts) if part in ("site-packages", "dist-packages")]
+    inside = Path(*parts[installed[-1] + 1 :]) if installed else None
+    file = inside or Path(os.path.relpath(os.path.realpath(filename), baseline.resolve().parent))
+    return _plain(file.as_posix())
 
 
 def entry_of(fault: Fault, baseline: Path) -> Entry:
-    """A file is named from the baseline's folder, or from that of installed packages."""
-    parts = Path(fault.filename).absolute().parts
-    installed = [i for i, part in enumerate(parts) if part in ("site-packages", "dist-packages")]
-    inside = Path(*parts[installed[-1] + 1 :]) if installed else None
-    file = inside or Path(
-        os.path.relpath(os.path.realpath(fault.filename), baseline.resolve().parent)
-    )
     function = next((f.name for f in fault.stack if f[:2] == (fault.filename, fault.lineno)), "")
-    code = code_at(fault.filename, fault.lineno, fault._span)
-    return Entry(file.as_posix(), function, str(fault.kind.name), fault.op, code)
+    callers = dict.fromkeys(
+        Call(name_of_file(file, baseline), name, _plain(code_at(file, lineno, None)))
+        for file, lineno, name in fault._callers()
+        if name not in _COMPREHENSIONS and not file.startswith("<")
+    )
+    file, code = (
+        name_of_file(fault.filename, baseline),
+        code_at(fault.filename, fault.lineno, fault._span),
+    )
+    return Entry(file, function, str(fault.kind.name), fault.op, _plain(code), tuple(callers))
 
 
 def entries_of(faults: Iterable[Fault], path: Path) -> Counter[Entry]:
     return Counter(entry_of(fault, path) for fault in faults)
 
 
-def write(path: Path, entries: Counter[Entry]) -> None:
-    listed = [entry._asdict() for entry in sorted(entries.elements())]
-    path.write_text(json.dumps({"version": VERSION, "faults": listed}, indent=2) + "\n")
+def is_same_file(stored: str, found: str, baseline: Path) -> bool:
+    """A name that leads nowhere may have been given before the baseline was moved."""
+    if stored == found:
+        return True
+    ends = [
+        [part for part in reversed(name.split("/")) if part != ".."] for name in (stored, found)
+    ]
+    return all(a == b for a, b in zip(*ends, strict=False)) and not _exists(stored, baseline)
+
+
+def _exists(stored: str, baseline: Path) -> bool:
+    return os.path.exists(baseline.resolve().parent / stored)
 
 
 def stamp_of(path: Path) -> int | None:
-    """It changes whenever a baseline is written."""
+    """It changes whenever a baseline is written. None if there is none, or it is empty."""
     return path.stat().st_mtime_ns if path.exists() and path.stat().st_size else None
 
 
-def write_with_peers(path: Path, faults: Iterable[Fault], stamp: int | None) -> None:
-    """Keep what the other ranks of a job have written since the file had that stamp."""
-    import fcntl
+def update(path: Path, found: Mapping[str, Counter[Entry]], peers_since: int | None = -1) -> None:
+    """Replace the entries of some programs, and keep those of the others.
 
+    The ranks of a job add to each other's, once the file no longer has the stamp `peers_since`.
+    """
     with path.open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        theirs = Counter[Entry]() if stamp_of(path) == stamp else read(path)
-        write(path, theirs | entries_of(faults, path))
+        stamp = stamp_of(path)
+        stored = {} if stamp is None else read(path)
+        for program, entries in found.items():
+            earlier = _take_out(stored, program, path)
+            stored[program] = entries | earlier if peers_since not in (-1, stamp) else entries
+            _drop_superseded(stored.get(None, Counter()), program, entries)
+        listed = [
+            _as_stored(program, entry)
+            for program in sorted(stored, key=str)
+            for entry in sorted(stored[program].elements(), key=lambda e: (*e[:5], e.callers or ()))
+        ]
+        path.write_text(json.dumps({"version": VERSION, "faults": listed}, indent=2) + "\n")
 
 
-def read(path: Path) -> Counter[Entry]:
+def _take_out(stored: Baseline, program: str, path: Path) -> Counter[Entry]:
+    names = [name for name in stored if name and _is_same_program(name, program, path)]
+    return sum(map(stored.pop, names), Counter())
+
+
+def _is_same_program(stored: str, found: str, path: Path) -> bool:
+    """A script, a module, or a test as ``file::name``."""
+    (file, _, test), (other_file, _, other_test) = stored.partition("::"), found.partition("::")
+    return test == other_test and is_same_file(file, other_file, path)
+
+
+def _drop_superseded(of_version_1: Counter[Entry], program: str, entries: Counter[Entry]) -> None:
+    """They name no program. Those in its own file are surely its own."""
+    places = {entry._replace(callers=None) for entry in entries}
+    for entry in list(of_version_1):
+        if entry in places or entry.file == program:
+            del of_version_1[entry]
+
+
+def _as_stored(program: str | None, entry: Entry) -> dict[str, object]:
+    callers = None if entry.callers is None else [call._asdict() for call in entry.callers]
+    return {"program": program, **entry._asdict(), "callers": callers}
+
+
+def read(path: Path) -> Baseline:
     """Raises ValueError or OSError, with the cause."""
     try:
         stored = json.loads(path.read_bytes())
@@ -67,52 +139,59 @@ def read(path: Path) -> Counter[Entry]:
         raise ValueError(f"it is not JSON: {error}") from None
     if not isinstance(stored, dict) or "version" not in stored:
         raise ValueError("it has no version, so --write-baseline did not make it")
-    if stored["version"] not in (VERSION, str(VERSION)):
-        raise ValueError(f"it has version {stored['version']}, and this safearray reads {VERSION}")
+    if stored["version"] not in (1, 2, "1", "2"):
+        raise ValueError(f"it has version {stored['version']}, and this safearray reads 1 and 2")
     if not isinstance(stored.get("faults"), list):
         raise ValueError('it has no list of "faults"')
-    return Counter(_read_entry(number, each) for number, each in enumerate(stored["faults"], 1))
+    found: Baseline = {}
+    for number, each in enumerate(stored["faults"], 1):
+        entry = _read_entry(f"fault {number}", each)
+        program = (
+            None if each.get("program") is None else _texts(f"fault {number}", each, ["program"])[0]
+        )
+        found.setdefault(program, Counter())[entry] += 1
+    return found
 
 
-def _read_entry(number: int, stored: object) -> Entry:
-    values = [stored.get(name) if isinstance(stored, dict) else None for name in Entry._fields]
-    for name, value in zip(Entry._fields, values, strict=True):
+def _texts(title: str, stored: object, names: Iterable[str]) -> list[str]:
+    texts = []
+    for name in names:
+        value = stored.get(name) if isinstance(stored, dict) else None
         if not isinstance(value, str):
-            raise ValueError(f'fault {number} has no text for "{name}"')
-    entry = Entry(*map(str, values))
-    kind = kind_named(entry.kind)
+            raise ValueError(f'{title} has no text for "{name}"')
+        if name == "file" or (name == "program" and "::" not in value):
+            value = value.replace("\\", "/")
+        texts.append(_plain("".join(value.split()) if name == "code" else value))
+    return texts
+
+
+def _read_entry(title: str, stored: dict[str, object]) -> Entry:
+    file, function, kind_name, op, code = _texts(title, stored, Entry._fields[:-1])
+    kind, callers = kind_named(kind_name), stored.get("callers")
     if kind is None:
-        raise ValueError(f"fault {number} has the unknown kind {entry.kind!r}")
-    file, code = entry.file.replace("\\", "/"), "".join(entry.code.split())
-    return entry._replace(kind=str(kind.name), file=file, code=code)
+        raise ValueError(f"{title} has the unknown kind {kind_name!r}")
+    if callers is None:
+        return Entry(file, function, str(kind.name), op, code)
+    if not isinstance(callers, list):
+        raise ValueError(f'{title} has no list of "callers"')
+    calls = [Call(*_texts(f"a caller of {title}", each, Call._fields)) for each in callers]
+    return Entry(file, function, str(kind.name), op, code, tuple(calls))
 
 
-def split(
-    faults: Iterable[Fault], known: Counter[Entry], path: Path
-) -> tuple[list[Fault], list[Fault]]:
-    """The new faults, and the known ones. An entry excuses one fault."""
-    left, entries = known.copy(), [(fault, entry_of(fault, path)) for fault in faults]
-    excused: set[int] = set()
-    for matches in operator.eq, _is_renamed:
-        for fault, entry in entries:
-            candidates = [entry] if matches is operator.eq else left
-            match = next((e for e in candidates if left[e] > 0 and matches(e, entry)), None)
-            if match is not None and id(fault) not in excused:
-                left[match] -= 1
-                excused.add(id(fault))
-    new = [fault for fault, _ in entries if id(fault) not in excused]
-    return new, [fault for fault, _ in entries if id(fault) in excused]
+def load(path: Path, is_to_be_written: bool) -> Counter[Entry]:
+    """The entries of all programs. Raises ValueError with a message for the user.
 
-
-def _is_renamed(known: Entry, found: Entry) -> bool:
-    """Whether two entries could be one fault, as NumPy's warning names it and as we do.
-
-    NumPy names the step, such as "reduce" or "divide", where we name the function, such as "mean".
+    One that is to be written must be a baseline too, so that no other file is lost.
     """
-    if known._replace(op="") != found._replace(op=""):
-        return False
-    import numpy as np
-
-    names = {entry.op.removeprefix("scalar ") for entry in (known, found)}
-    ufuncs = [name for name in names if isinstance(vars(np).get(name), np.ufunc)]
-    return len(ufuncs) < 2
+    if is_to_be_written and stamp_of(path) is None:
+        return Counter()
+    try:
+        programs = read(path)
+    except FileNotFoundError:
+        raise ValueError(f"there is no baseline {path}; make it with --write-baseline") from None
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot use the baseline {path}: {error}") from None
+    entries = Counter[Entry]()
+    for each in programs.values():
+        entries |= each
+    return entries

@@ -19,6 +19,7 @@ from safearray._status.owners import count_as_users, module_variable
 if TYPE_CHECKING:
     from safearray._runner.host.explainer import Explainer
     from safearray._runner.library import LibraryWatch
+    from safearray._runner.stops import Stops
 
 _running: list["Checks"] = []  # one at most
 
@@ -30,6 +31,9 @@ class Checks:
         self.options, included = stored.load(folder)
         self.journal, self.patches, self.is_child = Journal(folder), Patches(), False
         self.explainer: Explainer | None = None
+        self._stops: Stops | None = None
+        if self.options.strict or self.options.pdb:
+            self._stops = import_late("safearray._runner.stops").Stops(self.options)
         self._library: LibraryWatch | None = None
         self._awaited = {"numpy": "NumPy", "cupy": "CuPy"}
         patches = self.patches
@@ -51,7 +55,7 @@ class Checks:
 
         self._awaited.pop("numpy", None)
         try:
-            self.explainer = hook_numpy(self.patches, self.journal, self.options)
+            self.explainer = hook_numpy(self.patches, self.journal, self.options, self._stops)
         except Unwatchable as reason:
             self._watch_library()
             self.journal.write("unseen", f"{hear_warnings(self.patches)}, since {reason}")
@@ -61,7 +65,7 @@ class Checks:
         from safearray._runner.library import LibraryWatch
 
         if self._library is None:
-            self._library = LibraryWatch(self.patches, self.journal, self.options)
+            self._library = LibraryWatch(self.patches, self.journal, self.options, self._stops)
         if self.explainer is not None:
             self._library.leave_numpy_to_hooks()
 
@@ -99,6 +103,8 @@ class Checks:
 
     def _become_child(self) -> None:
         self.is_child = True
+        if self._stops is not None:
+            self._stops.debugs = False  # the terminal is the parent's
         atexit.register(self.flush)
         self.patches.on_undo(atexit.unregister, self.flush)
         self.patches.after_import("multiprocessing.reduction", self._flush_at_messages)

@@ -63,11 +63,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--include PKG", "count this installed package as your own code", **many)
     add("--json FILE", "also write the report to FILE", type=_file)
     add("--error-exitcode N", "exit with N after a new fault", type=_status, default=0)
-    add("--strict", "raise at the first fault", action="store_true")
+    add("--strict", "raise at the first new fault", action="store_true")
+    add("--pdb", "open the debugger at the first new fault", action="store_true")
     add("--detect KINDS", f"also record {_OPTIONAL} or all", type=_optional_kinds, **many)
     add("--ignore KINDS", "record no faults of these kinds", type=kinds, **many)
     add("--baseline FILE", "a file of known faults, which are not new", type=_file)
-    add("--write-baseline", "write this run's faults to that file", action="store_true")
+    add(
+        "--write-baseline", "make this run's faults the program's in that file", action="store_true"
+    )
     add("-m", "run a module, as python -m does", dest="module", nargs=argparse.REMAINDER)
     add("script", "the program and its arguments", nargs=argparse.REMAINDER)
     return parser
@@ -92,14 +95,17 @@ def _begin(arguments: Any, target: str) -> Session:
     """Raises ValueError for options that cannot be met."""
     if arguments.json and arguments.json in (arguments.baseline, _file(target)):
         raise ValueError(f"--json would write over {arguments.json}")
-    report = Report(
-        Plan(arguments.json, arguments.baseline, arguments.write_baseline, arguments.error_exitcode)
-    )
+    name = f"-m {target}" if arguments.module is not None else _file(target)
+    writes = name if arguments.write_baseline else None
+    report = Report(Plan(arguments.json, arguments.baseline, writes, arguments.error_exitcode))
     detected, ignored = (
         functools.reduce(Kind.__or__, given, NO_KINDS)
         for given in (arguments.detect, arguments.ignore)
     )
-    session = Session(Options(tuple(arguments.include), arguments.strict, detected, ignored))
+    stopping = {"strict": arguments.strict, "pdb": arguments.pdb, "baseline": arguments.baseline}
+    session = Session(
+        Options(tuple(arguments.include), detected=detected, ignored=ignored, **stopping)
+    )
 
     found: list[Findings] = []  # several only if an `exec` has failed
 

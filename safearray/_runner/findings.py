@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from safearray._status.fault import Fault, Frame, Kind, Span
@@ -12,6 +13,7 @@ _PLAIN_FIELDS = (
     *("operands", "axis_size", "occurrences", "first_call", "_is_acknowledged", "_time"),
 )
 FaultRecord = dict[str, Any]
+Stopper = Callable[[Iterable[Fault]], None]  # see `stops.py`
 
 
 class Exit(NamedTuple):
@@ -44,10 +46,14 @@ class Findings(NamedTuple):
         )
 
 
-def identity_of(fault: Fault) -> tuple[object, ...]:
-    """Faults that agree in this are occurrences of one."""
+def place_of(fault: Fault) -> tuple[object, ...]:
     where = fault.filename, fault.lineno, fault._span, fault.chunk
     return *where, fault.op, fault.kind, fault._is_acknowledged
+
+
+def identity_of(fault: Fault) -> tuple[object, ...]:
+    """Faults that agree in this are occurrences of one. A recursion's depth does not count."""
+    return place_of(fault), frozenset(fault._callers())
 
 
 def _merged(faults: list[Fault]) -> list[Fault]:

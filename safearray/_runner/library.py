@@ -3,23 +3,26 @@
 import sys
 
 from safearray._runner import coverage
+from safearray._runner.findings import Stopper, identity_of
 from safearray._runner.journal import Journal
 from safearray._runner.options import Options
 from safearray._runner.patches import Patches
 from safearray._status import unread
 from safearray._status.errstate import IS_OUR_STEP
-from safearray._status.fault import NO_KINDS, Fault
+from safearray._status.fault import Fault
 from safearray._status.ledger import Ledger
 from safearray._status.policy import DEFAULT_POLICY, set_default
 
 
 class LibraryWatch:
-    def __init__(self, patches: Patches, journal: Journal, options: Options) -> None:
-        self._journal, self._ledger = journal, Ledger(self._enter, journal.lose)
+    def __init__(
+        self, patches: Patches, journal: Journal, options: Options, stops: Stopper | None
+    ) -> None:
+        self._journal, self._ledger = journal, Ledger(self._enter, journal.lose, identity_of)
         self._calls, self._takes_events = coverage.checked_calls(), True
         settings = {
             "watchers": (self._ledger,),
-            "strict": ~options.ignored if options.strict else NO_KINDS,
+            "stopper": stops,
             "ignored": options.ignored,
             "detected": DEFAULT_POLICY.detected | options.detected,
         }

@@ -18,6 +18,8 @@ class Options(NamedTuple):
     strict: bool = False
     detected: Kind = NO_KINDS
     ignored: Kind = NO_KINDS
+    pdb: bool = False
+    baseline: str | None = None  # its absolute path
 
 
 def included_paths(options: Options) -> list[str]:
@@ -39,13 +41,17 @@ def _paths_of(package: str) -> list[str]:
 
 
 def save(folder: str, options: Options, paths: list[str]) -> None:
-    fields = options.include, options.strict, options.detected.value, options.ignored.value
+    fields = options._asdict() | {
+        "detected": options.detected.value,
+        "ignored": options.ignored.value,
+    }
     with open(os.path.join(folder, _FILE), "wb") as file:
-        marshal.dump((*fields, paths), file, 2)
+        marshal.dump((fields, paths), file, 2)
 
 
 def load(folder: str) -> tuple[Options, list[str]]:
     """Gives the paths of the included packages too, which a child may have no way to find."""
     with open(os.path.join(folder, _FILE), "rb") as file:
-        include, strict, detected, ignored, paths = marshal.load(file)
-    return Options(include, strict, Kind(detected), Kind(ignored)), paths
+        fields, paths = marshal.load(file)
+    kinds = {name: Kind(fields[name]) for name in ("detected", "ignored")}
+    return Options(**fields | kinds), paths

@@ -1,15 +1,20 @@
 """What ``pytest --safearray`` does. `pytest_safearray.py`, beside the package, has its options."""
 
 import pickle
+from collections import Counter
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
 
+from safearray._runner import baseline
+from safearray._runner.excuses import Excuses
 from safearray._runner.findings import fault_of, record_of
 from safearray._runner.options import Options
+from safearray._runner.reporting import require_writable
 from safearray._runner.session import Session
-from safearray._runner.summary import Summary, summarize, unacknowledged
+from safearray._runner.summary import Summary, judged, summarize, unacknowledged
 from safearray._status.fault import Kind
 
 
@@ -23,17 +28,30 @@ def _allowed_kinds(mark: pytest.Mark) -> Kind:
 
 
 class Plugin:
-    def __init__(self, include: list[str]) -> None:
+    def __init__(self, include: list[str], baseline_file: str | None, writes: bool) -> None:
+        self._baseline = Path(baseline_file).expanduser().absolute() if baseline_file else None
+        self._entries = Counter[baseline.Entry]()
+        self._excuses: Excuses | None = None  # of the running test
+        self._writes, self._failed = writes, set[str]()
+        self._found: dict[str, Counter[baseline.Entry]] = {}  # by the test, for the baseline
         try:
+            if writes and self._baseline is None:
+                raise ValueError("--safearray-write-baseline needs --safearray-baseline FILE")
+            if self._baseline and writes:
+                require_writable(self._baseline)
+            if self._baseline:
+                self._entries = baseline.load(self._baseline, writes)
             self._session = Session(Options(tuple(include)))
         except ValueError as error:
-            raise pytest.UsageError(f"--safearray: {error}") from None
+            message = str(error).replace("--write-baseline", "--safearray-write-baseline")
+            raise pytest.UsageError(f"--safearray: {message}") from None
         self._outside = self._session.take()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self) -> Generator[None, None, None]:
         """The faults of a test's fixtures count as its own, and those of imports as nobody's."""
         self._outside = self._outside.joined(self._session.take())
+        self._excuses = Excuses(self._entries, self._baseline) if self._baseline else None
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
@@ -53,19 +71,34 @@ class Plugin:
         finally:
             summary = self._judge(item)
             if summary.has_failed():
-                item.add_report_section(phase, "safearray", summary.errors.explain())
+                item.add_report_section(
+                    phase, "safearray", "\n".join(summary.fault_lines()).strip()
+                )
         if summary.has_failed():
             pytest.fail(f"safearray: {summary.errors.first}", pytrace=False)
 
     def _judge(self, item: pytest.Item) -> Summary:
         findings = self._session.take()
         self._outside = self._outside.joined(findings._replace(faults=[], is_truncated=False))
-        allowed = [_allowed_kinds(mark) for mark in item.iter_markers("allow_faults")]
-        return summarize(
-            findings, [f for f in unacknowledged(findings) if any(f.kind in k for k in allowed)]
-        )
+        kinds = [_allowed_kinds(mark) for mark in item.iter_markers("allow_faults")]
+        faults = unacknowledged(findings)
+        allowed = [fault for fault in faults if any(fault.kind in each for each in kinds)]
+        if not (self._writes and self._baseline):
+            return judged(findings, self._excuses, allowed)
+        counted = [fault for fault in faults if not any(fault.kind in each for each in kinds)]
+        found = self._found.setdefault(item.nodeid, Counter())
+        found.update(baseline.entries_of(counted, self._baseline))
+        return summarize(findings, faults)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """A test that has not run to its end keeps the entries that it had."""
+        if not report.passed:
+            self._failed.add(report.nodeid)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        found = {test: each for test, each in self._found.items() if test not in self._failed}
+        if self._baseline and found:
+            baseline.update(self._baseline, found)
         self._outside = self._outside.joined(self._session.take())
         if hasattr(session.config, "workeroutput"):  # under pytest-xdist
             records = [record_of(fault) for fault in self._outside.faults]

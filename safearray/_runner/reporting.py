@@ -5,14 +5,15 @@ import json
 import os
 import shutil
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 from safearray._runner import baseline
+from safearray._runner.excuses import Excuses
 from safearray._runner.findings import Findings
 from safearray._runner.journal import Reader
-from safearray._runner.summary import summarize, unacknowledged
+from safearray._runner.summary import judged, summarize, unacknowledged
+from safearray._status.fault import Fault
 
 _BAD_FILE = 2  # as argparse exits
 # Those of Open MPI, MPICH and Intel MPI, MVAPICH, and any launcher that speaks PMIx.
@@ -28,7 +29,7 @@ class Plan(NamedTuple):
 
     json: str | None
     baseline: str | None
-    writes_baseline: bool
+    writes_for: str | None  # the script's path, or "-m module", if the baseline is to be written
     error_exitcode: int
 
 
@@ -47,10 +48,14 @@ class Report:
         if self._json and self._rank is not None:
             self._json = self._json.with_stem(f"{self._json.stem}.rank{self._rank}")
         self._baseline = Path(plan.baseline) if plan.baseline else None
-        for path in filter(None, [self._json, self._baseline if plan.writes_baseline else None]):
-            _require_writable(path)
-        self._baseline_stamp = baseline.stamp_of(self._baseline) if self._baseline else None
-        self._known = _read_baseline(self._baseline, plan.writes_baseline)
+        for path in filter(None, [self._json, self._baseline if plan.writes_for else None]):
+            require_writable(path)
+        self._stamp, self._excuses = None, None
+        if self._baseline:
+            self._stamp = baseline.stamp_of(self._baseline)
+            self._excuses = Excuses(
+                baseline.load(self._baseline, bool(plan.writes_for)), self._baseline
+            )
 
     def late_command(self, folder: str) -> list[str]:
         """A process that makes this report, for one that a signal has stopped."""
@@ -59,28 +64,30 @@ class Report:
 
     def deliver(self, findings: Findings, has_failed: bool) -> int:
         """Gives the exit status that the report calls for."""
-        faults, known = unacknowledged(findings), []
-        writes_baseline = self._plan.writes_baseline and not has_failed
-        if writes_baseline:
-            known = faults
-        elif self._baseline:
-            known = baseline.split(faults, self._known, self._baseline)[1]
-        summary = summarize(findings, known)
+        writes_for = None if has_failed else self._plan.writes_for
+        summary = (
+            summarize(findings, unacknowledged(findings))
+            if writes_for
+            else judged(findings, self._excuses)
+        )
         heading = [] if self._rank is None else [f"safearray: the report of rank {self._rank}"]
         _say("\n".join([*heading, summary.text()]))
-        if self._plan.writes_baseline and has_failed:
+        if self._plan.writes_for and has_failed:
             _say("safearray: the program failed, so no baseline was written")
         try:
-            if writes_baseline and self._baseline and self._rank is not None:
-                baseline.write_with_peers(self._baseline, faults, self._baseline_stamp)
-            elif writes_baseline and self._baseline:
-                baseline.write(self._baseline, baseline.entries_of(faults, self._baseline))
+            if writes_for and self._baseline:
+                self._write_baseline(self._baseline, writes_for, unacknowledged(findings))
             if self._json:
                 self._json.write_text(json.dumps(summary.to_dict(), indent=2) + "\n")
-        except OSError as error:
+        except (OSError, ValueError) as error:
             _say(f"safearray: {error}")
             return _BAD_FILE
         return self._plan.error_exitcode if summary.has_failed() else 0
+
+    def _write_baseline(self, path: Path, program: str, faults: list[Fault]) -> None:
+        name = baseline.name_of_file(program, path) if os.path.isabs(program) else program
+        peers_since = -1 if self._rank is None else self._stamp
+        baseline.update(path, {name: baseline.entries_of(faults, path)}, peers_since)
 
 
 def report_for_stopped(folder: str, plan: str) -> None:
@@ -89,23 +96,11 @@ def report_for_stopped(folder: str, plan: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _require_writable(path: Path) -> None:
+def require_writable(path: Path) -> None:
     is_writable = os.access(path if path.exists() else path.parent, os.W_OK)
     if path.is_dir() or not path.parent.is_dir() or not is_writable:
         reason = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
         raise ValueError(f"cannot write {path}: {reason}")
-
-
-def _read_baseline(path: Path | None, is_to_be_written: bool) -> Counter[baseline.Entry]:
-    """One that is to be written over must be a baseline too, so that no other file is lost."""
-    if path is None or (is_to_be_written and not (path.exists() and path.stat().st_size)):
-        return Counter()
-    try:
-        return baseline.read(path)
-    except FileNotFoundError:
-        raise ValueError(f"there is no baseline {path}; make it with --write-baseline") from None
-    except (OSError, ValueError) as error:
-        raise ValueError(f"cannot use the baseline {path}: {error}") from None
 
 
 def _say(text: str) -> None:

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from safearray._runner.findings import Findings
+from safearray._runner.excuses import Excuses
+from safearray._runner.findings import Findings, place_of
 from safearray._status.errors import Errors
 from safearray._status.fault import Fault
 
@@ -16,6 +17,7 @@ class Summary(NamedTuple):
     errors: Errors  # those that count against the program
     acknowledged: Errors
     known: Errors
+    near_misses: tuple[str, ...] = ()  # why the baseline does not excuse some that it nearly knows
 
     def text(self) -> str:
         return "\n".join(self._lines())
@@ -23,9 +25,7 @@ class Summary(NamedTuple):
     def _lines(self) -> Iterator[str]:
         if self.has_failed():
             yield f"safearray: {_counted(len(self.errors), 'fault')}, the earliest first"
-            faults = list(self.errors)
-            yield from ("", _as_errors(faults[:_MOST_SHOWN], False).explain(), "")
-            yield from _listed(faults[_MOST_SHOWN:])
+            yield from self.fault_lines()
             if self.errors.truncated:
                 yield "safearray: some faults were lost, so this list may be incomplete"
         groups = {"acknowledged by np.errstate": self.acknowledged, "in the baseline": self.known}
@@ -34,6 +34,17 @@ class Summary(NamedTuple):
                 yield f"safearray: {_counted(len(errors), 'fault')} {reason}"
                 yield from _listed(list(errors))
         yield from self._coverage()
+
+    def fault_lines(self) -> Iterator[str]:
+        places = _by_place(self.errors)
+        for first, *others in places[:_MOST_SHOWN]:
+            yield from ("", _as_errors([first], False).explain())
+            yield from _listed([f"also {_called_from(fault)}" for fault in others])
+        yield ""
+        yield from _listed([first for first, *_ in places[_MOST_SHOWN:]])
+        if self.near_misses:
+            yield "safearray: the baseline does not excuse these, though it has their code"
+        yield from _listed(self.near_misses)
 
     def _coverage(self) -> Iterator[str]:
         operations, exits = self.findings.operations, self.findings.exits
@@ -80,6 +91,35 @@ def summarize(findings: Findings, known: Sequence[Fault] = ()) -> Summary:
         _as_errors(acknowledged, False),
         _as_errors(list(known), False),
     )
+
+
+def judged(findings: Findings, excuses: Excuses | None, allowed: Sequence[Fault] = ()) -> Summary:
+    """Against a baseline."""
+    faults = [
+        fault for fault in unacknowledged(findings) if not any(fault is each for each in allowed)
+    ]
+    if excuses is None:
+        return summarize(findings, allowed)
+    new = excuses.new_among(faults)
+    reasons = [(fault, excuses.near_miss(fault)) for fault in new]
+    near_misses = tuple(f"{fault}: it has that {reason}" for fault, reason in reasons if reason)
+    counted = set(map(id, new))
+    known = [fault for fault in unacknowledged(findings) if id(fault) not in counted]
+    return summarize(findings, known)._replace(near_misses=near_misses)
+
+
+def _by_place(errors: Errors) -> list[list[Fault]]:
+    """Each with the same fault for other callers."""
+    places: dict[object, list[Fault]] = {}
+    for fault in errors:
+        places.setdefault(place_of(fault), []).append(fault)
+    return list(places.values())
+
+
+def _called_from(fault: Fault) -> str:
+    frames = [f"{os.path.basename(f.filename)}:{f.lineno} in {f.name}" for f in fault._callers()]
+    calls = _counted(fault.occurrences, "faulty call")
+    return f"for {', from '.join(frames[:3]) or 'no caller'}: {fault._extent()}; {calls}"
 
 
 def _as_errors(faults: list[Fault], is_truncated: bool) -> Errors:

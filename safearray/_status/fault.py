@@ -128,6 +128,12 @@ class Fault:
     _response: tuple[str, object] | None = field(default=None, repr=False, compare=False)
     _copied: "Fault | None" = field(default=None, repr=False, compare=False)
 
+    def _callers(self) -> tuple[Frame, ...]:
+        """The frames of its stack above its own line."""
+        places = [frame[:2] for frame in self.stack]
+        own = self.filename, self.lineno
+        return self.stack[places.index(own) + 1 :] if own in places else ()
+
     def __str__(self) -> str:
         place = f"{os.path.basename(self.filename)}:{self.lineno}"
         note = f" ({self.message})" if self.message else ""

@@ -135,6 +135,14 @@ class History:
         self.settle()
         return _listed(self._pending)
 
+    def parts(self) -> tuple[Errors, list[tuple[Page, int]]]:
+        """As it stands, with nothing merged."""
+        errors, pending = self._errors, self._pending
+        return errors, _listed(pending)
+
+    def is_known(self) -> bool:
+        return self._pending is None
+
     def of_checks(self, checks: int) -> History:
         """Of one operation's own history, the part from a bitmask of its checks."""
         errors, pending = self._errors, self._pending
@@ -242,16 +250,6 @@ class Register:
     def read(self) -> Errors:
         history = self.history  # compiled, a field would not be kept alive through its own call
         return history.read()
-
-    def drain(self) -> Errors:
-        """Take out the faults that are known, and leave the pending ones."""
-        while True:
-            before = self.history
-            errors, pending = before._errors, before._pending
-            rest = CLEAN if pending is None else _history(NO_ERRORS, pending)
-            self.history = rest if self.history is before else self.history
-            if self.history is rest:
-                return errors
 
     def clear(self) -> None:
         self.history = CLEAN

@@ -35,9 +35,10 @@ def collect(faults: Iterable[Fault], earlier: Iterable[Errors] = ()) -> Errors:
 
 
 def collect_all(faults: list[Fault], is_truncated: bool) -> Errors:
-    """With no limit, for the report of a whole program."""
+    """For the report of a whole program: with no limit, and with each of them apart."""
     merged = collect(faults)
-    merged._faults, merged._truncated = tuple(_earliest_of_each(faults.copy())), is_truncated
+    merged._faults = tuple(_chunk_by_chunk(sorted(faults, key=_time_of)))
+    merged._truncated = is_truncated
     return merged
 
 

@@ -30,6 +30,9 @@ class Policy:
     """Never changed once it is in force, so an operation can keep it until its faults are known."""
 
     strict: Kind
+    stopper: (
+        Any  # of a checked program: it is shown the faults of each operation at once, or is None
+    )
     ignored: Kind
     detected: Kind  # of those that are looked for only on request
     acknowledged: Kind  # a checked program has itself told NumPy to ignore them
@@ -55,7 +58,7 @@ class Policy:
         other.outer, other.waits, other.filters = self.outer, self.waits, self.filters
         other.name, other.message, other.detected = self.name, self.message, self.detected
         other.acknowledged, other.only_records = self.acknowledged, self.only_records
-        other.is_deterministic = self.is_deterministic
+        other.is_deterministic, other.stopper = self.is_deterministic, self.stopper
         other.dropped, other._under_errstate = self.dropped, None
         return other
 
@@ -71,6 +74,7 @@ class Policy:
             other.acknowledged = acknowledged_kinds(marks_of(other.errstate))
         errstate = None if other.only_records else other.errstate
         other.waits = must_wait(other.strict, other.ignored, other.detected, errstate)
+        other.waits = other.waits or other.stopper is not None
         return other
 
 
@@ -92,6 +96,7 @@ def _default() -> Policy:
     policy.strict = policy.ignored = policy.acknowledged = NO_KINDS
     policy.only_records = policy.is_deterministic = False
     policy.errstate = policy.held = policy.name = policy.outer = policy._under_errstate = None
+    policy.stopper = None
     policy.dropped, policy.detected = None, _detected_by_default()
     policy.watchers, policy.filters, policy.message = (), (), ""
     policy.recording, policy.waits = True, False

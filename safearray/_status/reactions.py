@@ -112,10 +112,16 @@ def _enforce(own: History) -> None:
     if responses:
         _call_handlers([each for each in responses if each[1] != "raise"])
         collect(noticed([fault for fault, mode, _ in responses if mode == "raise"])).raise_if_any()
+    if (stopper := current_policy().stopper) is not None:
+        stopper(own.read())
 
 
 def may_be_strict_about(kind: Kind, policy: Policy) -> bool:
-    return policy.waits and policy.recording and kind in policy.strict
+    return policy.waits and policy.recording and (kind in policy.strict or _stops_at(kind, policy))
+
+
+def _stops_at(kind: Kind, policy: Policy) -> bool:
+    return policy.stopper is not None and kind not in policy.ignored
 
 
 def _call_handlers(responses: list[tuple[Fault, str, Any]]) -> None:

@@ -2,6 +2,8 @@ import sys
 
 import pytest
 
+from tests.fuse.support import finish_compiling
+
 
 @pytest.fixture
 def as_cupy(request, monkeypatch):
@@ -15,3 +17,4 @@ def as_cupy(request, monkeypatch):
             xp.fft.fft,
         )  # the emulator finds the real CuPy while it can
         monkeypatch.setitem(sys.modules, "cupy", xp)
+        request.addfinalizer(finish_compiling)  # which would otherwise go on in later tests

@@ -82,10 +82,12 @@ def write(folder, **files):
         path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
 
 
-def python(folder, *words, path=(), **variables):
+def python(folder, *words, path=(), typed="", **variables):
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, *path])), **variables}
     command = [sys.executable, *map(str, words)]
-    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=120)
+    return subprocess.run(
+        command, cwd=folder, env=env, input=typed, capture_output=True, text=True, timeout=120
+    )
 
 
 def command(folder, *words, **settings):

@@ -223,6 +223,18 @@ def test_long_or_large_statements_fuse_and_nothing_waits(device, size, statement
     assert not report_of(source).errors
 
 
+@on_cuda
+def test_callers_are_told_apart_and_no_fault_is_lost_among_many(device):
+    calls = "".join(f"    invert(x)  # {number}\n" for number in range(100))
+    summary = report_of(
+        "import cupy\nx = cupy.zeros(2)\ndef invert(x):\n    1 / x\nfor _ in range(9):\n" + calls
+    )
+    assert [(f.stack[1].lineno, f.occurrences) for f in summary.errors] == [
+        (6 + n, 9) for n in range(100)
+    ]
+    assert not summary.errors.truncated
+
+
 @on_gpu
 def test_a_users_kernel_is_judged_or_listed(device):
     summary = report_of("""

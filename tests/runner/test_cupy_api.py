@@ -129,7 +129,7 @@ def test_our_views_are_cupys(cupy, structs):
 
 @needs_hooks
 @pytest.mark.parametrize(
-    "shape", [3, (), (1, 4), (2, 1, 3), (2, 0), [2], -1, 2.0, True, (2**29, 2)]
+    "shape", [3, (), (1, 4), (2, 1, 3), (2, 0), [2], -1, 2.0, True, (2**25, 2), (2**29, 2)]
 )
 @pytest.mark.parametrize("dtype", [float, "f2", np.dtype("c8"), np.bool, ">f4", "g", "x?", None])
 @pytest.mark.parametrize("order", ["C", "F", "f", "K"])

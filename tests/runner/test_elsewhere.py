@@ -55,7 +55,7 @@ def test_a_notebook_reports_under_each_cell(tmp_path):
             "import numpy as np, warnings; warnings.simplefilter('ignore')",
             "%load_ext safearray",
             "x = np.ones(2) / np.arange(2)",
-            "y = x + 1",
+            "import scipy.linalg; y = x + 1, scipy.linalg.norm(np.ones((2, 2)))",
             "%unload_ext safearray",
             "z = np.ones(2) / 0; assert type(z) is np.ndarray",
         ]:

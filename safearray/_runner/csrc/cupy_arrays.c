@@ -26,6 +26,7 @@ typedef struct {
 } CupyArray;
 
 enum { MOST_AXES = 16, MOST_ARRAYS = 32, MOST_WORDS = 512 };
+enum { MOST_ELEMENTS = 1 << 26 };  // in a new array, so that 32 bits hold its offsets in any dtype
 
 // All that an array's struct says, but for its dtype and its memory.
 typedef struct {
@@ -157,7 +158,7 @@ static bool read_shape(PyObject *shape, Header *header) {
     header->size = 1, header->ndim = 0;
     for (Py_ssize_t i = 0, extent; i < (is_tuple ? PyTuple_GET_SIZE(shape) : 1); i++)
         if (!read_small_integer(is_tuple ? PyTuple_GET_ITEM(shape, i) : shape, &extent) ||
-            extent < 0 || !add_axis(header, extent, 0) || header->size > INT_MAX)
+            extent < 0 || !add_axis(header, extent, 0) || header->size > MOST_ELEMENTS)
             return false;
     return true;
 }
@@ -170,7 +171,7 @@ static PyObject *new_dense_array(Header *header, PyObject *dtype, bool in_c_orde
     }
     header->is_c_contiguous = is_contiguous(header, itemsize, true);
     header->is_f_contiguous = is_contiguous(header, itemsize, false);
-    header->has_short_offsets = step <= (Py_ssize_t)1 << 31;
+    header->has_short_offsets = true;
     PyObject *data = PyObject_CallFunction(allocate, "n", step);
     PyObject *array = data ? make_array(header, dtype, data, Py_None) : NULL;
     Py_XDECREF(data);

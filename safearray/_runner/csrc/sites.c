@@ -7,13 +7,15 @@
 #define PyUnstable_Code_SetExtra _PyCode_SetExtra
 #endif
 
-enum { MOST_VERDICTS = 32 };  // at one site, which may call ever new ufuncs
+enum { MOST_VERDICTS = 256 };  // at one site, which may have ever new ufuncs and callers
+enum { MOST_FRAMES = 64 };
 
 // The faults that some evidence has meant before. A loop then only adds to their counters.
 struct Verdict {
     Verdict *next;
     const void *subject, *function, *site;
     unsigned key;
+    uint64_t callers;
     Py_ssize_t count;  // -1 if this evidence has been wrong, and must always be explained
     Py_ssize_t slots[];
 };
@@ -179,18 +181,38 @@ static const void *function_of(const Call *call) {
     return self && Py_TYPE(self)->tp_call ? self : NULL;
 }
 
-static Verdict *find_verdict(const Call *call, unsigned key, int *passed) {
+// A digest of the user's instructions that have led to the call. As in `findings.identity_of`,
+// their order and their number of times do not count.
+static uint64_t digest_of_callers(const Call *call) {
+    const Site *seen[MOST_FRAMES];
+    int count = 0;
+    uint64_t digest = 0;
+    PyFrameObject *frame = call->caller.frame;
+    for (int depth = 0; frame && depth < MOST_FRAMES; frame = frame_before(frame), depth++) {
+        Code *code = code_of(frame);
+        if (!code || code->role != USER) continue;
+        int place = 0;
+        for (seen[count] = site_of(frame, code); seen[place] != seen[count];) place++;
+        if (place < count) continue;
+        uint64_t mixed = (uintptr_t)seen[count++] * 0x9E3779B97F4A7C15;
+        digest += (mixed ^ mixed >> 29) * 0xBF58476D1CE4E5B9;
+    }
+    return digest;
+}
+
+static Verdict *find_verdict(const Call *call, unsigned key, uint64_t callers, int *passed) {
     Verdict *verdict = current(call->caller.user_site)->verdicts;
     for (; verdict; verdict = verdict->next, ++*passed)
         if (verdict->key == key && verdict->subject == call->subject &&
-            verdict->function == function_of(call) && verdict->site == call->caller.site)
+            verdict->function == function_of(call) && verdict->site == call->caller.site &&
+            (verdict->callers == callers || verdict->count <= 0))
             break;
     return verdict;
 }
 
 // True if the same evidence has been explained at this site before.
 bool count_recurrence(const Call *call, unsigned key) {
-    Verdict *verdict = find_verdict(call, key, &(int){0});
+    Verdict *verdict = find_verdict(call, key, digest_of_callers(call), &(int){0});
     for (Py_ssize_t i = 0; verdict && i < verdict->count; i++) add_to_counter(verdict->slots[i]);
     return verdict && verdict->count >= 0;
 }
@@ -198,13 +220,14 @@ bool count_recurrence(const Call *call, unsigned key) {
 // `slots` is the explainer's tuple of the faults' counters, or None if the evidence was wrong.
 void remember_verdict(const Call *call, unsigned key, PyObject *slots) {
     int known = 0;
-    if (find_verdict(call, key, &known) || known >= MOST_VERDICTS) return;
+    uint64_t callers = digest_of_callers(call);
+    if (find_verdict(call, key, callers, &known) || known >= MOST_VERDICTS) return;
     Py_ssize_t count = PyTuple_Check(slots) ? PyTuple_GET_SIZE(slots) : -1;
     Verdict *verdict = malloc(sizeof *verdict + (count + 1) * sizeof *verdict->slots);
     if (!verdict) return;
     Site *site = call->caller.user_site;
-    *verdict =
-        (Verdict){site->verdicts, call->subject, function_of(call), call->caller.site, key, count};
+    *verdict = (Verdict){
+        site->verdicts, call->subject, function_of(call), call->caller.site, key, callers, count};
     for (Py_ssize_t i = 0; i < count; i++)
         verdict->slots[i] = PyLong_AsSsize_t(PyTuple_GET_ITEM(slots, i));
     site->verdicts = verdict;

@@ -38,7 +38,7 @@ class Graphs:
             raise
         if recording is not None:
             self._capturing[stream.ptr] = recording
-            push(strict=NO_KINDS)  # nothing can be known until a launch
+            push(strict=NO_KINDS, stopper=None)  # nothing can be known until a launch
 
     def _end(self, real: Callable[..., Any], stream: Any, /) -> Any:
         recording = self._capturing.pop(stream.ptr, None)

@@ -8,10 +8,10 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from safearray._runner import hooks
+from safearray._runner.findings import Stopper
 from safearray._runner.host.suspects import Suspect, is_the_programs
 from safearray._runner.journal import Journal
 from safearray._runner.late_imports import import_late
-from safearray._runner.options import Options
 from safearray._status.fault import Fault
 
 __tracebackhide__ = True  # from pytest
@@ -20,8 +20,8 @@ _NAMELESS = "<dynamic-code>"  # cloudpickle sends a function with this for its f
 
 
 class Explainer:
-    def __init__(self, journal: Journal, options: Options) -> None:
-        self._journal, self._options = journal, options
+    def __init__(self, journal: Journal, stops: Stopper | None) -> None:
+        self._journal, self._stops = journal, stops
         # A bad index is no fault if the program catches the error. These are by the error's id,
         # since the error itself would keep its frames' variables alive.
         self._bad_indices: dict[int, tuple[str, list[Fault]]] = {}
@@ -41,8 +41,8 @@ class Explainer:
         slots = tuple(self._journal.add_fault(fault, 1) for fault in faults or ())
         if interruption is not None:
             raise interruption
-        if self._options.strict and faults:
-            _verdicts().raise_for([fault for fault in faults if not fault._is_acknowledged])
+        if self._stops is not None and faults:
+            self._stops(faults)
         return () if faults is None else slots or None
 
     def _faults_of(self, suspect: Suspect) -> list[Fault] | None:

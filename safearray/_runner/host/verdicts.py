@@ -21,7 +21,6 @@ from safearray._status.activity import calls_so_far
 from safearray._status.errstate import ERRSTATE
 from safearray._status.fault import NO_KINDS, Fault, Kind
 from safearray._status.marks import kinds_of_flags, marks_of, unheard_kinds
-from safearray._status.merging import collect
 from safearray._status.origin import (
     Count,
     capture_origin,
@@ -100,7 +99,7 @@ def _faults_in(replay: Callable[[], object]) -> list[Fault]:
     watcher.blocks = 1
     np.seterr(all="ignore")  # NumPy has obeyed the program's settings already
     policy = declared_policy().but(
-        watchers=(watcher,), strict=NO_KINDS, held=None, only_records=True
+        watchers=(watcher,), strict=NO_KINDS, stopper=None, held=None, only_records=True
     )
     try:
         with Scope(policy), _without_warnings():
@@ -127,7 +126,3 @@ def _events_of(suspect: Suspect) -> list[Fault]:
     assert checks is not None
     counts = [Count(kind, 0, 0, False, False, ()) for kind in kinds_of_flags(suspect.heard)]
     return make_faults(capture_origin(checks, 0), 0, counts)
-
-
-def raise_for(faults: list[Fault]) -> None:
-    collect(faults).raise_if_any()

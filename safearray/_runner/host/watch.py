@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from safearray import _loader
+from safearray._runner.findings import Stopper
 from safearray._runner.host import settings
 from safearray._runner.journal import Journal
 from safearray._runner.options import Options
@@ -20,7 +21,9 @@ class Unwatchable(Exception):
     """Its text completes a sentence after "since"."""
 
 
-def hook_numpy(patches: Patches, journal: Journal, options: Options) -> "Explainer":
+def hook_numpy(
+    patches: Patches, journal: Journal, options: Options, stops: Stopper | None
+) -> "Explainer":
     try:
         from safearray._runner import hooks
     except ImportError:
@@ -31,7 +34,7 @@ def hook_numpy(patches: Patches, journal: Journal, options: Options) -> "Explain
     unknown = Unwatchable(f"safearray does not know NumPy {np.__version__}")
     if not np.__version__.startswith("2.") or not settings.are_known() or "t" in sys.abiflags:
         raise unknown
-    explainer, note_library = Explainer(journal, options), callers.LibraryCalls(journal).note
+    explainer, note_library = Explainer(journal, stops), callers.LibraryCalls(journal).note
     is_detecting = bool(options.detected) or os.environ.get("SAFEARRAY_DETECT", "0") not in "0"
     try:
         traits, errstate = table.traits_of_functions(), settings.variable()

@@ -1,0 +1,87 @@
+"""Tells which faults a baseline knows, and why it does not excuse one that it nearly knows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from safearray._runner.baseline import Call, Entry, entry_of, is_same_file
+from safearray._runner.findings import identity_of, place_of
+from safearray._status.fault import Fault
+
+
+class Excuses:
+    """An entry excuses one fault. One with no callers excuses one place, whoever calls it."""
+
+    def __init__(self, entries: Counter[Entry], path: Path) -> None:
+        self._left, self._path = entries.copy(), path
+        self._by_code: dict[tuple[str, str], list[Entry]] = {}
+        for entry in entries:
+            self._by_code.setdefault((entry.kind, entry.code), []).append(entry)
+        self._excused: set[object] = set()  # identities and places
+
+    def new_among(self, faults: Iterable[Fault]) -> list[Fault]:
+        """The closest matches are made first."""
+        new = [(fault, entry_of(fault, self._path)) for fault in faults if not self._knows(fault)]
+        tests: list[Callable[[Entry, Entry], bool]] = [Entry.__eq__, self._is_moved, self._is_alike]
+        for matches in tests:
+            new = [(fault, entry) for fault, entry in new if not self._use(fault, entry, matches)]
+        return [fault for fault, _ in new if not self._knows(fault)]
+
+    def _knows(self, fault: Fault) -> bool:
+        return identity_of(fault) in self._excused or place_of(fault) in self._excused
+
+    def _use(self, fault: Fault, found: Entry, matches: Callable[[Entry, Entry], bool]) -> bool:
+        if self._knows(fault):
+            return True
+        for entry in self._by_code.get((found.kind, found.code), ()):
+            if self._left[entry] > 0 and matches(entry, found):
+                self._left[entry] -= 1
+                self._excused.add(place_of(fault) if entry.callers is None else identity_of(fault))
+                return True
+        return False
+
+    def _is_moved(self, known: Entry, found: Entry) -> bool:
+        codes = [[call.code for call in entry.callers or ()] for entry in (known, found)]
+        is_same = known.op == found.op and (known.callers is None or codes[0] == codes[1])
+        return is_same and self._is_alike(known, found)
+
+    def _is_alike(self, known: Entry, found: Entry) -> bool:
+        """The lines of its callers may have been edited."""
+        return not self._difference(known, found)
+
+    def _difference(self, known: Entry, found: Entry) -> str:
+        if not is_same_file(known.file, found.file, self._path):
+            return f"in the file {known.file}"
+        if known.function != found.function:
+            return f"in the function {known.function}"
+        if known.op != found.op and not (known.callers is None and _is_renamed(known.op, found.op)):
+            return f"for the operation {known.op}"
+        if known.callers is None or self._are_same(known.callers, found.callers or ()):
+            return ""
+        return "for another caller"
+
+    def _are_same(self, known: tuple[Call, ...], found: tuple[Call, ...]) -> bool:
+        return len(known) == len(found) and all(
+            a.function == b.function and is_same_file(a.file, b.file, self._path)
+            for a, b in zip(known, found, strict=True)
+        )
+
+    def near_miss(self, fault: Fault) -> str:
+        """How the baseline has a new fault's kind and code, or nothing if it does not."""
+        found = entry_of(fault, self._path)
+        entries = self._by_code.get((found.kind, found.code), ())
+        differences = {self._difference(entry, found) for entry in entries}
+        if "" in differences:
+            return "for fewer places"
+        return min(differences, default="")
+
+
+def _is_renamed(*ops: str) -> bool:
+    """Whether two could be one fault, as NumPy's warning names it and as we do.
+
+    NumPy names the step, such as "reduce" or "divide", where we name the function, such as "mean".
+    """
+    import numpy as np
+
+    names = {op.removeprefix("scalar ") for op in ops}
+    return len([name for name in names if isinstance(vars(np).get(name), np.ufunc)]) < 2
