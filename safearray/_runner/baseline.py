@@ -49,18 +49,30 @@ def name_of_file(filename: str, baseline: Path) -> str:
     return _plain(file.as_posix())
 
 
+def _is_launcher(filename: str) -> bool:
+    """Such as ``bin/pytest``, or the code with which a worker is started."""
+    path = Path(filename)
+    return filename.startswith("<") or (path.parent.name == "bin" and not path.suffix)
+
+
 def entry_of(fault: Fault, baseline: Path) -> Entry:
     function = next((f.name for f in fault.stack if f[:2] == (fault.filename, fault.lineno)), "")
     callers = dict.fromkeys(
         Call(name_of_file(file, baseline), name, _plain(code_at(file, lineno, None)))
         for file, lineno, name in fault._callers()
-        if name not in _COMPREHENSIONS and not file.startswith("<")
+        if name not in _COMPREHENSIONS and not _is_launcher(file)
     )
     file, code = (
         name_of_file(fault.filename, baseline),
         code_at(fault.filename, fault.lineno, fault._span),
     )
     return Entry(file, function, str(fault.kind.name), fault.op, _plain(code), tuple(callers))
+
+
+def name_of_program(program: str, baseline: Path) -> str:
+    """From an absolute path with any ``::name`` of a test, or from ``-m module``."""
+    file, colons, test = program.partition("::")
+    return name_of_file(file, baseline) + colons + _plain(test) if os.path.isabs(file) else program
 
 
 def entries_of(faults: Iterable[Fault], path: Path) -> Counter[Entry]:
@@ -71,14 +83,27 @@ def is_same_file(stored: str, found: str, baseline: Path) -> bool:
     """A name that leads nowhere may have been given before the baseline was moved."""
     if stored == found:
         return True
-    ends = [
-        [part for part in reversed(name.split("/")) if part != ".."] for name in (stored, found)
+    folder, ending = baseline.resolve().parent, _steps_down(stored)
+    parts = Path(os.path.normpath(folder / found)).parts
+    return parts[-len(ending) :] == ending and not os.path.exists(folder / stored)
+
+
+def _steps_down(name: str) -> tuple[str, ...]:
+    return tuple(part for part in name.split("/") if part != "..")
+
+
+def stored_name(stored: Baseline, program: str, baseline: Path) -> str | None:
+    """That of a script, a module, or a test as ``file::name``, if it has entries."""
+    if program in stored:
+        return program
+    file, _, test = program.partition("::")
+    names = [
+        name
+        for name in stored
+        if name and name.partition("::")[2] == test
+        if is_same_file(name.partition("::")[0], file, baseline)
     ]
-    return all(a == b for a, b in zip(*ends, strict=False)) and not _exists(stored, baseline)
-
-
-def _exists(stored: str, baseline: Path) -> bool:
-    return os.path.exists(baseline.resolve().parent / stored)
+    return max(names, key=lambda name: len(_steps_down(name)), default=None)
 
 
 def stamp_of(path: Path) -> int | None:
@@ -96,34 +121,18 @@ def update(path: Path, found: Mapping[str, Counter[Entry]], peers_since: int | N
         stamp = stamp_of(path)
         stored = {} if stamp is None else read(path)
         for program, entries in found.items():
-            earlier = _take_out(stored, program, path)
+            name = stored_name(stored, program, path)
+            earlier = Counter[Entry]() if name is None else stored.pop(name)
             stored[program] = entries | earlier if peers_since not in (-1, stamp) else entries
-            _drop_superseded(stored.get(None, Counter()), program, entries)
+            # Those of version 1 name no program. Only those in its own file are surely its own.
+            for entry in [each for each in stored.get(None, ()) if each.file == program]:
+                del stored[None][entry]
         listed = [
             _as_stored(program, entry)
             for program in sorted(stored, key=str)
             for entry in sorted(stored[program].elements(), key=lambda e: (*e[:5], e.callers or ()))
         ]
         path.write_text(json.dumps({"version": VERSION, "faults": listed}, indent=2) + "\n")
-
-
-def _take_out(stored: Baseline, program: str, path: Path) -> Counter[Entry]:
-    names = [name for name in stored if name and _is_same_program(name, program, path)]
-    return sum(map(stored.pop, names), Counter())
-
-
-def _is_same_program(stored: str, found: str, path: Path) -> bool:
-    """A script, a module, or a test as ``file::name``."""
-    (file, _, test), (other_file, _, other_test) = stored.partition("::"), found.partition("::")
-    return test == other_test and is_same_file(file, other_file, path)
-
-
-def _drop_superseded(of_version_1: Counter[Entry], program: str, entries: Counter[Entry]) -> None:
-    """They name no program. Those in its own file are surely its own."""
-    places = {entry._replace(callers=None) for entry in entries}
-    for entry in list(of_version_1):
-        if entry in places or entry.file == program:
-            del of_version_1[entry]
 
 
 def _as_stored(program: str | None, entry: Entry) -> dict[str, object]:
@@ -178,20 +187,16 @@ def _read_entry(title: str, stored: dict[str, object]) -> Entry:
     return Entry(file, function, str(kind.name), op, code, tuple(calls))
 
 
-def load(path: Path, is_to_be_written: bool) -> Counter[Entry]:
-    """The entries of all programs. Raises ValueError with a message for the user.
+def load(path: Path, is_to_be_written: bool) -> Baseline:
+    """Raises ValueError with a message for the user.
 
     One that is to be written must be a baseline too, so that no other file is lost.
     """
     if is_to_be_written and stamp_of(path) is None:
-        return Counter()
+        return {}
     try:
-        programs = read(path)
+        return read(path)
     except FileNotFoundError:
         raise ValueError(f"there is no baseline {path}; make it with --write-baseline") from None
     except (OSError, ValueError) as error:
         raise ValueError(f"cannot use the baseline {path}: {error}") from None
-    entries = Counter[Entry]()
-    for each in programs.values():
-        entries |= each
-    return entries

@@ -96,16 +96,14 @@ def _begin(arguments: Any, target: str) -> Session:
     if arguments.json and arguments.json in (arguments.baseline, _file(target)):
         raise ValueError(f"--json would write over {arguments.json}")
     name = f"-m {target}" if arguments.module is not None else _file(target)
-    writes = name if arguments.write_baseline else None
-    report = Report(Plan(arguments.json, arguments.baseline, writes, arguments.error_exitcode))
+    files = arguments.json, arguments.baseline
+    report = Report(Plan(name, *files, arguments.write_baseline, arguments.error_exitcode))
     detected, ignored = (
         functools.reduce(Kind.__or__, given, NO_KINDS)
         for given in (arguments.detect, arguments.ignore)
     )
-    stopping = {"strict": arguments.strict, "pdb": arguments.pdb, "baseline": arguments.baseline}
-    session = Session(
-        Options(tuple(arguments.include), detected=detected, ignored=ignored, **stopping)
-    )
+    kinds_and_stops = arguments.strict, detected, ignored, arguments.pdb
+    session = Session(Options(tuple(arguments.include), *kinds_and_stops, arguments.baseline, name))
 
     found: list[Findings] = []  # several only if an `exec` has failed
 

@@ -1,7 +1,9 @@
 """Opens pdb in the user's frame, in the middle of the line that has just faulted."""
 
+import os
 import pdb
 import sys
+import threading
 import traceback
 
 from safearray._status.callsite import user_frame
@@ -14,6 +16,9 @@ def stop_in_users_frame() -> None:
     debugger.reset()
     debugger.botframe = frames[-1]
     debugger.interaction(frame, None)
+    if debugger.quitting and threading.current_thread() is not threading.main_thread():
+        sys.stdout.flush()
+        os._exit(1)  # which reports first
     if debugger.quitting:
         raise SystemExit(1)
     if debugger.stopframe is None:  # `step` would enter our own code

@@ -1,23 +1,45 @@
 """Tells which faults a baseline knows, and why it does not excuse one that it nearly knows."""
 
+import functools
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from safearray._runner.baseline import Call, Entry, entry_of, is_same_file
+from safearray._runner.baseline import (
+    Baseline,
+    Call,
+    Entry,
+    entry_of,
+    is_same_file,
+    name_of_program,
+    stored_name,
+)
 from safearray._runner.findings import identity_of, place_of
 from safearray._status.fault import Fault
+from safearray._status.source import lines_of
 
 
 class Excuses:
     """An entry excuses one fault. One with no callers excuses one place, whoever calls it."""
 
-    def __init__(self, entries: Counter[Entry], path: Path) -> None:
-        self._left, self._path = entries.copy(), path
-        self._by_code: dict[tuple[str, str], list[Entry]] = {}
-        for entry in entries:
-            self._by_code.setdefault((entry.kind, entry.code), []).append(entry)
+    def __init__(self, stored: Baseline, path: Path, program: str) -> None:
+        self._stored, self._path = stored, path
+        own = stored_name(stored, name_of_program(program, path), path)
+        self._left = stored.get(None, Counter()) + (stored[own] if own else Counter())
+        self._is_test = "::" in program
         self._excused: set[object] = set()  # identities and places
+
+    @functools.cached_property
+    def _by_code(self) -> dict[tuple[str, str], list[Entry]]:
+        """Most tests have no fault, and need not go through every entry."""
+        by_code: dict[tuple[str, str], list[Entry]] = {}
+        for program, entries in self._stored.items():
+            for entry, count in entries.items():
+                by_code.setdefault((entry.kind, entry.code), []).append(entry)
+                if self._is_test and program and _is_a_fixtures(entry, program):
+                    self._left[entry] = max(self._left[entry], count)
+        return by_code
 
     def new_among(self, faults: Iterable[Fault]) -> list[Fault]:
         """The closest matches are made first."""
@@ -43,11 +65,18 @@ class Excuses:
     def _is_moved(self, known: Entry, found: Entry) -> bool:
         codes = [[call.code for call in entry.callers or ()] for entry in (known, found)]
         is_same = known.op == found.op and (known.callers is None or codes[0] == codes[1])
-        return is_same and self._is_alike(known, found)
+        return is_same and not self._difference(known, found)
 
     def _is_alike(self, known: Entry, found: Entry) -> bool:
-        """The lines of its callers may have been edited."""
-        return not self._difference(known, found)
+        """The line of a caller may have been edited. If it is still there, this is another call."""
+        return not self._difference(known, found) and not any(
+            old.code != new.code and old.code in self._lines_in(new.file)
+            for old, new in zip(known.callers or (), found.callers or (), strict=False)
+        )
+
+    def _lines_in(self, name: str) -> set[str]:
+        lines = lines_of(os.path.normpath(self._path.resolve().parent / name))
+        return {"".join(line.split()) for line in lines}
 
     def _difference(self, known: Entry, found: Entry) -> str:
         if not is_same_file(known.file, found.file, self._path):
@@ -72,8 +101,15 @@ class Excuses:
         entries = self._by_code.get((found.kind, found.code), ())
         differences = {self._difference(entry, found) for entry in entries}
         if "" in differences:
-            return "for fewer places"
+            return "for another call, program or test"
         return min(differences, default="")
+
+
+def _is_a_fixtures(entry: Entry, program: str) -> bool:
+    """Several tests may share one, and its fault falls to whichever of them runs first."""
+    function = program.partition("[")[0].rpartition("::")[2]
+    names = [entry.function, *(call.function for call in entry.callers or ())]
+    return "::" in program and function not in names
 
 
 def _is_renamed(*ops: str) -> bool:

@@ -20,6 +20,7 @@ class Options(NamedTuple):
     ignored: Kind = NO_KINDS
     pdb: bool = False
     baseline: str | None = None  # its absolute path
+    program: str = ""  # the script's absolute path, or "-m module"
 
 
 def included_paths(options: Options) -> list[str]:

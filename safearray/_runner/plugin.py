@@ -17,6 +17,8 @@ from safearray._runner.session import Session
 from safearray._runner.summary import Summary, judged, summarize, unacknowledged
 from safearray._status.fault import Kind
 
+_PHASES = 3  # setup, call and teardown
+
 
 def _allowed_kinds(mark: pytest.Mark) -> Kind:
     # Not sooner: it imports NumPy, and a conftest.py may have variables to set before that.
@@ -27,20 +29,24 @@ def _allowed_kinds(mark: pytest.Mark) -> Kind:
     return chosen_kinds(mark.args or None)
 
 
+def _program_of(item: pytest.Item) -> str:
+    return f"{item.path}::{item.nodeid.partition('::')[2]}"
+
+
 class Plugin:
     def __init__(self, include: list[str], baseline_file: str | None, writes: bool) -> None:
         self._baseline = Path(baseline_file).expanduser().absolute() if baseline_file else None
-        self._entries = Counter[baseline.Entry]()
+        self._stored: baseline.Baseline = {}
         self._excuses: Excuses | None = None  # of the running test
-        self._writes, self._failed = writes, set[str]()
-        self._found: dict[str, Counter[baseline.Entry]] = {}  # by the test, for the baseline
+        self._writes, self._phases_passed = writes, Counter[str]()
+        self._found: dict[str, tuple[str, Counter[baseline.Entry]]] = {}  # by the test's id
         try:
             if writes and self._baseline is None:
                 raise ValueError("--safearray-write-baseline needs --safearray-baseline FILE")
             if self._baseline and writes:
                 require_writable(self._baseline)
             if self._baseline:
-                self._entries = baseline.load(self._baseline, writes)
+                self._stored = baseline.load(self._baseline, writes)
             self._session = Session(Options(tuple(include)))
         except ValueError as error:
             message = str(error).replace("--write-baseline", "--safearray-write-baseline")
@@ -48,10 +54,11 @@ class Plugin:
         self._outside = self._session.take()
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_setup(self) -> Generator[None, None, None]:
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         """The faults of a test's fixtures count as its own, and those of imports as nobody's."""
         self._outside = self._outside.joined(self._session.take())
-        self._excuses = Excuses(self._entries, self._baseline) if self._baseline else None
+        if self._baseline:
+            self._excuses = Excuses(self._stored, self._baseline, _program_of(item))
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
@@ -86,17 +93,19 @@ class Plugin:
         if not (self._writes and self._baseline):
             return judged(findings, self._excuses, allowed)
         counted = [fault for fault in faults if not any(fault.kind in each for each in kinds)]
-        found = self._found.setdefault(item.nodeid, Counter())
+        name = baseline.name_of_program(_program_of(item), self._baseline)
+        found = self._found.setdefault(item.nodeid, (name, Counter()))[1]
         found.update(baseline.entries_of(counted, self._baseline))
         return summarize(findings, faults)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """A test that has not run to its end keeps the entries that it had."""
-        if not report.passed:
-            self._failed.add(report.nodeid)
+        self._phases_passed[report.nodeid] += report.passed
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        found = {test: each for test, each in self._found.items() if test not in self._failed}
+        found = dict(
+            each for test, each in self._found.items() if self._phases_passed[test] >= _PHASES
+        )
         if self._baseline and found:
             baseline.update(self._baseline, found)
         self._outside = self._outside.joined(self._session.take())

@@ -27,9 +27,10 @@ _LATE_PROGRAM = (
 class Plan(NamedTuple):
     """What the options ask of the report. The paths are absolute."""
 
+    program: str  # the script, or "-m module"
     json: str | None
     baseline: str | None
-    writes_for: str | None  # the script's path, or "-m module", if the baseline is to be written
+    writes_baseline: bool
     error_exitcode: int
 
 
@@ -48,14 +49,13 @@ class Report:
         if self._json and self._rank is not None:
             self._json = self._json.with_stem(f"{self._json.stem}.rank{self._rank}")
         self._baseline = Path(plan.baseline) if plan.baseline else None
-        for path in filter(None, [self._json, self._baseline if plan.writes_for else None]):
+        for path in filter(None, [self._json, self._baseline if plan.writes_baseline else None]):
             require_writable(path)
         self._stamp, self._excuses = None, None
         if self._baseline:
             self._stamp = baseline.stamp_of(self._baseline)
-            self._excuses = Excuses(
-                baseline.load(self._baseline, bool(plan.writes_for)), self._baseline
-            )
+            stored = baseline.load(self._baseline, plan.writes_baseline)
+            self._excuses = Excuses(stored, self._baseline, plan.program)
 
     def late_command(self, folder: str) -> list[str]:
         """A process that makes this report, for one that a signal has stopped."""
@@ -64,19 +64,19 @@ class Report:
 
     def deliver(self, findings: Findings, has_failed: bool) -> int:
         """Gives the exit status that the report calls for."""
-        writes_for = None if has_failed else self._plan.writes_for
+        writes_baseline = self._plan.writes_baseline and not has_failed
         summary = (
             summarize(findings, unacknowledged(findings))
-            if writes_for
+            if writes_baseline
             else judged(findings, self._excuses)
         )
         heading = [] if self._rank is None else [f"safearray: the report of rank {self._rank}"]
         _say("\n".join([*heading, summary.text()]))
-        if self._plan.writes_for and has_failed:
+        if self._plan.writes_baseline and has_failed:
             _say("safearray: the program failed, so no baseline was written")
         try:
-            if writes_for and self._baseline:
-                self._write_baseline(self._baseline, writes_for, unacknowledged(findings))
+            if writes_baseline and self._baseline:
+                self._write_baseline(self._baseline, unacknowledged(findings))
             if self._json:
                 self._json.write_text(json.dumps(summary.to_dict(), indent=2) + "\n")
         except (OSError, ValueError) as error:
@@ -84,8 +84,8 @@ class Report:
             return _BAD_FILE
         return self._plan.error_exitcode if summary.has_failed() else 0
 
-    def _write_baseline(self, path: Path, program: str, faults: list[Fault]) -> None:
-        name = baseline.name_of_file(program, path) if os.path.isabs(program) else program
+    def _write_baseline(self, path: Path, faults: list[Fault]) -> None:
+        name = baseline.name_of_program(self._plan.program, path)
         peers_since = -1 if self._rank is None else self._stamp
         baseline.update(path, {name: baseline.entries_of(faults, path)}, peers_since)
 

@@ -17,7 +17,7 @@ class Stops:
     def __init__(self, options: Options) -> None:
         self._raises, self.debugs = options.strict, options.pdb
         path = Path(options.baseline) if options.baseline else None
-        self._excuses = Excuses(baseline.load(path, True), path) if path else None
+        self._excuses = Excuses(baseline.load(path, True), path, options.program) if path else None
 
     def __call__(self, faults: Iterable[Fault]) -> None:
         new = [fault for fault in faults if not fault._is_acknowledged]

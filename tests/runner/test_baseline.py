@@ -136,6 +136,7 @@ def test_one_that_has_moved_matches(tmp_path, folder):
     (project / folder).mkdir(parents=True, exist_ok=True)
     option = f"--baseline={(project / 'b.json').rename(project / folder / 'b.json')}"
     assert command(project, option, "--error-exitcode=9", "src/a.py", "fatal").returncode == 0
+    assert command(project, option, "--write-baseline", "src/b.py").returncode == 0
     done = command(project, option, "--error-exitcode=9", "src/b.py", "fatal")
     assert done.returncode == 9 and "it has that in the file src/a.py" in done.stderr
     command(project, option, "--write-baseline", "src/a.py")
@@ -208,3 +209,62 @@ def test_pytest_takes_one(tmp_path, workers):
         (f"test_a.py::test_{n}", "np.log(np.zeros(1))") for n in ("one", "two")
     ]
     assert run().returncode == 0
+
+
+def test_a_new_call_beside_a_known_one_is_not_taken_for_it(tmp_path):
+    source = "import numpy as np\ndef log(x):\n    np.log([x])\n{}\nlog(0)\n"
+    write(tmp_path, a=source.format(""))
+    command(tmp_path, *WRITING, "a.py")
+    write(tmp_path, a=source.format("log(1 - 1)"))
+    done = command(tmp_path, *CHECKING, "--strict", "a.py")
+    assert "log(1 - 1)" in done.stderr and "log(0)\n" not in done.stderr
+
+
+def test_a_program_has_only_its_own_entries(tmp_path):
+    source = "import threading, helper; threading.Thread(target=helper.log).start()"
+    helper = "import numpy as np\ndef log():\n    np.log([0])"
+    write(tmp_path, a=source, b=source, exp__a="import numpy as np; np.log([0])", helper=helper)
+    for name in "exp/a.py", "a.py":
+        command(tmp_path, *WRITING, name)
+    done = command(tmp_path, *CHECKING, "b.py")
+    assert done.returncode == 9 and "for another call, program or test" in done.stderr
+    (tmp_path / "ci").mkdir()
+    (tmp_path / "b.json").rename(tmp_path / "ci" / "b.json")
+    command(tmp_path, "--baseline=ci/b.json", "--write-baseline", "a.py")
+    assert [program for program, _ in stored(tmp_path / "ci")] == ["../a.py", "exp/a.py"]
+
+
+def test_a_tests_entries_are_its_own_and_a_fixtures_are_shared(tmp_path):
+    def run(*words, launcher=("-m", "pytest"), **variables):
+        options = "--safearray", "--safearray-baseline=b.json", "-pno:cacheprovider"
+        return python(tmp_path, *launcher, *options, *words, **variables)
+
+    tests = """
+        import os, numpy as np, pytest
+        @pytest.fixture(scope="session")
+        def shared():
+            np.log(np.zeros(1))
+        @pytest.mark.parametrize("x", [0, 1])
+        def test_it(shared, x):
+            if os.environ.get("STOP"):
+                raise KeyboardInterrupt
+            np.ones(1) / (x * int(os.environ.get("FACTOR", 1)))
+    """
+    write(tmp_path, test_a=tests, bin__pytest="import pytest; raise SystemExit(pytest.main())")
+    (tmp_path / "bin" / "pytest.py").rename(tmp_path / "bin" / "pytest")
+    assert run("--safearray-write-baseline", launcher=["bin/pytest"]).returncode == 0
+    run("--safearray-write-baseline", STOP="1")
+    assert run().returncode == 0 and run("test_a.py::test_it[1]").returncode == 0
+    assert "1 failed, 1 passed" in run(FACTOR="0").stdout
+
+
+def test_quitting_the_debugger_in_a_thread_ends_the_program(tmp_path):
+    source = """
+        import threading, numpy as np
+        thread = threading.Thread(target=lambda: np.log([0]))
+        thread.start(), thread.join(), print("went on")
+    """
+    write(tmp_path, a=source)
+    done = command(tmp_path, "--pdb", *WRITING, "a.py", typed="q\n")
+    assert done.returncode == 1 and "went on" not in done.stdout
+    assert "no baseline was written" in done.stderr
