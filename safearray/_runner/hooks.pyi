@@ -91,10 +91,6 @@ def report_on_sigterm(
     """
 
 def leave_sigterm() -> None: ...
-
-NUMBERS_VARY: int
-WRITES_LAST: int
-
 def learn_cupy(
     sample: object,
     data: object,

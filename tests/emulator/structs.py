@@ -3,6 +3,7 @@
 import numpy as np
 
 from safearray._runner.device.cupy_api import Structs
+from safearray._runner.device.repeats import NUMBERS_VARY, WRITES_LAST
 from tests.emulator.functions import ndarray
 
 
@@ -24,8 +25,6 @@ def _described(value, numbers_vary):
 
 
 def signature_of(tag, args, options):
-    from safearray._runner.hooks import NUMBERS_VARY, WRITES_LAST
-
     parts = [_described(value, tag & NUMBERS_VARY) for value in args]
     parts += [None if _is_plain(value) else _described(value, False) for value in options.values()]
     arrays = [value for value in args if _is_plain(value)]

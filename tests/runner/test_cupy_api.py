@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from safearray._runner.device import cupy_api
+from safearray._runner.device.repeats import NUMBERS_VARY, WRITES_LAST
 from tests.backends.cuda.support import on_gpu, require
 from tests.runner.support import checking, needs_hooks, outcome
 
@@ -145,8 +146,6 @@ def test_our_new_arrays_are_cupys(cupy, structs, shape, dtype, order):
 
 @needs_hooks
 def test_a_signature_has_all_but_addresses_and_numbers(cupy, structs):
-    from safearray._runner.hooks import NUMBERS_VARY, WRITES_LAST
-
     def signature(*args, tag=NUMBERS_VARY | WRITES_LAST, **options):
         return structs.signature_of(tag, args, options)
 

@@ -152,8 +152,6 @@ PyMODINIT_FUNC PyInit_hooks(void) {
         NAMED(NUMPY),
         NAMED(STANDARD),
         NAMED(OURS),
-        NAMED(NUMBERS_VARY),
-        NAMED(WRITES_LAST),
     };
     PyObject *module = PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof constants / sizeof *constants; i++)

@@ -17,10 +17,10 @@ from safearray._core.storage import OPEN
 from safearray._native import Size, unchecked
 from safearray._runner.device.arrays import CUPY
 from safearray._runner.device.judging import record
-from safearray._runner.hooks import NUMBERS_VARY, WRITES_LAST
 from safearray._status.activity import calls_so_far, count_call
 from safearray._status.policy import current_policy, detected_kinds
 
+NUMBERS_VARY, WRITES_LAST = 1, 2  # the lowest bits of a tag, as in hooks.h
 _MOST_SIGNATURES: Final[Size] = 32768
 _TAG_STEP = 2 * max(NUMBERS_VARY, WRITES_LAST)
 _tags = itertools.count(0, _TAG_STEP)
