@@ -102,8 +102,16 @@ def _begin(arguments: Any, target: str) -> Session:
         functools.reduce(Kind.__or__, given, NO_KINDS)
         for given in (arguments.detect, arguments.ignore)
     )
-    kinds_and_stops = arguments.strict, detected, ignored, arguments.pdb
-    session = Session(Options(tuple(arguments.include), *kinds_and_stops, arguments.baseline, name))
+    options = Options(
+        include=tuple(arguments.include),
+        strict=arguments.strict,
+        detected=detected,
+        ignored=ignored,
+        pdb=arguments.pdb,
+        baseline=arguments.baseline,
+        program=name,
+    )
+    session = Session(options)
 
     found: list[Findings] = []  # several only if an `exec` has failed
 

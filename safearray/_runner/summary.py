@@ -82,8 +82,7 @@ class Summary(NamedTuple):
 
 
 def summarize(findings: Findings, known: Sequence[Fault] = ()) -> Summary:
-    excused = set(map(id, known))
-    new = [fault for fault in unacknowledged(findings) if id(fault) not in excused]
+    new = _without(unacknowledged(findings), known)
     acknowledged = [fault for fault in findings.faults if fault._is_acknowledged]
     return Summary(
         findings,
@@ -95,17 +94,19 @@ def summarize(findings: Findings, known: Sequence[Fault] = ()) -> Summary:
 
 def judged(findings: Findings, excuses: Excuses | None, allowed: Sequence[Fault] = ()) -> Summary:
     """Against a baseline."""
-    faults = [
-        fault for fault in unacknowledged(findings) if not any(fault is each for each in allowed)
-    ]
     if excuses is None:
         return summarize(findings, allowed)
-    new = excuses.new_among(faults)
+    faults = unacknowledged(findings)
+    new = excuses.new_among(_without(faults, allowed))
     reasons = [(fault, excuses.near_miss(fault)) for fault in new]
     near_misses = tuple(f"{fault}: it has that {reason}" for fault, reason in reasons if reason)
-    counted = set(map(id, new))
-    known = [fault for fault in unacknowledged(findings) if id(fault) not in counted]
-    return summarize(findings, known)._replace(near_misses=near_misses)
+    return summarize(findings, _without(faults, new))._replace(near_misses=near_misses)
+
+
+def _without(faults: list[Fault], others: Sequence[Fault]) -> list[Fault]:
+    """By identity, since two distinct faults may compare equal."""
+    left_out = set(map(id, others))
+    return [fault for fault in faults if id(fault) not in left_out]
 
 
 def _by_place(errors: Errors) -> list[list[Fault]]:

@@ -30,9 +30,7 @@ class Policy:
     """Never changed once it is in force, so an operation can keep it until its faults are known."""
 
     strict: Kind
-    stopper: (
-        Any  # of a checked program: it is shown the faults of each operation at once, or is None
-    )
+    stopper: Any  # None, or what a checked program shows each operation's faults to at once
     ignored: Kind
     detected: Kind  # of those that are looked for only on request
     acknowledged: Kind  # a checked program has itself told NumPy to ignore them
