@@ -53,7 +53,8 @@ def call_kernel(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
             as_target(x)
     raws, options = _raw(args), {name: _raw(value) for name, value in kwargs.items()}
     with backend.current(), options.pop("stream", None) or contextlib.nullcontext():
-        result, own = run_judged(backend, kernel, raws, options, _raw(tuple(given)), judge_output)
+        call = KernelCall(backend)
+        result, own = run_judged(call, kernel, raws, options, _raw(tuple(given)), judge_output)
         commit(tuple(given), inherited, own)
 
         def returned(data: Raw) -> Any:
@@ -89,7 +90,7 @@ def _locate(kernel: Kernel, inputs: list[Any], outputs: list[Any]) -> tuple[Back
 
 
 def run_judged(
-    backend: Backend,
+    call: KernelCall,
     kernel: Kernel,
     args: Sequence[Any],
     options: dict[str, Any],
@@ -100,10 +101,9 @@ def run_judged(
 
     It is not called if the kernel has checked itself.
     """
-    judged = [out for out in outs if is_inexact(out.dtype)]
+    backend, judged = call.backend, [out for out in outs if is_inexact(out.dtype)]
     inputs = [_evidence(backend, x, outs if judged else ()) for x in args[: kernel.nin]]
     before = [out.copy() for out in judged] if judged and may_keep_outputs(kernel, options) else []
-    call = KernelCall(backend)
     result = call.run(kernel, *args, **options)
     if call.was_checked():
         return result, call.history

@@ -19,7 +19,7 @@ class Options(NamedTuple):
     strict: bool = False
     detected: Kind = NO_KINDS
     ignored: Kind = NO_KINDS
-    kernels: str = "off"  # one of KERNEL_CHECKS
+    kernels: str = "light"  # one of KERNEL_CHECKS
     pdb: bool = False
     baseline: str | None = None  # its absolute path
     program: str = ""  # the script's absolute path, or "-m module"

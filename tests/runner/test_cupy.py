@@ -237,11 +237,14 @@ def test_callers_are_told_apart_and_no_fault_is_lost_among_many(device):
 
 @on_gpu
 def test_a_users_kernel_is_judged_or_listed(device):
-    summary = report_of("""
+    summary = report_of(
+        """
         import cupy as cp
         x = cp.ElementwiseKernel("T a", "T b", "b = 1 / a", "invert")(cp.zeros(2))
         cp.RawKernel('extern "C" __global__ void f(double* p) {}', "f")((1,), (1,), (x,))
-    """)
+    """,
+        kernels="off",
+    )
     assert [(f.lineno, f.op) for f in summary.errors] == [(2, "invert")]
     assert exits(summary) == {(3, "cupy.RawKernel")}
 

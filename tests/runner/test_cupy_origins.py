@@ -150,9 +150,12 @@ def test_no_look_waits(device, emulator):
 
 @on_gpu
 def test_a_nan_from_a_users_kernel_is_a_fault_of_its_line(device):
-    summary = report("""
+    summary = report(
+        """
         k = cp.RawKernel('extern "C" __global__ void f(double* p) { *p = sqrt(-*p); }', "f")
         k((1,), (1,), (v,))
         y = v + 1
-    """)
+    """,
+        kernels="off",
+    )
     assert (faults(summary.errors), summary.notes) == ([(3, "INVALID", "v")], [])

@@ -69,19 +69,24 @@ def _run(
     if len(args) < kernel.nin or [x for x in given if view_of(x, backend) is None]:
         if _has_safearray(args, kwargs):  # which judges the call
             return real(kernel, *args, **kwargs)
-        return _run_checked(backend, real, kernel, args, kwargs, _name_of(kernel))
+        if CHECKS.checker is not None:
+            return _run_checked(backend, real, kernel, args, kwargs, _name_of(kernel))
+        note_exit(_name_of(kernel))
+        return real(kernel, *args, **kwargs)
     outs = [x for x in given[kernel.nin :] if isinstance(x, CUPY.ndarray)]
     count_call()
-    call, stream = (backend, kernel, args, kwargs, outs, _judge_and_record), kwargs.get("stream")
+    call, stream = KernelCall(backend), kwargs.get("stream")
+    arguments = call, kernel, args, kwargs, outs, _judge_and_record
     if stream is None:
-        result, own = enclosed(run_judged, call)
+        result, own = enclosed(run_judged, arguments)
     else:
         with stream:
-            result, own = enclosed(run_judged, call)
-    if own is not CLEAN:  # only a kernel that checks itself leaves its history to us
+            result, own = enclosed(run_judged, arguments)
+    if call.was_checked():
         if len(_self_checking) >= _MOST_KERNELS:
             _self_checking.clear()
         _self_checking.add(kernel)
+        CHECKED_LINES.add(locate(*find_site()).frame)
         record(own)
     return result
 

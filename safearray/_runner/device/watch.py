@@ -69,7 +69,11 @@ class CupyWatch:
         self._use_structs()
         self._learn_names()
         self._watch_kernels()
-        rewrite_kernels(patches, cupy, kernel_checks, note_unseen, lambda: None)
+        try:
+            with patches.all_or_none():
+                rewrite_kernels(patches, cupy, kernel_checks, note_unseen, lambda: None)
+        except AttributeError:
+            note_unseen("the inside of kernels, since safearray does not know this CuPy's compiler")
         self._watch_operators()
         self._watch_indexing()
         self._watch_reductions_and_products()
@@ -109,6 +113,7 @@ class CupyWatch:
 
     def _watch_kernels(self) -> None:
         cupy, patches = self._cupy, self._patches
+        patches.on_undo(kernels.CHECKED_LINES.clear)
         patches.set_method(
             cupy.ufunc, "__call__", ufuncs.dispatching(self._routes, self._add_route)
         )
