@@ -11,7 +11,7 @@ _BY_FOLDER = {
             stacks
         """,
         "_ir": "powers selection shapes witness",
-        "_backends": "protocol taping views",
+        "_backends": "kernel_calls protocol taping views",
         "_backends/cuda": """
             argument backend cublas cufft geometry launcher overlap pages plan_indexed plan_judge
             plan_lines plan_map plan_poll plan_products plan_reduce tapes view
@@ -43,6 +43,7 @@ _BY_FOLDER = {
         "_namespace": "dispatch",
     },
     "command": {
+        "_backends/cuda/user_kernels": "copies launching",
         "_runner/device": """
             arrays copies functions gathers indexing judging kernels methods operators repeats scans
             ufuncs unchecked verdicts

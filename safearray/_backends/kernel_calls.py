@@ -2,16 +2,22 @@
 
 from collections.abc import Callable
 from threading import local
-from typing import NamedTuple, TypeVar
+from typing import Any, Final, final
 
 from safearray._backends.protocol import Backend
 from safearray._status.history import CLEAN, History, merge
 
-T = TypeVar("T")
+_thread = local()
 
 
+@final
 class KernelCall:
     """One call of a user's kernel, which may make several launches, or none."""
+
+    backend: Backend
+    history: History
+    _has_checked: bool
+    _has_unchecked: bool
 
     def __init__(self, backend: Backend) -> None:
         self.backend, self.history = backend, CLEAN
@@ -27,31 +33,41 @@ class KernelCall:
     def was_checked(self) -> bool:
         return self._has_checked and not self._has_unchecked
 
-    def run(self, function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
-        outer = RUNNING.call
+    def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        state: dict[str, Any] = _thread.__dict__
+        outer = state.get("call")
         try:
-            RUNNING.call = self
+            state["call"] = self
             return function(*args, **kwargs)
         finally:
-            RUNNING.call = outer
+            state["call"] = outer
 
 
-class _Running(local):
-    call: KernelCall | None = None
+def running_call() -> KernelCall | None:
+    state: dict[str, Any] = _thread.__dict__
+    call: KernelCall | None = state.get("call")
+    return call
 
 
-class Checker(NamedTuple):
+@final
+class Checker:
     """What launches need of whoever is checking kernels: the command or the library."""
 
     note_unseen: Callable[[str], None]
     # For a launch outside any `KernelCall`: its GPU, or None to let it be, and its history's taker.
     backend: Callable[[], Backend | None]
     record: Callable[[History], object]
+    # Runs a launch between two looks at its operands, given the kernel's name.
+    judge_around: Callable[[Backend, str, list[object], Callable[[], None]], History]
 
 
+@final
 class _Checks:
-    def __init__(self) -> None:
-        self.checker: Checker | None = None  # rewritten kernels outlive it, in CuPy's caches
+    checker: Checker | None  # rewritten kernels outlive it, in CuPy's caches
+
+    def use(self, checker: Checker | None) -> None:
+        self.checker = checker
 
 
-RUNNING, CHECKS = _Running(), _Checks()
+CHECKS: Final[_Checks] = _Checks()
+CHECKS.use(None)

@@ -30,7 +30,7 @@ from safearray._ir.witness import Witness
 from safearray._native import Size, acyclic, pooled
 from safearray._status.fault import Kind
 from safearray._status.history import History, Page
-from safearray._status.origin import Checks, Name
+from safearray._status.origin import Name
 from safearray._status.reactions import hear_of
 
 T = TypeVar("T")
@@ -200,16 +200,6 @@ class Backend:
 
     def follow_capture(self, stream: Any) -> Recording:
         """On a GPU: follow a capture that the program is about to begin on that stream."""
-        raise NotImplementedError
-
-    def launch_foreign(
-        self, checks: Checks, stream: Any, launch: Callable[[int], None]
-    ) -> History | None:
-        """On a GPU: have another's kernel launched with the address of its slots.
-
-        `stream` is the one that it will run on, or None for the current one. Returns None,
-        with no launch, if we cannot launch on that.
-        """
         raise NotImplementedError
 
     def can_launch(self) -> bool:

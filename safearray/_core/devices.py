@@ -56,6 +56,9 @@ class Gpus:
                 self._backends.setdefault(index, CudaBackend(self.platform.open(index)))
         return self._backends[index]
 
+    def opened(self) -> list[Backend]:
+        return list(self._backends.values())
+
     def is_array_type(self, kind: type) -> bool:
         # There can be no CuPy array before someone has imported CuPy.
         if self._platform is None and self._load is load_platform:
@@ -153,3 +156,24 @@ def compile_checks_into_kernels(
     from safearray._backends.cuda.user_kernels.compiling import Compiling
 
     Compiling(cupy, mode, replace)
+
+
+def compile_checks_into_numbas(
+    dispatcher: ModuleType,
+    mode: str,
+    replace: Callable[[object, str, object], None],
+    load_cupy: Callable[[], ModuleType | None],
+) -> None:
+    """The same for numba.cuda."""
+    from safearray._backends.cuda.user_kernels.numba_kernels import NumbaKernels
+
+    NumbaKernels(dispatcher, mode, replace, load_cupy)
+
+
+def run_as_it_is(
+    name: str, args: Iterable[object], stream: object, run: Callable[[], None]
+) -> None:
+    """Launch a user's kernel that has no checks compiled in, and judge its arrays."""
+    from safearray._backends.cuda.user_kernels.launching import run_uncompiled
+
+    run_uncompiled(name, args, stream, run)

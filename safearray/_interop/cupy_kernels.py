@@ -104,7 +104,7 @@ def run_judged(
     backend, judged = call.backend, [out for out in outs if is_inexact(out.dtype)]
     inputs = [_evidence(backend, x, outs if judged else ()) for x in args[: kernel.nin]]
     before = [out.copy() for out in judged] if judged and may_keep_outputs(kernel, options) else []
-    result = call.run(kernel, *args, **options)
+    result = call.run(kernel, args, options)
     if call.was_checked():
         return result, call.history
     results = outs if result is None else result if isinstance(result, tuple) else [result]

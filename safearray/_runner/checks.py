@@ -49,6 +49,7 @@ class Checks:
         patches.after_import("numpy", self._watch_numpy)
         patches.after_import("safearray._core.storage", self._watch_library)
         patches.after_import("cupy", self._watch_cupy)
+        patches.after_import(stored.NUMBAS_DISPATCHER, self._watch_numba)
         if is_child:
             self._become_child()
 
@@ -96,6 +97,11 @@ class Checks:
                 return
         version = getattr(cupy, "__version__", "of no version")
         note_unseen(f"CuPy's operations, since safearray does not know CuPy {version}")
+
+    def _watch_numba(self) -> None:
+        watch = import_late("safearray._runner.device.numba_watch")
+        note_unseen = functools.cache(functools.partial(self.journal.write, "unseen"))
+        watch.NumbaWatch(self.patches, self.options.kernels, note_unseen, self.flush)
 
     def flush(self) -> None:
         """Write all pending findings to the journal. This waits for the GPU."""

@@ -1,5 +1,7 @@
 """Turns the checks inside users' kernels on and off, for the command and for the library."""
 
+import functools
+import sys
 import warnings
 from collections.abc import Callable
 from types import ModuleType
@@ -7,10 +9,16 @@ from types import ModuleType
 from safearray._backends.kernel_calls import CHECKS, Checker
 from safearray._backends.protocol import Backend
 from safearray._core.commit import recorded
-from safearray._core.devices import backend_named, compile_checks_into_kernels
-from safearray._runner.options import KERNEL_CHECKS
+from safearray._core.devices import (
+    backend_named,
+    compile_checks_into_kernels,
+    compile_checks_into_numbas,
+)
+from safearray._interop.opaque_kernels import judge_around
+from safearray._runner.options import KERNEL_CHECKS, NUMBAS_DISPATCHER
 from safearray._runner.patches import Patches
 from safearray._status.callsite import warning_level
+from safearray._status.history import CLEAN, History
 
 _by_library = Patches()
 
@@ -23,14 +31,39 @@ def rewrite_kernels(
     backend: Callable[[], Backend | None],
 ) -> None:
     """Have CuPy compile checks into kernels. The last two are those of a `Checker`."""
-    if mode != "off":
+    if patches is not _by_library:
         _by_library.undo()
-        compile_checks_into_kernels(cupy, mode, patches.set)
-        patches.set(CHECKS, "checker", Checker(note_unseen, backend, recorded))
+    compile_checks_into_kernels(cupy, mode, patches.set)
+    checker = Checker()
+    checker.note_unseen, checker.backend = note_unseen, backend
+    checker.record, checker.judge_around = _record, judge_around
+    CHECKS.use(checker)
+    patches.on_undo(CHECKS.use, None)
+
+
+def _record(own: History) -> None:
+    if own is not CLEAN:
+        recorded(own)
+
+
+def rewrite_numbas_kernels(
+    patches: Patches,
+    mode: str,
+    note_unseen: Callable[[str], None],
+    load_cupy: Callable[[], ModuleType | None],
+) -> None:
+    """Have numba.cuda, which has been imported, run checked copies of its kernels."""
+    if patches is not _by_library:
+        _by_library.undo()
+    try:
+        with patches.all_or_none():
+            compile_checks_into_numbas(sys.modules[NUMBAS_DISPATCHER], mode, patches.set, load_cupy)
+    except (AttributeError, KeyError):
+        note_unseen("the inside of numba.cuda's kernels, since safearray does not know this Numba")
 
 
 def check_kernels(mode: str = "light") -> None:
-    """Check inside the kernels that CuPy compiles from now on, for you or for a library.
+    """Check inside the kernels that CuPy or Numba compiles from now on, for you or for a library.
 
     Their faults go to `watch` and `strict`, and to the outputs of a call that has SafeArrays.
     Under the command this does nothing, unless ``--kernels`` is "off".
@@ -47,6 +80,8 @@ def check_kernels(mode: str = "light") -> None:
     cupy = None if mode == "off" else backend_named("cuda").xp  # the command begins at its import
     if cupy is not None and CHECKS.checker is None:
         rewrite_kernels(_by_library, cupy, mode, _warn, lambda: backend_named("cuda"))
+        begin = functools.partial(rewrite_numbas_kernels, _by_library, mode, _warn, lambda: cupy)
+        _by_library.after_import(NUMBAS_DISPATCHER, begin)
 
 
 def _warn(what: str) -> None:

@@ -10,6 +10,7 @@ from safearray._status.fault import NO_KINDS, Kind
 
 FOLDER_VARIABLE = "SAFEARRAY_SESSION"  # safearray.pth has this name too
 KERNEL_CHECKS = "off", "light", "deep"
+NUMBAS_DISPATCHER = "numba.cuda.dispatcher"  # the module that compiles and launches its kernels
 _FILE = "options"
 _NOT_INCLUDABLE = "numpy", "cupy", "cupyx", "safearray"
 

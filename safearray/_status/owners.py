@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 USER, LIBRARY, INTERNAL = range(3)
-INTERNAL_PACKAGES = ("safearray", "numpy", "cupy", "cupyx", "array_api_compat")
+INTERNAL_PACKAGES = ("safearray", "numpy", "cupy", "cupyx", "numba.cuda", "array_api_compat")
 OWNERS: dict[str, int] = {}  # by the file's name
 OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")

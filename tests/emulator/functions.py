@@ -304,12 +304,14 @@ cupy.__version__, cupy.fuse = "14.2.0", lambda function, cls=_kernel_class("Fusi
 vars(cupy).update(
     {name: _kernel_class(name) for name in ("ElementwiseKernel", "RawKernel", "ReductionKernel")}
 )
-cuda.Function, cuda.nvrtc = object, None  # tests/ptx brings CuPy's own compiler instead
+cuda.nvrtc = None  # tests/ptx brings CuPy's own compiler instead
 cuda.compiler = SimpleNamespace(
     _compile_module_with_cache=None,
     _NVRTCProgram=type("_NVRTCProgram", (), {"compile": None}),
     CompileException=RuntimeError,
-    function=SimpleNamespace(Module=object),
+    function=SimpleNamespace(
+        Module=object, Function=type("Function", (), {"linear_launch": None}), CIntptr=int
+    ),
 )
 cuda.cufft = SimpleNamespace(Plan1d=Plan1d)
 cupy.fft.config = SimpleNamespace(get_plan_cache=functools.cache(PlanCache))

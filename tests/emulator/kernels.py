@@ -1,5 +1,6 @@
 """Users' kernels on the emulated GPU: CuPy's own compiler builds them, and `Machine` runs them."""
 
+import functools
 from types import SimpleNamespace
 
 import numpy as np
@@ -46,6 +47,9 @@ class Function:
         _launch(self, (-(-size // most),), (min(size, most),), args, stream)
 
 
+FUNCTION_MODULE = SimpleNamespace(Module=Module, Function=Function, CIntptr=np.uint64)
+
+
 def _launch(function, grid, block, args, stream):
     values = [getattr(x, "_host", x) for x in args]
     if function.ptr.endswith("$checked"):
@@ -69,12 +73,13 @@ def kernel_classes():
         __module__ = "cupy._core.raw"
 
         def __init__(self, code, name, options=()):
-            self.code, self.name, self.options, self.kernel = code, name, options, None
+            self.code, self.name, self.options = code, name, options
+
+        @functools.cached_property
+        def kernel(self):
+            return _module(self.code, options=self.options).get_function(self.name)
 
         def __call__(self, grid, block, args, **settings):
-            self.kernel = self.kernel or _module(self.code, options=self.options).get_function(
-                self.name
-            )
             self.kernel(grid, block, args, **settings)
 
     class RawModule:

@@ -47,12 +47,12 @@ def cp(request, xp, monkeypatch, tmp_path, limits):
         ),
     }
     classes = {cls.__name__: cls for cls in kernels.kernel_classes()}
-    cuda = {"compiler": compiler, "nvrtc": compiler.nvrtc, "Function": kernels.Function}
+    cuda = {"compiler": compiler, "nvrtc": compiler.nvrtc}
     for owner, names in (xp, classes), (xp.cuda, cuda), (xp.cuda.driver, driver):
         for name, value in names.items():
             monkeypatch.setattr(owner, name, value, raising=False)
     monkeypatch.setattr(compiler._NVRTCProgram, "compile", compile)
-    monkeypatch.setattr(compiler, "function", SimpleNamespace(Module=kernels.Module))
+    monkeypatch.setattr(compiler, "function", kernels.FUNCTION_MODULE)
     monkeypatch.setattr(
         compiler, "_get_arch_for_options_for_nvrtc", lambda _: ("-arch=sm_90", "cubin")
     )

@@ -247,6 +247,23 @@ def test_a_device_functions_own_line_is_named(run, inlining):
     assert run(body.replace("= q", "= isinf(q) ? 0 : q"), (1, 0), preamble=preamble) == []
 
 
+@pytest.mark.parametrize("body", ["atomicAdd(out, a);", "out[i + 1] = atomicAdd(out, a) > 0;"])
+def test_a_sum_that_overflows_inside_an_atomic(run, body):
+    big, guarded = [(MAGIC, 1)] * 4, f"if (i < 4) {body}"
+    assert [each[:3] for each in run(guarded, *big, (1, 1))] == [("overflow", "atomic add", 1)]
+    assert run(guarded, *big[:2], (1, 1), (-1, 1), (1, 1)) == []
+    assert run(guarded, (inf, 1), (nan, 1), *big[:3]) == []
+    opposite = run(guarded, (inf, 1), (-inf, 1), *big[:3])
+    assert [each[:3] for each in opposite] == [("invalid", "atomic add", 1)]
+
+
+def test_a_sum_that_overflows_in_shared_memory_counts_once_stored(run):
+    body = "__shared__ T s; s = 0; __syncthreads(); atomicAdd(&s, a); __syncthreads(); out[i] = "
+    big = [(MAGIC, 1)] * 3
+    assert [each[:3] for each in run(body + "s;", *big)] == [("overflow", "atomic add", 3)]
+    assert run(body + "s > 0;", *big) == []
+
+
 def test_an_atomic_is_a_store(run):
     body = f"{QUOTIENT} atomicAdd(out, q);"
     assert run(body, (1, 0), (1, 1), (nan, 1)) == [Seen("divide", "divide", 1, QUOTIENT)]

@@ -135,7 +135,43 @@ class TestUnderTheCommand:
         assert [(f.op, f.kernel) for f in summary.errors] == [("root", None)]
         assert scope["y"].get()[0] == 2
         reason = "the inside of the kernel root, since it has the instruction stacksave.u64"
-        assert summary.findings.unseen == [reason]
+        assert summary.findings.unseen == [f"{reason}, so its arrays are judged"]
+
+    @pytest.mark.parametrize(
+        ("result", "mass", "kinds"),
+        [
+            ("speed - speed", 0.0, ["INVALID"]),
+            ("speed", 0.0, ["OVERFLOW"]),
+            ("speed", np.nan, []),
+            ("speed", 1.0, []),
+            ("i ? speed : HUGE_VAL", 1.0, []),
+        ],
+    )
+    def test_a_raw_one_is_judged_at_every_launch(self, report, result, mass, kinds):
+        refused = f'{result}; long at; asm volatile("stacksave.u64 %0;" : "=l"(at))'
+        source = FLOW.replace("RESULT", refused)
+        source = "#define HUGE_VAL (1 / 0.0)" * ("HUGE" in source) + source
+        summary, _ = report(
+            """
+            mass, momentum, energy = cp.ones(4), cp.ones(4), cp.zeros(4)
+            kernel = cp.RawKernel(SOURCE, "flow")
+            for step in range(40):
+                mass[3] = MASS if step == 37 else 1
+                kernel((2,), (2,), (mass, momentum, energy))
+                energy.fill(0)
+            """,
+            SOURCE=source,
+            MASS=mass,
+        )
+        assert faults(summary.errors) == [(5, kind, "flow") for kind in kinds]
+        assert "so its arrays are judged" in summary.findings.unseen[0]
+
+    def test_one_from_before_the_checks_is_judged(self, report, cp):
+        scope = execute(LAUNCH, cp=cp, SOURCE=FLOW.replace("RESULT", "speed - speed"), MASS=1.0)
+        launch = "kernel((1,), (1,), (cp.zeros(1), cp.ones(1), cp.zeros(1)))"
+        summary, _ = report(launch, kernel=scope["kernel"])
+        assert faults(summary.errors) == [(1, "INVALID", "flow")]
+        assert "from before the checks began" in summary.findings.unseen[0]
 
     def test_an_error_is_cupys_and_a_kernel_outlives_the_check(self, report, cp):
         with pytest.raises(cp.cuda.compiler.CompileException, match='"RESULT" is undefined'):
@@ -152,7 +188,7 @@ class TestUnderTheCommand:
         assert first.kernel.source == QUOTIENT
         if in_memory == "0":
             getattr(cp, "clear_memo", list)()
-            monkeypatch.setattr("safearray._backends.cuda.user_kernels.compiling.rewrite", None)
+            monkeypatch.setattr("safearray._backends.cuda.user_kernels.entries.rewrite", None)
             assert [fault.kernel for fault in report(LAUNCH)[0].errors] == [first.kernel]
 
 
@@ -161,7 +197,9 @@ class TestUnderTheCommand:
 def test_a_block_too_large_for_the_copy_runs_plainly(report, limits):
     limits.threads = 1
     summary, scope = report(LAUNCH)
-    assert scope["energy"].get()[3] == np.inf and exits(summary) == {(3, "cupy.RawKernel")}
+    assert scope["energy"].get()[3] == np.inf and faults(summary.errors) == [
+        (3, "OVERFLOW", "flow")
+    ]
     assert "no registers for the checks" in summary.findings.unseen[0]
 
 

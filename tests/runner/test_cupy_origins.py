@@ -156,6 +156,5 @@ def test_a_nan_from_a_users_kernel_is_a_fault_of_its_line(device):
         k((1,), (1,), (v,))
         y = v + 1
     """,
-        kernels="off",
     )
-    assert (faults(summary.errors), summary.notes) == ([(3, "INVALID", "v")], [])
+    assert (faults(summary.errors), summary.notes) == ([(3, "INVALID", "f")], [])

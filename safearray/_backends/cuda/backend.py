@@ -18,7 +18,7 @@ from safearray._backends.cuda.kernels import (
     segments_kernel,
     slide_kernel,
 )
-from safearray._backends.cuda.launcher import Functions, Launcher
+from safearray._backends.cuda.launcher import Functions, LaunchContext, Launcher
 from safearray._backends.cuda.overlap import overlaps
 from safearray._backends.cuda.plan_indexed import GatherPlan, ScatterPlan
 from safearray._backends.cuda.plan_judge import JudgePlan
@@ -99,17 +99,9 @@ class CudaBackend(Backend):
     def follow_capture(self, stream: Stream) -> Recording:
         return FollowedCapture(self._launcher, stream)
 
-    def launch_foreign(
-        self, checks: Checks, stream: Any, launch: Callable[[int], None]
-    ) -> History | None:
-        if stream is not None:
-            with self.runtime.on(stream):
-                return self.launch_foreign(checks, None, launch)
-        if not self.can_launch():
-            return None
-        context = self._launcher.begin(checks)
-        launch(context.argument.address_of_slots())
-        return context.finish()
+    def begin_launch(self, checks: Checks | None) -> LaunchContext:
+        """Take slots for a kernel that another library will launch on the current stream."""
+        return self._launcher.begin(checks)
 
     def can_launch(self) -> bool:
         stream = self._launcher.stream()

@@ -109,6 +109,16 @@ def compile_in_worker(source: str, architecture: str) -> bytes:
     return done.stdout
 
 
+def cached(description: str, make: Callable[[], bytes]) -> bytes:
+    """Return what `make` returned for this description before, or else call it."""
+    key = hashlib.sha256(description.encode()).digest()
+    made = _recall(key)
+    if made is None:
+        made = make()
+        _remember(key, made)
+    return made
+
+
 def _checksum(key: bytes, cubin: bytes) -> bytes:
     return hashlib.sha256(key + cubin).digest()
 

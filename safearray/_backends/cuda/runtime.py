@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import re
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -16,6 +17,7 @@ _OLDEST_CUPY = 14, 0
 _DEFAULT_COMPUTE_TYPE = 1
 _UNLIMITED = -1
 _UNREGISTERED = 0  # of cudaMemoryType
+_MOST_FOLLOWERS = 256
 MOST_LOADED = 4096  # kernels to cache. A plan keeps its own loaded beyond that.
 
 
@@ -81,6 +83,7 @@ class Runtime:
         self._compile, self._architecture = compiler.at_once, architecture
         self.background = Background(compiler.in_background, architecture)
         self._functions: dict[str, Any] = {}
+        self._followers: dict[tuple[int, int], Stream] = {}
         self._own_pool = cupy.cuda.MemoryPool()
         self._retired_pools: list[Any] = []  # from which arrays still have memory
 
@@ -107,6 +110,22 @@ class Runtime:
                 yield
         finally:
             before.use()
+
+    def follower_of(self, foreign: int) -> Stream:
+        """A stream of ours to keep in step with a foreign one, which may be destroyed any time."""
+        key = threading.get_ident(), foreign  # a per-thread stream has one handle in all threads
+        follower = self._followers.get(key) if foreign else self.xp.cuda.Stream.null
+        if follower is None:
+            if len(self._followers) >= _MOST_FOLLOWERS:
+                self._followers.clear()
+            follower = self._followers[key] = self.xp.cuda.Stream(non_blocking=True)
+        return follower
+
+    def order(self, earlier: int, later: int) -> None:
+        """Make one stream wait for the work that another has so far."""
+        runtime, event = self.xp.cuda.runtime, self.xp.cuda.Event(disable_timing=True)
+        runtime.eventRecord(event.ptr, earlier)
+        runtime.streamWaitEvent(later, event.ptr)
 
     def zeros_apart(self, size: int) -> Raw:
         """Allocate zeroed bytes for our own use, which the program's pool does not count."""

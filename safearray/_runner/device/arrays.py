@@ -61,6 +61,10 @@ class WatchedCupy:
         self.ndarray, self.vocabulary, self.note_unseen = ndarray, vocabulary, note_unseen
         self.only_backend, self.is_usable, self.note_call = None, True, note_call
 
+    def stop_using(self) -> None:
+        """Launch nothing more, on any GPU."""
+        self.only_backend, self.is_usable = None, False
+
     def use_structs(self, structs: Structs) -> None:
         self.signature_of, self.header_of, self.array_from, self.part_of = structs[:4]
 

@@ -9,8 +9,9 @@ from weakref import WeakKeyDictionary
 
 from safearray._backends.kernel_calls import CHECKS, KernelCall
 from safearray._backends.protocol import Backend
+from safearray._core.devices import run_as_it_is
 from safearray._core.storage import Tracked
-from safearray._interop.cupy_hooks import Kernel
+from safearray._interop.cupy_hooks import Kernel, is_reduction
 from safearray._interop.cupy_kernels import judge_output, run_judged
 from safearray._native import Size, frame_code
 from safearray._runner.coverage import note_exit
@@ -20,15 +21,13 @@ from safearray._runner.device.functions import Judged
 from safearray._runner.device.judging import record, view_of
 from safearray._runner.device.repeats import Repeater
 from safearray._status.activity import count_call
-from safearray._status.callsite import calling_frame, find_site, locate
-from safearray._status.fault import Frame
+from safearray._status.callsite import calling_frame
 from safearray._status.history import CLEAN, History
 
 _MOST_KERNELS: Final[Size] = 1024
 _specials: WeakKeyDictionary[FunctionType, tuple[str, ...]] = WeakKeyDictionary()
 _judges: dict[object, Repeater] = {}  # by the kernel
 _self_checking: set[object] = set()  # the kernels whose latest call needed no judging
-CHECKED_LINES: set[Frame] = set()  # those at which a kernel has checked itself
 
 
 def judging(real: Method) -> Method:
@@ -40,7 +39,7 @@ def judging(real: Method) -> Method:
         if backend is None or _is_called_by_cupy():
             return real(kernel, *args, **kwargs)
         if kernel in _self_checking and not _has_safearray(args, kwargs):
-            return _run_checked(backend, real, kernel, args, kwargs, _name_of(kernel))
+            return _run_checked(backend, real, kernel, args, kwargs)
         return _run(backend, real, kernel, args, kwargs)
 
     return __call__
@@ -70,7 +69,7 @@ def _run(
         if _has_safearray(args, kwargs):  # which judges the call
             return real(kernel, *args, **kwargs)
         if CHECKS.checker is not None:
-            return _run_checked(backend, real, kernel, args, kwargs, _name_of(kernel))
+            return _run_checked(backend, real, kernel, args, kwargs)
         note_exit(_name_of(kernel))
         return real(kernel, *args, **kwargs)
     outs = [x for x in given[kernel.nin :] if isinstance(x, CUPY.ndarray)]
@@ -82,12 +81,11 @@ def _run(
     else:
         with stream:
             result, own = enclosed(run_judged, arguments)
-    if call.was_checked():
+    if call.was_checked() and not is_reduction(kernel):  # whose next call may take two passes
         if len(_self_checking) >= _MOST_KERNELS:
             _self_checking.clear()
         _self_checking.add(kernel)
-        CHECKED_LINES.add(locate(*find_site()).frame)
-        record(own)
+    record(own)
     return result
 
 
@@ -97,17 +95,15 @@ def _run_checked(
     kernel: object,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    name: str,
 ) -> object:
     """Run a kernel that should check itself. If it does not, the report lists its line."""
     count_call()
     call = KernelCall(backend)
-    result = call.run(real, kernel, *args, **kwargs)
-    if call.was_checked():
-        CHECKED_LINES.add(locate(*find_site()).frame)
-    elif not isinstance(result, CUPY.ndarray) or result.size:  # an empty one takes no launch
+    result = call.run(real, (kernel, *args), kwargs)
+    is_empty = isinstance(result, CUPY.ndarray) and not result.size  # and so took no launch
+    if not call.was_checked() and not is_empty:
         _self_checking.discard(kernel)
-        note_exit(name)
+        note_exit(_name_of(kernel))
     record(call.history)
     return result
 
@@ -173,16 +169,34 @@ def _specials_in(function: object) -> tuple[str, ...]:
     return specials
 
 
-def launching(real: Method, name: str) -> Method:
-    """Wrap the call of a kernel that can write anywhere, so that only it can check itself."""
+def launching_backend_of_kernel() -> Backend | None:
+    """The backend for a launch that no `KernelCall` covers, or None to leave it unchecked."""
+    flush_statement()
+    return checking_backend()
+
+
+def listing(real: Method, name: str) -> Method:
+    """Wrap the call of a kernel that can write anywhere, for when no checks are compiled in."""
 
     def __call__(kernel: object, /, *args: object, **kwargs: object) -> object:
         flush_statement()
-        if not _is_called_by_cupy():
-            backend = None if CHECKS.checker is None else checking_backend()
-            if backend is not None:
-                return _run_checked(backend, real, kernel, args, kwargs, name)
+        if CHECKS.checker is None and not _is_called_by_cupy():  # the library may have set one
             note_exit(name)
         return real(kernel, *args, **kwargs)
+
+    return __call__
+
+
+def judging_unless_rewritten(real: Method) -> Method:
+    """Wrap the call of a `RawKernel`, which may come from a file or from before the checks."""
+
+    def __call__(kernel: Any, grid: object, block: object, args: Any, **kwargs: Any) -> object:
+        if not hasattr(kernel.kernel, "copy"):
+            flush_statement()
+            if not _is_called_by_cupy():
+                run = partial(real, kernel, grid, block, args, **kwargs)
+                run_as_it_is(kernel.name, args, kwargs.get("stream"), run)
+                return None
+        return real(kernel, grid, block, args, **kwargs)
 
     return __call__

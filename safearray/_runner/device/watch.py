@@ -68,12 +68,8 @@ class CupyWatch:
         patches.on_undo(set_default, only_records=False)
         self._use_structs()
         self._learn_names()
+        self._rewrites = kernel_checks != "off" and self._rewrite_kernels(kernel_checks)
         self._watch_kernels()
-        try:
-            with patches.all_or_none():
-                rewrite_kernels(patches, cupy, kernel_checks, note_unseen, lambda: None)
-        except AttributeError:
-            note_unseen("the inside of kernels, since safearray does not know this CuPy's compiler")
         self._watch_operators()
         self._watch_indexing()
         self._watch_reductions_and_products()
@@ -111,16 +107,28 @@ class CupyWatch:
     def _route(self, name: str) -> Route:
         return self._add_route(getattr(self._cupy, name), True)
 
+    def _rewrite_kernels(self, mode: str) -> bool:
+        patches, backend = self._patches, kernels.launching_backend_of_kernel
+        try:
+            with patches.all_or_none():
+                rewrite_kernels(patches, self._cupy, mode, CUPY.note_unseen, backend)
+        except AttributeError:
+            CUPY.note_unseen("the inside of kernels, since safearray does not know CuPy's compiler")
+            return False
+        return True
+
     def _watch_kernels(self) -> None:
         cupy, patches = self._cupy, self._patches
-        patches.on_undo(kernels.CHECKED_LINES.clear)
         patches.set_method(
             cupy.ufunc, "__call__", ufuncs.dispatching(self._routes, self._add_route)
         )
         for cls in cupy.ElementwiseKernel, cupy.ReductionKernel:
             patches.set_method(cls, "__call__", kernels.judging(cls.__call__))
         raw = cupy.RawKernel
-        patches.set_method(raw, "__call__", kernels.launching(raw.__call__, "cupy.RawKernel"))
+        if self._rewrites:
+            patches.set_method(raw, "__call__", kernels.judging_unless_rewritten(raw.__call__))
+        else:
+            patches.set_method(raw, "__call__", kernels.listing(raw.__call__, "cupy.RawKernel"))
         fused = type(cupy.fuse(lambda x: x))
         patches.set_method(fused, "__call__", kernels.fusing(fused.__call__))
 
@@ -211,9 +219,9 @@ class CupyWatch:
                 self._vocabulary.declare(function, role)
 
     def _watch_module(self, module: ModuleType) -> None:
-        if module.__name__ == cupy_api.JIT_MODULE:
+        if module.__name__ == cupy_api.JIT_MODULE and not self._rewrites:
             cls = getattr(module, cupy_api.JIT_KERNEL)
-            self._patches.set_method(cls, "__call__", kernels.launching(cls.__call__, "cupyx.jit"))
+            self._patches.set_method(cls, "__call__", kernels.listing(cls.__call__, "cupyx.jit"))
         if "._" not in module.__name__:
             for function in _public_functions(module):
                 if (function.__module__ or "").startswith(cupy_api.COMPUTING):

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from types import FrameType
 from typing import NamedTuple
 
-from safearray._runner.device.kernels import CHECKED_LINES
 from safearray._runner.device.scans import Scans
 from safearray._runner.findings import ARRIVED, DISCARDED, identity_of
 from safearray._runner.origins.cleaners import CLEANING_WORDS, has_cleaner
@@ -24,7 +23,7 @@ from safearray._runner.origins.sightings import kind_found, moment, sorts_of, st
 from safearray._runner.origins.statements import Layout, Loop
 from safearray._runner.origins.sweeps import as_frame, writers_in
 from safearray._runner.origins.values import INF, NAN, SPECIAL, Contents, module_of, value_at
-from safearray._status.fault import Fault, Frame, Kind
+from safearray._status.fault import Fault, Frame
 from safearray._status.history import History
 from safearray._status.silences import silenced_at
 
@@ -62,7 +61,6 @@ class Target(NamedTuple):
     scanned: Scanned
     name: str
     stack: tuple[Frame, ...]
-    is_from_kernel: bool  # a kernel of the user's, which we cannot see into, may have written it
 
 
 class GpuLooks:
@@ -75,8 +73,7 @@ class GpuLooks:
         self._labels: dict[tuple[int, str], str] = {}
         self._sightings: list[Fault] = []
         self._faults: dict[object, tuple[Fault, int]] = {}  # not yet judged, each with its calls
-        self._has_unwritten = False  # `cp.empty` has been called, whose memory may hold anything
-        self._garbage = 0  # the specials that were found in such memory
+        self._garbage = 0  # the specials that were found in memory from `cp.empty`
         self._numbers = itertools.count()
         recorder.growths.sample_on_gpu = self._scans.sample
 
@@ -116,7 +113,7 @@ class GpuLooks:
         if key not in self._labels:
             label = self._labels[key] = f"look {next(self._numbers)}"
             stack = stack_at(frame, watched.statement.line)
-            self._targets[label] = Target(scanned, name, stack, _launches(watched, frame))
+            self._targets[label] = Target(scanned, name, stack)
         return self._labels[key]
 
     def end(self, run: Pass, frame: FrameType, outputs: Named) -> bool:
@@ -133,7 +130,6 @@ class GpuLooks:
         if is_new or is_shown or scanned.may_clean or not watched.is_closed:
             self.scan(run, frame, outputs, True)
             self.scan(run, frame, watched.inputs(frame) if may_write_inputs else [], False)
-        self._has_unwritten |= watched.leaves_unwritten
         scanned.until, scanned.is_open, scanned.passes = moment(), False, scanned.passes + 1
         if watched.looks == 1 and scanned.first_pass.start:
             scanned.first_pass = range(scanned.first_pass.start, scanned.until)
@@ -156,7 +152,7 @@ class GpuLooks:
             label = f"look {next(self._numbers)}"
             place = Frame(layout.filename, watched.statement.line, layout.name)
             watched.calls_users_code = True  # nothing is known of what it was given
-            self._targets[label] = Target(Scanned(watched), str(path), (place,), False)
+            self._targets[label] = Target(Scanned(watched), str(path), (place,))
             for array in Contents(value_at(frame, path), False).on_gpu[:_MOST_ARRAYS]:
                 self._scans.scan(array, label)
 
@@ -235,8 +231,8 @@ class GpuLooks:
         journal.describe(fault, is_absorbed=is_absorbed, **described)
 
     def _add_origin(self, sighting: Fault, faults: list[Fault]) -> None:
-        """Record a scan's find as a fault or a note, unless a known fault explains it."""
-        scanned, name, stack, is_from_kernel = self._targets[sighting.op]
+        """Record a scan's find as a note, unless a known fault explains it."""
+        scanned, name, stack = self._targets[sighting.op]
         watched, recorder = scanned.watched, self._recorder
         is_own = any(
             f.filename == stack[0].filename and f.lineno in watched.lines() for f in faults
@@ -248,30 +244,16 @@ class GpuLooks:
         if watched.leaves_unwritten or (self._garbage & sort and not is_source):
             self._garbage |= sort
             return
-        # An Inf may be the kernel's own sentinel. Only the first array from `cp.empty` was scanned.
-        may_be_garbage = self._has_unwritten and sighting._time not in scanned.first_pass
-        is_from_kernel = is_from_kernel and not _has_checked_itself(watched)
-        is_fault = is_from_kernel and sort == NAN and not may_be_garbage
-        kind = Kind.INVALID if is_fault else kind_found(sort)
+        kind = kind_found(sort)
         filename, lineno, _ = stack[0]
         found = dataclasses.replace(sighting, kind=kind, op=name, first_call=None, _span=None)
         found = dataclasses.replace(found, filename=filename, lineno=lineno, stack=stack)
         recorder.account_for(sort)
-        if kind in recorder.ignored | silenced_at(*stack[0][:2]):
-            return
-        if is_fault:
-            recorder.journal.add_fault(found, 1)
-        else:
+        if kind not in recorder.ignored | silenced_at(*stack[0][:2]):
             recorder.journal.add_note(found, ARRIVED, 1, bool(is_source))
 
 
 def _launches(watched: Watched, frame: FrameType) -> bool:
-    """Whether a statement names a kernel of the user's, which we cannot see into."""
+    """Whether a statement names a kernel of the user's, which may write any of its arrays."""
     values = [value_at(frame, path) for path in watched.statement.reads]
     return any(module_of(type(value)).startswith(_KERNELS) for value in values)
-
-
-def _has_checked_itself(watched: Watched) -> bool:
-    """Whether a statement's kernel reports its own faults, so that any other NaN was meant."""
-    filename, lines = watched.layout.filename, watched.lines()
-    return any(f.filename == filename and f.lineno in lines for f in CHECKED_LINES.copy())

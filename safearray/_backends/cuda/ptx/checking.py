@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from safearray._backends.cuda.ptx import flow, formats
+from safearray._backends.cuda.ptx.atomics import AtomicSums
 from safearray._backends.cuda.ptx.flow import Block
 from safearray._backends.cuda.ptx.formats import (
     F32,
@@ -19,6 +20,7 @@ from safearray._backends.cuda.ptx.formats import (
 )
 from safearray._backends.cuda.ptx.formulas import Formulas, Result
 from safearray._backends.cuda.ptx.sites import Sites
+from safearray._backends.cuda.ptx.skipped import SkippedDivisions
 from safearray._backends.cuda.ptx.source import Source
 from safearray._backends.cuda.ptx.stand_ins import StandIns
 from safearray._backends.cuda.ptx.syntax import Function, Instruction, Operand, Register
@@ -67,6 +69,8 @@ class Checking:
         waits = any(each.name in _WAITING for each in instructions)
         self._writer, self._floats, self._tally = writer, Floats(instructions), Tally(writer, waits)
         self._watchers = Watchers(writer, sites, self._tally)
+        self._atomics = AtomicSums(writer, self._floats, sites, self._tally)
+        self._skipped = SkippedDivisions(instructions, self._floats, source, self._watchers)
         self._stand_ins = StandIns(writer, self._floats)
         formulas = Formulas(instructions, self._floats, source, opaque)
         self._results, self._kept = formulas.results, formulas.kept
@@ -142,6 +146,7 @@ class Checking:
                 writer.lines.append(str(line))
         self._carry_tags(block)
         if jump is not None:
+            self._skipped.watch(jump)
             is_to_end = jump.name == "bra" and all(b.only_ends() for b in block.successors[:1])
             if (
                 jump.name == "ret"
@@ -204,7 +209,8 @@ class Checking:
             self._tags[register] = tag
 
     def _copy(self, instruction: Instruction) -> None:
-        self._writer.lines.append(str(instruction))
+        if not self._atomics.copy_watched(instruction):
+            self._writer.lines.append(str(instruction))
 
     def _chosen(self, condition: str, chosen: Tag, otherwise: Tag) -> Tag:
         if chosen == otherwise:

@@ -6,6 +6,7 @@ constant. Only the text tells that constant from one that the author meant.
 
 import functools
 import linecache
+import math
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -30,6 +31,8 @@ _BOUNDED = frozenset(
 _FUNCTIONS = {
     name + suffix: name for name in WITH_POLES | OVERFLOWING | _BOUNDED for suffix in ("", "f")
 }
+_FUNCTIONS |= {f"arc{name[1:]}": name for name in "acos acosh asin asinh atan atan2 atanh".split()}  # noqa: SIM905
+_FUNCTIONS |= {"power": "pow", "float_power": "pow", "divmod": "fmod", "mod": "fmod"}
 _CALL = re.compile(r"(\w+)\s*\(")
 _EITHER = r'|/\s*0\.0*f?(?![\w.])|#\s*include\s*"'  # a header of the author's may define anything
 _SPELLINGS = {
@@ -46,10 +49,16 @@ _CHOICE = re.compile(r"\?|\bif\b|\bf?(?:min|max)f?\s*\(")
 _COMPLEX = re.compile(r"cupy/complex/c(atrig|cosh|exp|log|pow|sinh|sqrt|tanh)f?\.h$")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _MACRO = re.compile(r"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)((?:.*\\\n)*.*)")
-_TOOLKIT = re.compile(r"(?:cupy|cuda[^/]*|nvidia)/(?:.*/)?include/")
+_TOOLKIT = re.compile(r"(?:cupy|cuda[^/]*|nvidia)/(?:.*/)?include/|/numba/")
 # CuPy puts the expressions of a `ReductionKernel` into macros, whose calls would say nothing.
 _CUPYS_MACRO = re.compile(r"\b_?(REDUCE|POST_MAP)\(")
 _LONGEST_STATEMENT = 40  # lines
+# In Python, a name that is imported as another or set outside any function is like a macro.
+_PYTHON_COMMENT = re.compile(r"#[^\n]*")
+_ALIAS = re.compile(r"(?m)\b([\w.]+) as (\w+)|^(\w+)(?::[^=\n]*| *)= *([-\w.]+(?:\([^()]*\))?) *$")
+# Numba makes products of a power with a small literal exponent, and calls a function for others.
+_PYTHON_OPERATORS = {"pow": re.compile(r"\*\*(?! *\d\d?(?![\w.]))"), "fmod": re.compile("%|//")}
+_OWN_GUARD = re.compile(r"\b(?:and|or|else)\b|\b(?:if|elif|while)\b.*: *[^\s\]]")
 
 
 class Statement(NamedTuple):
@@ -62,8 +71,10 @@ class Statement(NamedTuple):
 class Source:
     """The files behind some PTX. `texts` has those that are not on disk, by their last names."""
 
-    def __init__(self, texts: Mapping[str, str], options: str = "") -> None:
-        self._texts, self._options = texts, options
+    def __init__(
+        self, texts: Mapping[str, str], options: str = "", is_python: bool = False
+    ) -> None:
+        self._texts, self._options, self._is_python = texts, options, is_python
         self.statement = functools.cache(self._statement)
         self._lines = functools.cache(self._read_lines)
         self._macros = functools.cache(self._read_macros)
@@ -77,9 +88,16 @@ class Source:
             return [line.rstrip("\n") for line in linecache.getlines(path)]
         return self._texts[path.rpartition("/")[2]].split("\n")
 
+    def _code(self, text: str) -> str:
+        """Some of a file's text, less its comments."""
+        return (_PYTHON_COMMENT if self._is_python else _COMMENT).sub("", text)
+
     def _read_macros(self, path: str) -> dict[str, tuple[int, str]]:
         """Each macro's line and definition, by its name."""
         text = "\n".join(self._lines(path))
+        if self._is_python:
+            aliases = _ALIAS.findall(self._code(text))
+            return {b or name: (0, a or value) for a, b, name, value in aliases}
         macros = {
             name: (0, value) for name, value in re.findall(r"-D\s*(\w+)=(\S+)", self._options)
         }
@@ -87,7 +105,7 @@ class Source:
         return macros | {m[1]: (text.count("\n", 0, m.start()) + 1, m[2]) for m in found}
 
     def _read_specials(self, path: str) -> frozenset[int]:
-        return _specials_in(_COMMENT.sub("", "\n".join(self._lines(path))) + self._options)
+        return _specials_in(self._code("\n".join(self._lines(path))) + self._options)
 
     def specials_near(self, place: Place | None) -> frozenset[int]:
         """The NaN and the Inf, if they are named anywhere that could reach a place."""
@@ -110,17 +128,30 @@ class Source:
             name = "an inverse trigonometric function" if header[1] == "atrig" else header[1]
             return Statement((name,), False, frozenset(), False)
         lines = self._lines(place.path)
-        if place.is_exact:  # the compiler gives all the statements on a line one place
+        if place.is_exact and self._is_python:  # each line of a statement has its own place
+            text = self._expanded(self._python_line(place), place.path)
+        elif place.is_exact:  # the compiler gives all the statements on a line one place
             following = "\n".join(lines[place.line - 1 :][:_LONGEST_STATEMENT])
             text, _, rest = _COMMENT.sub("", following).partition("\n")
             if not text.rstrip().endswith((";", "{", "}")):
                 text += " " + re.split(r";|\)\s*\{", rest)[0]
             text = self._expanded(text, place.path)
         else:  # it may be any of the file's
-            text = _COMMENT.sub("", "\n".join(lines))
+            text = self._code("\n".join(lines))
         names = [_FUNCTIONS[name] for name in _CALL.findall(text) if name in _FUNCTIONS]
+        if self._is_python:
+            names += [name for name, sign in _PYTHON_OPERATORS.items() if sign.search(text)]
         divides, chooses = "/" in text or "sqrt" in text, bool(_CHOICE.search(text))
         return Statement(tuple(dict.fromkeys(names)), divides, _specials_in(text), chooses)
+
+    def _python_line(self, place: Place) -> str:
+        return self._code("".join(self._lines(place.path)[place.line - 1 : place.line]))
+
+    def only_numba_guards(self, place: Place) -> bool:
+        """Whether a test of a divisor on this line must be Numba's, and not the author's."""
+        is_python = self._is_python and place.is_exact and not _TOOLKIT.search(place.path)
+        line = self._python_line(place) if is_python else ""
+        return bool(re.search("%|//|divmod", line)) and not _OWN_GUARD.search(line)
 
     def _expanded(self, text: str, path: str) -> str:
         """A statement, followed by the definitions of the macros that it uses."""
@@ -145,3 +176,8 @@ class Source:
 
 def _specials_in(text: str) -> frozenset[int]:
     return frozenset(level for level, spelling in _SPELLINGS.items() if spelling.search(text))
+
+
+def values_named_in(text: str) -> list[float]:
+    """A NaN and an Inf, each if a source may mean one."""
+    return [math.nan if level == GIVEN_NAN else math.inf for level in _specials_in(text)]

@@ -87,6 +87,13 @@ class Watchers:
         self._tally.note_operands(is_faulty, tag, values, int(kind[1:]))
         self._tally.count(is_faulty, tag)
 
+    def skipped_division(self, division: Instruction, test: Instruction) -> None:
+        """Watch a `test` that branches around an integer division if its divisor is 0."""
+        operation = "divide" if division.name == "div" else "remainder"
+        kind = test.modifiers[-1].replace("b", "s")
+        tag = str(self._sites.add(operation, test.place, kind) + DIVIDE_BY_ZERO)
+        self._tally.count(self._writer.test(f"eq.{kind}", test.operands[1].text, 0), tag)
+
     def is_deep(self, instruction: Instruction) -> bool:
         return instruction.name in _BY_RESULT and "sat" not in instruction.modifiers
 

@@ -1,1 +1,1 @@
-"""Checks inside the kernels that CuPy compiles for a program or a library."""
+"""Checks inside the kernels that CuPy or Numba compiles for a program or a library."""

@@ -1,43 +1,36 @@
 """Has CuPy's compiler add a checked copy to each of a user's kernels.
 
 CuPy compiles, caches and loads as ever. An option of ours gives such modules entries of their own
-in its cache, and what the host must know of the copies follows the cubin, in the same entry.
+in its cache.
 """
 
-import functools
-import hashlib
-import json
 import re
 from collections.abc import Callable
-from pathlib import Path
 from threading import local
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from safearray._backends.cuda import ptx, slots
-from safearray._backends.cuda.ptx.rewriting import Outcome, as_cuda, rewrite
-from safearray._backends.cuda.ptx.sites import Site
-from safearray._backends.cuda.ptx.source import Source
-from safearray._backends.cuda.ptx.syntax import Unsupported
-from safearray._backends.cuda.user_kernels.launching import Contents, module_class
+from safearray._backends.cuda.ptx.rewriting import Rewritten, as_cuda
+from safearray._backends.cuda.ptx.source import Source, values_named_in
+from safearray._backends.cuda.user_kernels.entries import make_entry, version
+from safearray._backends.cuda.user_kernels.launching import module_class
 from safearray._native import frame_back, frame_code
 from safearray._status.callsite import calling_frame
 from safearray._status.owners import INTERNAL, is_ours, owner_of
 
 _OPTION = "-DSAFEARRAY_KERNELS="
-_SEPARATOR = b"\0safearray's checked kernels\0"
 _CUPYS_OWN = re.compile(r"__global__ void cupy_|\bout0_type\b")  # the second is in each ufunc
 _JIT = "cupyx/jit/_interface.py"
-# Linked code calls what we cannot see, and a debug build keeps every value in memory. The two
-# passes of a large reduction meet in global memory, where a partial result is not yet a fault.
+# Linked code calls what we cannot see, and a debug build keeps every value in memory.
 _UNCHECKED_OPTION = re.compile(
     r"-dc|--device-c|-G|--device-debug|-dlto|(-rdc|--relocatable-device-code)(=true)?"
-    r"|-D(FIRST|SECOND)_PASS=1"
 )
+# The passes of a large reduction meet in global memory, where a partial result is not yet a fault.
+_OF_TWO_PASSES = re.compile(r"-D(FIRST|SECOND)_PASS=1")
 
 
 class _Compiling(local):
-    is_users = False
+    users_source: str | None = None
 
 
 class Compiling:
@@ -48,28 +41,33 @@ class Compiling:
     ) -> None:
         compiler, self._nvrtc = cupy.cuda.compiler, cupy.cuda.nvrtc
         self._mode, self._now = mode, _Compiling()
-        self._compile_module, self._program = (
-            compiler._compile_module_with_cache,
-            compiler._NVRTCProgram,
-        )
-        self._compile, self._error = self._program.compile, compiler.CompileException
-        plain, checked = compiler.function.Module, module_class(cupy, _split)
-        new_module = {"Module": lambda: checked() if self._now.is_users else plain()}
-        replace(compiler, "function", SimpleNamespace(**vars(compiler.function) | new_module))
+        self._compile_module = compiler._compile_module_with_cache
+        self._program, self._compile = compiler._NVRTCProgram, compiler._NVRTCProgram.compile
+        self._plain_module, self._checked_module = compiler.function.Module, module_class(cupy)
+        names = vars(compiler.function) | {"Module": self._new_module}
+        replace(compiler, "function", SimpleNamespace(**names))
         replace(compiler, "_compile_module_with_cache", self._module_for)
         replace(self._program, "compile", lambda *args, **kwargs: self._cubin_for(*args, **kwargs))
 
+    def _new_module(self) -> object:
+        if self._now.users_source is None:
+            return self._plain_module()
+        module = self._checked_module()
+        module.meant = values_named_in(self._now.users_source)
+        return module
+
     def _module_for(self, source: str, options: tuple[str, ...] = (), **settings: Any) -> object:
-        is_plain = settings.get("backend", "nvrtc") == "nvrtc" and not settings.get("to_ltoir")
-        is_plain &= not any(map(_UNCHECKED_OPTION.fullmatch, options))
-        if not is_plain or _CUPYS_OWN.search(source) or _is_for_cupy():
+        is_a_step = any(map(_OF_TWO_PASSES.fullmatch, options)) or settings.get("to_ltoir")
+        if is_a_step or _CUPYS_OWN.search(source) or _is_for_cupy():
             return self._compile_module(source, options, **settings)
+        is_plain = settings.get("backend", "nvrtc") == "nvrtc"
+        is_plain &= not any(map(_UNCHECKED_OPTION.fullmatch, options))
+        marks = [f"{_OPTION}{self._mode}_{version()}"] * is_plain
         try:
-            self._now.is_users = True
-            marked = (*options, f"{_OPTION}{self._mode}_{_version()}")
-            return self._compile_module(source, marked, **settings)
+            self._now.users_source = " ".join([source, *options])
+            return self._compile_module(source, (*options, *marks), **settings)
         finally:
-            self._now.is_users = False
+            self._now.users_source = None
 
     def _cubin_for(
         self, program: Any, options: tuple[str, ...] = (), log_stream: object = None
@@ -81,26 +79,12 @@ class Compiling:
         cubin, names = self._compile(program, (*options, "-lineinfo"), log_stream)
         name = program.name.rpartition("/")[2] or "default_program"
         source, mode = Source({name: program.src}, " ".join(options)), marks[0].partition("_")[0]
-        try:
-            module = rewrite(self._nvrtc.getPTX(program.ptr).decode(), source, mode)
-            if any(outcome.has_copy for outcome in module.kernels.values()):
-                cubin = self._compile(self._program(as_cuda(module), method="cubin"), options)[0]
-            contents = Contents(module.kernels, module.sites, "")
-        except Unsupported as reason:
-            contents = Contents({}, [], str(reason))
-        except Exception as error:  # a kernel that compiled must run, whatever went wrong here
-            what = "assemble" if isinstance(error, self._error) else "write"
-            contents = Contents({}, [], f"safearray failed to {what} its checks")
-        return cubin + _SEPARATOR + json.dumps(contents).encode(), names
 
+        def assemble(module: Rewritten) -> bytes:
+            return bytes(self._compile(self._program(as_cuda(module), method="cubin"), options)[0])
 
-def _split(entry: bytes) -> tuple[bytes, Contents]:
-    cubin, separator, text = entry.rpartition(_SEPARATOR)
-    if not separator:
-        return entry, Contents({}, [], "it is compiled to PTX, for linking or for debugging")
-    kernels, sites, refusal = json.loads(text)
-    outcomes = {name: Outcome(*fields) for name, fields in kernels.items()}
-    return cubin, Contents(outcomes, [Site(*fields) for fields in sites], refusal)
+        text = self._nvrtc.getPTX(program.ptr).decode(errors="replace")
+        return make_entry(text, source, mode, assemble, cubin), names
 
 
 def _is_for_cupy() -> bool:
@@ -113,9 +97,3 @@ def _is_for_cupy() -> bool:
 
 def _is_on_the_way(filename: str) -> bool:
     return is_ours(filename) or filename.endswith(_JIT)
-
-
-@functools.cache
-def _version() -> str:
-    paths = [*sorted(Path(ptx.__file__).parent.glob("*.py")), Path(slots.__file__), Path(__file__)]
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()[:16]
