@@ -404,6 +404,10 @@ class Backend:
         """This device's version of a function of `scipy.special`."""
         raise NotImplementedError
 
+    def planning(self) -> AbstractContextManager[object]:
+        """On a GPU: a context in which cuFFT may make plans. A capture does not record it."""
+        raise NotImplementedError
+
     def transform_rows(self, rows: View, length: int, dtype: DType, forward: bool) -> View:
         """On the current GPU: Fourier transforms of that length along the last axis, unscaled.
 

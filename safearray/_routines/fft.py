@@ -42,6 +42,9 @@ class _Transform:
     gives_real: bool
     reads_floats: bool
     norm: str | None
+    # cuFFT transforms two real rows of an odd length as one complex row, so that a NaN or a huge
+    # value in one would spoil the other. Such rows go through the complex transform.
+    avoids_pairs: bool
 
     def __init__(
         self,
@@ -64,9 +67,12 @@ class _Transform:
             reads[self.axes[-1]] = self.length // 2 + 1
         self.input_shape = tuple(reads)
         self.cufft_input = self.cufft_output = np.result_type(dtype, np.complex64)
-        if name.startswith(("rfft", "ihfft")):
+        takes_real = name.startswith(("rfft", "ihfft"))
+        has_others = any(n > 1 for axis, n in enumerate(reads) if axis not in self.axes)
+        self.avoids_pairs = (takes_real or self.gives_real) and has_others and self.length % 2 == 1
+        if takes_real and not self.avoids_pairs:
             self.cufft_input = np.finfo(self.cufft_output).dtype
-        elif self.gives_real:
+        elif self.gives_real and not self.avoids_pairs:
             self.cufft_output = np.finfo(self.cufft_input).dtype
         # The Hermitian transforms are the real ones of the other direction, conjugated.
         self.forward = name.startswith(("fft", "rfft", "ihfft"))
@@ -83,12 +89,18 @@ class _Transform:
             view = _converted(backend, view, self.cufft_input)
         if self.name == "hfft":
             view = _conjugated(backend, view)
-        if self.gives_real:
+        if self.gives_real and self.avoids_pairs:
+            view = self._along_last(backend, self._mirrored(backend, view))
+            view = _converted(backend, backend.adopt(backend.expose(view).real), self.dtype)
+        elif self.gives_real:
             view = self._along_last(backend, self._made_hermitian(backend, view))
         elif len(self.axes) == 1:
             view = self._along_last(backend, view)
         else:
-            view = self._by_cupy(backend, self.name.rstrip("2n") + "n", view, self.axes)
+            name = "fft" if self.avoids_pairs else self.name.rstrip("2n")
+            view = self._by_cupy(backend, name + "n", view, self.axes)
+        if self.avoids_pairs and not self.gives_real:
+            view = _converted(backend, view[self._key(slice(self.length // 2 + 1))], view.dtype)
         if self.name == "ihfft":
             view = _conjugated(backend, view)
         return view if view.dtype == self.dtype else _converted(backend, view, self.dtype)
@@ -105,6 +117,9 @@ class _Transform:
 
     def _by_cupy(self, backend: Backend, name: str, view: View, axes: list[int]) -> View:
         function = getattr(backend.xp.fft, name)
+        if backend.is_recording():
+            with backend.planning():  # CuPy makes a plan only as it runs it
+                function(backend.expose(view), None, axes, self.norm)
         return backend.adopt(function(backend.expose(view), None, axes, self.norm))
 
     def _made_hermitian(self, backend: Backend, view: View) -> View:
@@ -116,9 +131,24 @@ class _Transform:
             view = self._by_cupy(backend, "ifftn", view, self.axes[:-1])
         ends = slice(1) if self.length % 2 else slice(None, None, self.length // 2)
         parts = backend.adopt(backend.expose(view).imag)
-        key = (*[slice(None)] * self.axes[-1], ends)
-        backend.copy_plan(self.cufft_output).fill(parts, key, self.cufft_output.type(0))
+        backend.copy_plan(parts.dtype).fill(parts, self._key(ends), parts.dtype.type(0))
         return view
+
+    def _mirrored(self, backend: Backend, view: View) -> View:
+        """The whole spectrum along the last of the axes, from its first half."""
+        half, shape = self._made_hermitian(backend, view), list(view.shape)
+        kept, shape[self.axes[-1]] = shape[self.axes[-1]], self.length
+        spectrum = backend.zeros(tuple(shape), view.dtype, "C")
+        first, rest = spectrum[self._key(slice(kept))], spectrum[self._key(slice(kept, None))]
+        lowered_cast(view.dtype, view.dtype).on(backend).run([half], [first], None, "K")
+        if rest.size:
+            conjugating = backend.map_plan(_lower(np.conjugate, view.dtype))
+            conjugating.run([half[self._key(slice(None, 0, -1))]], [rest], None, "K")
+        return spectrum
+
+    def _key(self, part: slice) -> tuple[slice, ...]:
+        """A key for a part of the last of the axes."""
+        return (*[slice(None)] * self.axes[-1], part)
 
     def _along_last(self, backend: Backend, view: View) -> View:
         axis: Size = self.axes[-1]

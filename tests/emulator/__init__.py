@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 from safearray._backends.cuda.runtime import Compiler, Platform
 from tests.emulator.compiler import compile_cubin
-from tests.emulator.cuda import monitor
+from tests.emulator.cuda import capture_paused, monitor
 from tests.emulator.functions import cupy, lapack, load_bare_gemm, special
 from tests.emulator.memory import empty_pinned
 
@@ -20,5 +20,7 @@ __all__ = ["cupy", "load_platform", "monitor"]
 def load_platform():
     scipy = SimpleNamespace(special=special)
     cupyx = SimpleNamespace(empty_pinned=empty_pinned, lapack=lapack, scipy=scipy)
-    compiler = Compiler(compile_cubin, compile_cubin, lambda: [75, 90], load_bare_gemm)
+    compiler = Compiler(
+        compile_cubin, compile_cubin, lambda: [75, 90], load_bare_gemm, capture_paused
+    )
     return Platform(cupy, cupyx, compiler)

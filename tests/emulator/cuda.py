@@ -151,6 +151,15 @@ def recorded(action):
     return stream.is_capturing()
 
 
+@contextlib.contextmanager
+def capture_paused(stream):
+    stream._capturing = False
+    try:
+        yield
+    finally:
+        stream._capturing = True
+
+
 def _refuse_capture():
     if get_current_stream().is_capturing():
         raise CUDARuntimeError("operation not permitted when stream is capturing")

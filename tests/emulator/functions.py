@@ -249,9 +249,10 @@ def load_bare_gemm():
 
 
 class Plan1d:
-    """cuFFT's, which overwrites a half spectrum that it is given."""
+    """cuFFT's, which overwrites a half spectrum that it is given, and pairs odd real rows."""
 
     def __init__(self, length, kind, rows):
+        assert not cuda.get_current_stream().is_capturing()
         self.length, self.rows = length, rows
         self.codes = {0x2A: "fF", 0x2C: "Ff", 0x29: "FF", 0x6A: "dD", 0x6C: "Dd", 0x69: "DD"}[kind]
 
@@ -266,6 +267,9 @@ class Plan1d:
         name = ("i" if direction == 1 else "") + ("fft" if self.codes.isupper() else "rfft")
         norm = "forward" if direction == 1 else "backward"
         out._host[...] = getattr(np.fft, name)(a._host, self.length, norm=norm)
+        if self.length % 2 and self.rows > 1 and "r" in name:
+            rows = out._host.reshape(self.rows, -1)
+            rows[:2] += 0 * rows[1::-1]
         if name == "irfft":
             a._host[...] = np.nan
 

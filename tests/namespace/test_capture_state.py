@@ -10,7 +10,7 @@ import pytest
 import safearray as sa
 from safearray import Kind
 from tests.assertions import assert_values, host
-from tests.backends.cuda.support import on_cuda
+from tests.backends.cuda.support import on_cuda, on_gpu
 
 REPLACES, KEEPS = "replaces an array that it reads", "keeps an array that it makes"
 # Bodies of a function, which has these names from `scope_of`.
@@ -203,6 +203,14 @@ def test_a_graph_keeps_its_fft_plans_whatever_the_cache_holds(device, xp, size):
     gc.collect()
     for result, x in zip(step(), hosts, strict=True):
         np.testing.assert_allclose(host(result), np.fft.fft(x), atol=1e-9)
+
+
+@on_gpu
+def test_a_capture_makes_way_for_cupys_fft_plans(device):
+    x = sa.asarray(np.arange(37.0 * 1031).reshape(37, 1031) % 7, device=device)
+    step = sa.capture(lambda: np.fft.irfft2(np.fft.rfft2(x + 1) * 2, x.shape) - 2)
+    x += 1
+    np.testing.assert_allclose(host(step()), 2 * host(x), atol=1e-9)
 
 
 @on_cuda

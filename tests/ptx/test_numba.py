@@ -173,7 +173,7 @@ LAUNCHES = {
     "cupy": """
         import cupy as cp
         energy = cp.zeros(4)
-        flow.forall(4)(cp.array(mass) * 1, cp.ones(4), energy, (0.5, 0.1))
+        flow.forall(4, 2)(cp.array(mass) * 1, cp.ones(4), energy, (0.5, 0.1))
     """,
     "a reset": "flow[2, 2](mass, momentum, energy, (0.5, 0.1)); cuda.close()",
 }
@@ -201,7 +201,7 @@ def test_a_program_is_checked(device, tmp_path, launch):
 @needs_hooks
 @on_gpu
 @pytest.mark.parametrize("launch", ["host arrays", "a stream that goes"])
-@pytest.mark.parametrize(("mass", "status"), [(0.0, 9), ("np.nan", 0)])
+@pytest.mark.parametrize(("mass", "status"), [(0.0, 9), ("np.float64('N' + 'aN')", 0)])
 def test_a_debug_build_is_judged(device, tmp_path, launch, mass, status):
     pytest.importorskip("numba_cuda")
     source = solver(launch, mass, debug=True, opt=False)

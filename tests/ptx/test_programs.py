@@ -221,6 +221,7 @@ def test_a_reduction_kernel(report, axis):
 
 @needs_hooks
 @on_gpu
+@pytest.mark.filterwarnings("ignore:cupyx.jit.rawkernel is experimental")
 def test_a_jit_kernel(report):
     summary, _ = report("""
         from cupyx import jit

@@ -210,3 +210,22 @@ def test_a_table_is_searched_however_it_is_spaced(array, nodes):
         ulps=4,
     )
     assert_clean(np.histogram(array(points), array(nodes))[0], np.histogram(points, nodes)[0])
+
+
+@pytest.mark.parametrize("length", [1, 75, 1021, 1022])
+@pytest.mark.parametrize("name", ["rfft", "irfft", "hfft", "ihfft", "rfft2", "irfft2"])
+def test_a_nan_stays_in_its_own_transform(device, name, length):
+    values = np.random.default_rng(0).normal(size=(4, 3, length))
+    values = values + 1j * values[::-1] if name.startswith(("irfft", "hfft")) else values
+    values[1, 0, 0], values[2] = NAN, 1e200 * values[2]
+    sizes = (3, length) if name.endswith("2") else length
+    result, expected = (
+        getattr(np.fft, name)(x, sizes) for x in (sa.asarray(values, device=device), values)
+    )
+    assert not result.errors
+    found = sa.asnumpy(result)
+    assert (found.dtype, np.isnan(found).any(2).tolist()) == (
+        expected.dtype,
+        np.isnan(expected).any(2).tolist(),
+    )
+    np.testing.assert_allclose(found[::3], expected[::3], atol=1e-10)

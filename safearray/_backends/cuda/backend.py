@@ -332,6 +332,9 @@ class CudaBackend(Backend):
             plan = plans[view.dtype] = JudgePlan(self._launcher, view.dtype, family)
         return plan.run(view, witnesses, op)
 
+    def planning(self) -> AbstractContextManager[object]:
+        return self.runtime.planning()
+
     def transform_rows(self, rows: View, length: int, dtype: DType, forward: bool) -> View:
         view: DeviceView = rows
         if not view.is_dense(False) or view.address % max(view.itemsize, dtype.itemsize):

@@ -11,13 +11,17 @@ import os
 import subprocess
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cuda.bindings import nvrtc
+from cuda.bindings import driver, nvrtc
 from cuda.core import Program, ProgramOptions
 from cuda.core.utils import FileStreamProgramCache, make_program_cache_key
 from cuda.pathfinder import load_nvidia_dynamic_lib
+
+if TYPE_CHECKING:  # a worker runs this file alone
+    from safearray._backends.cuda.runtime import Stream
 
 INCLUDE = Path(__file__).with_name("include")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -75,6 +79,26 @@ def load_bare_gemm() -> Callable[..., None]:
             raise RuntimeError(f"cuBLAS failed with status {status} during the capture")
 
     return call
+
+
+@contextlib.contextmanager
+def capture_paused(stream: "Stream") -> Iterator[None]:
+    """Let a capturing stream run for a while, and then go on with the same graph."""
+    error, _, _, graph, last_nodes, *_ = driver.cuStreamGetCaptureInfo(stream.ptr)
+    _require_success(error)
+    _require_success(driver.cuStreamEndCapture(stream.ptr)[0])
+    try:
+        yield
+    finally:
+        stream.synchronize()
+        mode, nodes = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED, last_nodes or []
+        begin = driver.cuStreamBeginCaptureToGraph
+        _require_success(begin(stream.ptr, graph, nodes, None, len(nodes), mode)[0])
+
+
+def _require_success(status: driver.CUresult) -> None:
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise RuntimeError(f"CUDA gave {status.name} as the capture made way for an FFT's plan")
 
 
 def compile_cubin(source: str, architecture: str) -> bytes:

@@ -160,7 +160,7 @@ class CudaGraph(Staging, Graph):
             runtime.prepare_for_capture(self.stream)
             try:
                 with (
-                    runtime.keeping_fft_plans(self.kept),
+                    runtime.keeping_fft_plans(self.stream, self.kept),
                     runtime.on(self.stream),
                     runtime.xp.cuda.using_allocator(self._pool.malloc),
                 ):

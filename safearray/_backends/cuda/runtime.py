@@ -42,6 +42,7 @@ class Compiler(NamedTuple):
     in_background: Callable[[str, str], bytes]
     architectures: Callable[[], list[int]]  # those that NVRTC supports
     load_bare_gemm: Callable[[], Callable[..., None]]  # CuPy's gemm cannot be captured
+    capture_paused: Callable[[Stream], contextlib.AbstractContextManager[object]]
 
 
 def array_maker(ndarray: Any) -> Callable[[Shape, DType, object, Shape | None], Raw]:
@@ -80,6 +81,7 @@ class Runtime:
             )
         _require_compiler_for(index, self.capability, compiler.architectures())
         self._cupyx, self.load_bare_gemm = cupyx, compiler.load_bare_gemm
+        self._capture_paused, self._own_captures = compiler.capture_paused, set[int]()
         self._compile, self._architecture = compiler.at_once, architecture
         self.background = Background(compiler.in_background, architecture)
         self._functions: dict[str, Any] = {}
@@ -192,8 +194,8 @@ class Runtime:
         self.xp.cuda.cublas.setStream(self.cublas_handle(), stream.ptr)
 
     @contextlib.contextmanager
-    def keeping_fft_plans(self, kept: list[object]) -> Iterator[None]:
-        """Add the plans that the block may have used to `kept`, whatever the limits of the cache.
+    def keeping_fft_plans(self, stream: Stream, kept: list[object]) -> Iterator[None]:
+        """Add to `kept` the plans that a capture on `stream` may use, whatever the cache's limits.
 
         CuPy destroys a plan that its cache drops, which would spoil a capture or a graph.
         """
@@ -202,11 +204,19 @@ class Runtime:
         try:
             cache.set_size(_UNLIMITED)
             cache.set_memsize(_UNLIMITED)
+            self._own_captures.add(stream.ptr)
             yield
         finally:
+            self._own_captures.discard(stream.ptr)
             kept += [node.plan for _, node in cache]
             cache.set_size(size)
             cache.set_memsize(memsize)
+
+    def planning(self) -> contextlib.AbstractContextManager[object]:
+        """Step out of any capture of ours, since cuFFT waits for the GPU as it makes some plans."""
+        stream = self.current_stream(self.index)
+        is_ours = stream.ptr in self._own_captures and stream.is_capturing()
+        return self._capture_paused(stream) if is_ours else contextlib.nullcontext()
 
     def has_default_precision(self, dtype: DType) -> bool:
         """Whether products are as CuPy makes them unless told otherwise, as by CUPY_TF32."""
@@ -217,7 +227,8 @@ class Runtime:
         cache, key = self.xp.fft.config.get_plan_cache(), ("safearray", length, kind, rows)
         plan = cache.get(key)
         if plan is None:
-            plan = cache[key] = self.xp.cuda.cufft.Plan1d(length, kind, rows)
+            with self.planning():
+                plan = cache[key] = self.xp.cuda.cufft.Plan1d(length, kind, rows)
         return plan
 
     def solve_in_place(self, a: Raw, b: Raw) -> None:
@@ -293,7 +304,7 @@ def load_platform() -> Platform:
         ) from error
     _require_supported(cupy)
     parts = compiler.compile_cubin, compiler.compile_in_worker, compiler.architectures
-    return Platform(cupy, cupyx, Compiler(*parts, compiler.load_bare_gemm))
+    return Platform(cupy, cupyx, Compiler(*parts, compiler.load_bare_gemm, compiler.capture_paused))
 
 
 def _require_supported(cupy: ModuleType) -> None:

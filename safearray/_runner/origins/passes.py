@@ -18,6 +18,7 @@ from safearray._runner.origins.values import (
     is_a,
     is_compiled,
     is_empty,
+    module_of,
     owner_of_value,
     value_at,
 )
@@ -81,6 +82,8 @@ class Watched:
                 if (specials := hooks.specials_of(value) & SPECIAL) and _is_constant(frame, path):
                     self.literals |= specials
             else:
+                # Numba copies a kernel's results to the host before we know of its faults.
+                self.is_on_gpu |= module_of(type(value)).startswith("numba.cuda")
                 owner = owner_of_value(value)
                 is_foreign |= owner is Owner.LIBRARY
                 is_open |= owner is Owner.STANDARD

@@ -9,7 +9,7 @@ from safearray._native import set_field
 from safearray._status.fault import Fault, InKernel, Kind
 from safearray._status.origin import Count, Origin, make_faults
 
-_KINDS = Kind.DIVIDE_BY_ZERO, Kind.INVALID, Kind.OVERFLOW  # as `sites.py` numbers them
+_KINDS = Kind.DIVIDE_BY_ZERO, Kind.INVALID, Kind.OVERFLOW  # as `tags.py` numbers them
 
 
 class KernelName(OwnLayout):

@@ -1,13 +1,11 @@
 """The instructions that a rewritten kernel can blame."""
 
+import functools
 from typing import NamedTuple
 
 from safearray._backends.cuda.ptx.source import Source
 from safearray._backends.cuda.ptx.syntax import Place, Unsupported
 from safearray._backends.cuda.ptx.tags import FIRST_SITE, NO_SITE
-
-# A kind is added to a site's tag. Each is also the kind's lane in a slot.
-DIVIDE_BY_ZERO, INVALID, OVERFLOW = range(3)
 
 
 class Site(NamedTuple):
@@ -25,6 +23,7 @@ class Sites:
     def __init__(self, source: Source) -> None:
         self._source = source
         self.listed: list[Site] = []
+        self.shared = functools.cache(self.add)  # one site for all the copies of an instruction
 
     def add(
         self, operation: str, place: Place | None, operand_type: str = "", operands: int = 0

@@ -17,13 +17,16 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from safearray._backends.cuda.ptx.formats import Format
+from safearray._backends.cuda.ptx.formats import F64, Format
 
 GIVEN_NAN, GIVEN_INF = 0x7FFFFFFF, 0x7F800000
 FIRST_SITE, NO_SITE = 0x7E3FFFFC, 0x7E000000  # a site has four tags, one for each kind
+# A kind is added to a site's tag. Each is also the kind's lane in a slot.
+DIVIDE_BY_ZERO, INVALID, OVERFLOW = range(3)
 PREFIX = "%safearray_"
 _ZERO, _ONE = "0f00000000", "0f3F800000"
 _TINY = "0f1F800000"  # no sum of floats times 2^-64 comes near a site's tag
+_WIDE_TINY = "0d3BF0000000000000"
 _EXPONENT_BITS = {"f16": 5, "bf16": 8, "f32": 8, "f64": 11}
 _MOST_TERMS = 512
 _MOST_COMPARED = 32
@@ -32,8 +35,12 @@ _MOST_COMPARED = 32
 class Term(NamedTuple):
     """One part of a tag that has yet to be computed."""
 
-    sort: str  # "given" or "reloaded" for a value's magnitude as a float32, or else "tag"
+    # "given" or "reloaded" for a value's magnitude, "argument" for that of a function that is
+    # only defined above 0, or else "tag"
+    sort: str
     operand: str
+    type: str = "f32"  # as in an opcode
+    site: int = 0  # of that function
 
 
 Tag = frozenset[Term]
@@ -113,7 +120,13 @@ class Writer:
 
     def by_value(self, value: str, format: Format, sort: str = "given") -> Tag:
         """The tag of a value that comes from outside."""
+        if format == F64:  # a conversion is slow, so these are summed first
+            return frozenset([Term(sort, self.new("abs.f64", value, kind="b64"), "f64")])
         return frozenset(Term(sort, each) for each in self.magnitudes(value, format))
+
+    def by_argument(self, value: str, type: str, site: int) -> Tag:
+        """The tag of a float32 function that has a pole at 0, and is undefined below."""
+        return frozenset([Term("argument", self.new("mov.b32", value), type, site)])
 
     def merged(self, tags: Iterable[Tag]) -> Tag:
         tag = NOTHING.union(*tags)
@@ -126,10 +139,11 @@ class Writer:
             known = max((each for each in recent if each <= tag), key=len, default=NOTHING)
             terms = sorted(tag - known)
             parts = [self._computed[known]] if known else []
-            parts += [operand for sort, operand in terms if sort == "tag"]
-            if reloaded := [operand for sort, operand in terms if sort == "reloaded"]:
+            parts += [each.operand for each in terms if each.sort == "tag"]
+            parts += self._of_arguments([each for each in terms if each.sort == "argument"])
+            if reloaded := self._magnitudes_in([t for t in terms if t.sort == "reloaded"]):
                 parts.append(self.new("sub.s32", self.level(reloaded, _ONE), 1))
-            given = [operand for sort, operand in terms if sort == "given"]
+            given = self._magnitudes_in([each for each in terms if each.sort == "given"])
             if given and (self.has_reloads or not parts):  # a sum would spoil a reloaded NaN's tag
                 parts, given = [*parts, self.level(given)], []
             result = parts[0] if parts else "0"
@@ -138,6 +152,27 @@ class Writer:
             result = self.level(given, self.new("mov.b32", result)) if given else result
             self._computed[tag] = result
         return self._computed[tag]
+
+    def _magnitudes_in(self, terms: list[Term]) -> list[str]:
+        """Some float32 magnitudes, which together are as finite as those of the terms."""
+        wide = [each.operand for each in terms if each.type == "f64"]
+        total = wide[0] if len(wide) == 1 else "0d0000000000000000"
+        for magnitude in wide if len(wide) > 1 else ():
+            total = self.new("fma.rn.f64", magnitude, _WIDE_TINY, total, kind="b64")
+        narrow = [each.operand for each in terms if each.type != "f64"]
+        return [*narrow, self._as_float32(total, "f64")] if wide else narrow
+
+    def _of_arguments(self, terms: list[Term]) -> list[str]:
+        """A tag for each site. An unrolled loop has many arguments, and only the least counts."""
+        least: dict[tuple[int, str], str] = {}
+        for _, value, type, site in terms:
+            earlier = least.get((site, type))
+            least[site, type] = self.new("min.f32", earlier, value) if earlier else value
+        tags = []
+        for (site, type), value in least.items():
+            at_pole = self.select(self.test(f"eq.{type}", value, _ZERO), site + DIVIDE_BY_ZERO, 0)
+            tags.append(self.select(self.test(f"lt.{type}", value, _ZERO), site + INVALID, at_pole))
+        return tags
 
     def end_block(self) -> None:
         self._computed.clear()

@@ -15,8 +15,16 @@ from typing import NamedTuple
 import numpy as np
 
 from safearray._backends.cuda.ptx.formats import Format
-from safearray._backends.cuda.ptx.sites import INVALID, OVERFLOW, Site, site_and_kind
-from safearray._backends.cuda.ptx.tags import GIVEN_INF, NO_SITE, PREFIX, Tag, Writer
+from safearray._backends.cuda.ptx.sites import Site, site_and_kind
+from safearray._backends.cuda.ptx.tags import (
+    GIVEN_INF,
+    INVALID,
+    NO_SITE,
+    OVERFLOW,
+    PREFIX,
+    Tag,
+    Writer,
+)
 from safearray._backends.cuda.slots import SLOT
 
 SLOT_PARAMETER = "safearray_slot"

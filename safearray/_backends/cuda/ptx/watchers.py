@@ -7,10 +7,19 @@ from safearray._backends.cuda.ptx.formats import (
     result_format,
     types_of,
 )
-from safearray._backends.cuda.ptx.sites import DIVIDE_BY_ZERO, INVALID, OVERFLOW, Sites
+from safearray._backends.cuda.ptx.sites import Sites
 from safearray._backends.cuda.ptx.source import OVERFLOWING, WITH_POLES
 from safearray._backends.cuda.ptx.syntax import Instruction, Place
-from safearray._backends.cuda.ptx.tags import GIVEN_INF, NO_SITE, Tag, Writer, tag_in
+from safearray._backends.cuda.ptx.tags import (
+    DIVIDE_BY_ZERO,
+    GIVEN_INF,
+    INVALID,
+    NO_SITE,
+    OVERFLOW,
+    Tag,
+    Writer,
+    tag_in,
+)
 from safearray._backends.cuda.ptx.tally import Tally
 
 BY_OPERANDS = {
@@ -46,23 +55,22 @@ class Watchers:
         values = [each.text for each in instruction.operands[1:]]
         last, zero, plain = values[-1], _ZERO[format], format.scalar
         flushing = f"ftz.{plain}" if format == F32 and "ftz" in instruction.modifiers else plain
-        is_cheap = name not in (
-            "div",
-            "rcp",
-            "sqrt",
-        )  # keeping its operands would cost more than it
+        if name in ("lg2", "rsqrt") and format == F32:  # hot loops are full of them
+            site = self._sites.shared(BY_OPERANDS[name], instruction.place)
+            return writer.merged([*tags, writer.by_argument(last, flushing, site)])
+        is_cheap = name in ("ex2", "rsqrt")  # keeping its operands would cost more than it
         kept = () if is_cheap else (plain, len(values))
         site = self._sites.add(BY_OPERANDS[name], instruction.place, *kept)
 
         is_finite = ""
-        if name not in ("lg2", "rsqrt"):  # they fault at -Inf too, and hot loops are full of them
+        if name != "rsqrt":  # which faults at -Inf too
             first = writer.new(f"abs.{plain}", values[0], kind=f"b{format.bits}")
             is_finite = writer.test(f"lt.{plain}", first, _INF[format])
         relation = {"div": "eq", "rcp": "eq", "sqrt": "lt", "ex2": "ge"}.get(name, "le")
         bound = _LEAST_OVERFLOWING_POWER if name == "ex2" else zero
         is_faulty = writer.test(f"{relation}.{flushing}", last, bound, is_finite)
         tag = str(site + {"rcp": DIVIDE_BY_ZERO, "ex2": OVERFLOW}.get(name, INVALID))
-        if name in ("div", "lg2", "rsqrt"):
+        if name in ("div", "rsqrt"):
             is_pole = writer.test(f"{'ne' if name == 'div' else 'eq'}.{flushing}", values[0], zero)
             tag = writer.select(is_pole, site + DIVIDE_BY_ZERO, site + INVALID)
         if not is_cheap:

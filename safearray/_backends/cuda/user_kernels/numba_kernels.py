@@ -116,7 +116,7 @@ class NumbaKernels:
         except Exception as error:  # a launch that worked must work, whatever went wrong here
             is_known = isinstance(error, Unsupported)
             reason = error if is_known else "safearray failed to load its checks"
-            copy = Copy(symbol, name, refused(str(reason)), [math.inf])
+            copy = Copy(symbol, name, refused(str(reason)), _meant_by(kernel))
         return _Loaded(copy, handle, None)
 
     def _ptx_of(self, kernel: Any) -> str:
@@ -165,6 +165,13 @@ class NumbaKernels:
             else:
                 for _ in range(2 if isinstance(each, numba.Complex) else 1):
                     yield getattr(next(args), "value", None)
+
+
+def _meant_by(kernel: object) -> list[float]:
+    """The NaN and the Inf, if a kernel's file names them. With no file, an Inf may be meant."""
+    function = getattr(kernel, "py_func", None)  # one from Numba's cache has none
+    lines = linecache.getlines(function.__code__.co_filename) if function else []
+    return values_named_in("".join(lines)) if lines else [math.inf]
 
 
 def _load_both(cupy: ModuleType, copy: Copy, cubin: bytes, symbol: str, numbas: Any) -> _Loaded:
