@@ -1,7 +1,9 @@
 """Users' own CUDA kernels, with checks compiled into them."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 import safearray as sa
 
 from ._case import Case, Suite
+from ._command import as_under_the_command
 from ._libraries import CHECKED, CUPY, cupy
 from ._meters import Call, Timer, synchronized_seconds
 from ._targets import Overhead, Ratio
@@ -98,12 +101,7 @@ def raw(body: str) -> Any:
     return prepare
 
 
-def elementwise(comment: str, a: Any, b: Any) -> Any:
-    kernel = cupy().ElementwiseKernel("T a, T b", "T c", f"c = a / b {comment}", "timed")
-    return lambda: kernel(a, b)
-
-
-def case(name: str, operation: Any, size: int, dtype: str, target: Ratio | Overhead) -> Case:
+def case(name: str, operation: Any, size: int, dtype: str, target: Ratio) -> Case:
     return KernelCase(
         f"{name}, {size} {dtype}",
         lambda r: r.pair(size, dtype),
@@ -113,7 +111,14 @@ def case(name: str, operation: Any, size: int, dtype: str, target: Ratio | Overh
     )
 
 
-class InsideKernels:
+class Large(Suite):
+    mean_targets = (Ratio(1.15, CUPY),)
+    cases = tuple(
+        case(name, raw(body), 1 << power, dtype, Ratio(1.5, CUPY))
+        for name, (body, power) in BODIES.items()
+        for dtype in ("float32", "float64")
+    )
+
     @contextlib.contextmanager
     def surroundings(self) -> Iterator[None]:
         try:
@@ -124,18 +129,58 @@ class InsideKernels:
         assert not watch.errors, watch.errors
 
 
-class Large(InsideKernels, Suite):
-    mean_targets = (Ratio(1.15, CUPY),)
+LOOP = """
+def loop(calls):
+    for _ in range(calls):
+        result = CALL
+    return c if result is None else result
+"""
+
+
+class LaunchCase(Case):
+    """Its operation is the text of a call, which a program makes in a loop, under the command."""
+
+    def bind(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
+        settings = {CUPY: contextlib.nullcontext, CHECKED: as_under_the_command}
+        return {name: self._call(name, each, *inputs) for name, each in settings.items()}
+
+    def _call(self, name: str, setting: Callable[[], Any], a: Any, b: Any) -> Call:
+        source = source_of(BODIES["a quotient"][0], a.dtype.name) + f"/* {name} */"
+        scope = {
+            **{"a": a, "b": b, "c": cupy().empty_like(a), "n": np.int32(a.size)},
+            "raw": cupy().RawKernel(source, "timed"),
+            "elementwise": cupy().ElementwiseKernel("T a, T b", "T c", f"c = a / b /* {name} */"),
+        }
+        exec(compile(LOOP.replace("CALL", self.operation), "program.py", "exec"), scope)
+
+        def once() -> Any:
+            with setting():
+                return scope["loop"](1)
+
+        def prepare(calls: int) -> Callable[[], Any]:
+            """The setting begins before the clock starts, and ends when the loop is dropped."""
+            stack = contextlib.ExitStack()
+            stack.enter_context(setting())
+            scope["loop"](calls)
+            loop = functools.partial(scope["loop"], calls)
+            weakref.finalize(loop, stack.close)
+            return loop
+
+        return Call(once, allocates_result=False, own_loop=prepare)
+
+
+class Launch(Suite):
+    meter = Timer(synchronized_seconds, calls=4096)
     cases = tuple(
-        case(name, raw(body), 1 << power, dtype, Ratio(1.5, CUPY))
-        for name, (body, power) in BODIES.items()
-        for dtype in ("float32", "float64")
-    )
-
-
-class Launch(InsideKernels, Suite):
-    meter = Timer(synchronized_seconds, calls=1024)
-    cases = (
-        case("RawKernel", raw(BODIES["a quotient"][0]), 1024, "float32", Overhead(2, CUPY)),
-        case("ElementwiseKernel", elementwise, 1024, "float32", Overhead(2, CUPY)),
+        LaunchCase(
+            f"{name}, 1024 float32, under the command",
+            lambda r: r.pair(1024, "float32"),
+            call,
+            [Overhead(2, CUPY)],
+            faulty=None,
+        )
+        for name, call in {
+            "RawKernel": "raw((4,), (256,), (a, b, c, n))",
+            "ElementwiseKernel": "elementwise(a, b)",
+        }.items()
     )

@@ -15,14 +15,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import safearray as sa
-from safearray._runner.options import Options
-from safearray._runner.session import Session
-from safearray._status import owners
 
 from ._case import Case, OnDefaultDevice, Skipped, Suite
+from ._command import as_under_the_command
 from ._libraries import CHECKED, CUPY, NUMPY, UNFUSED, backend, statements_unfused
 from ._meters import Best, Call, synchronized_seconds, wall_seconds
 from ._small import WHERE
@@ -137,18 +134,6 @@ class Program:
             return loop
 
         return Call(arrays, allocates_result=False, own_loop=prepare)
-
-
-@contextlib.contextmanager
-def as_under_the_command() -> Iterator[None]:
-    """The lines that hold the clock are no part of the program, and would be new to each check."""
-    packages = (*owners.INTERNAL_PACKAGES, __name__.partition(".")[0])
-    with mock.patch.object(owners, "INTERNAL_PACKAGES", packages):
-        session = Session(Options())
-        try:
-            yield
-        finally:
-            session.end()
 
 
 @contextlib.contextmanager

@@ -5,9 +5,11 @@ from threading import local
 from typing import Any, Final, final
 
 from safearray._backends.protocol import Backend
+from safearray._native import Size
 from safearray._status.history import CLEAN, History, merge
 
 _thread = local()
+_listing: Size = 0  # the calls of `call_and_list` that are running, in any thread
 
 
 @final
@@ -47,6 +49,40 @@ def running_call() -> KernelCall | None:
     state: dict[str, Any] = _thread.__dict__
     call: KernelCall | None = state.get("call")
     return call
+
+
+@final
+class LinearLaunch:
+    """A launch that CuPy has made, as ``method(function, size, args, 0, threads)``."""
+
+    method: Callable[..., object]
+    function: object
+    size: int
+    args: list[Any]
+    threads: int
+    checks_itself: bool
+
+
+def call_and_list(
+    function: Callable[..., Any], args: Any, kwargs: dict[str, Any], launches: list[LinearLaunch]
+) -> Any:
+    """Call a function, and list the launches that CuPy makes for it on the current stream."""
+    global _listing
+    state: dict[str, Any] = _thread.__dict__
+    outer = state.get("launches")
+    _listing += 1
+    try:
+        state["launches"] = launches
+        return function(*args, **kwargs)
+    finally:
+        state["launches"] = outer
+        _listing -= 1
+
+
+def open_list() -> list[LinearLaunch] | None:
+    """The list of a running `call_and_list`."""
+    launches: list[LinearLaunch] | None = _thread.__dict__.get("launches") if _listing else None
+    return launches
 
 
 @final

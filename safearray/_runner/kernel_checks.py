@@ -13,12 +13,12 @@ from safearray._core.devices import (
     backend_named,
     compile_checks_into_kernels,
     compile_checks_into_numbas,
+    is_only_gpu,
 )
 from safearray._interop.opaque_kernels import judge_around
 from safearray._runner.options import KERNEL_CHECKS, NUMBAS_DISPATCHER
 from safearray._runner.patches import Patches
 from safearray._status.callsite import warning_level
-from safearray._status.history import CLEAN, History
 
 _by_library = Patches()
 
@@ -36,14 +36,9 @@ def rewrite_kernels(
     compile_checks_into_kernels(cupy, mode, patches.set)
     checker = Checker()
     checker.note_unseen, checker.backend = note_unseen, backend
-    checker.record, checker.judge_around = _record, judge_around
+    checker.record, checker.judge_around = recorded, judge_around
     CHECKS.use(checker)
     patches.on_undo(CHECKS.use, None)
-
-
-def _record(own: History) -> None:
-    if own is not CLEAN:
-        recorded(own)
 
 
 def rewrite_numbas_kernels(
@@ -79,7 +74,9 @@ def check_kernels(mode: str = "light") -> None:
     _by_library.undo()
     cupy = None if mode == "off" else backend_named("cuda").xp  # the command begins at its import
     if cupy is not None and CHECKS.checker is None:
-        rewrite_kernels(_by_library, cupy, mode, _warn, lambda: backend_named("cuda"))
+        current = functools.partial(backend_named, "cuda")
+        backend = functools.cache(current) if is_only_gpu() else current
+        rewrite_kernels(_by_library, cupy, mode, _warn, backend)
         begin = functools.partial(rewrite_numbas_kernels, _by_library, mode, _warn, lambda: cupy)
         _by_library.after_import(NUMBAS_DISPATCHER, begin)
 

@@ -140,6 +140,15 @@ class History:
         errors, pending = self._errors, self._pending
         return errors, _listed(pending)
 
+    def add_pending_to(self, pages: dict[Page, int]) -> Errors:
+        """Add the pending slots to those of each page, and return the resolved faults."""
+        errors, pending = self._errors, self._pending
+        while pending is not None:
+            earlier = pages.get(pending.page)
+            pages[pending.page] = pending.slots if earlier is None else earlier | pending.slots
+            pending = pending.older
+        return errors
+
     def is_known(self) -> bool:
         return self._pending is None
 

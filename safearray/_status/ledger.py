@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Final, final
 
 from safearray._native import Size
+from safearray._status.errors import NO_ERRORS
 from safearray._status.fault import Fault
 from safearray._status.history import CLEAN, History, Page, awaiting
 from safearray._status.merging import collect
@@ -61,13 +62,11 @@ class Ledger(Watcher):
         history: History
         page: Page
         for history in histories:
-            errors, pending = history.parts()
-            if errors.truncated:
-                self._lose()
-            if errors:
+            errors = history.add_pending_to(pages)
+            if errors is not NO_ERRORS:
+                if errors.truncated:
+                    self._lose()
                 self._pass_on(errors)
-            for page, slots in pending:
-                pages[page] = pages.get(page, 0) | slots
         for page, slots in pages.items():
             try:
                 page.wait(slots if waits else 0)

@@ -239,6 +239,8 @@ class Module:
 
 def _launch_kernel(handle, blocks, gy, gz, threads, by, bz, shared, stream, arguments, extra):
     """Runs the kernel to its end, holding the GIL, so the arguments cannot change under it."""
+    if isinstance(handle, str):  # a user's kernel, of `kernels.py`
+        return handle.launch_words((blocks, gy, gz), (threads, by, bz), arguments)
     function = _functions[handle]
     if (gy, gz, by, bz, shared, extra) != (1, 1, 1, 1, 0, 0):
         raise NotImplementedError("only one-dimensional launches with static shared memory")

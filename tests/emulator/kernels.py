@@ -1,6 +1,7 @@
 """Users' kernels on the emulated GPU: CuPy's own compiler builds them, and `Machine` runs them."""
 
 import functools
+from ctypes import c_uint64
 from types import SimpleNamespace
 
 import numpy as np
@@ -34,11 +35,28 @@ class Module:
         return Function(self, name)
 
 
+class Handle(str):
+    def launch_words(self, grid, block, table):
+        """Launch as the driver would. A word that lies in an allocation is taken for an address."""
+        count = self.function.module.machine.count_parameters(self)
+        words = [c_uint64.from_address(x).value for x in (c_uint64 * count).from_address(table)]
+        _launch(self.function, grid, block, [np.uint64(words[0]), *map(_read, words[1:])], None)
+
+
+def _read(word):
+    try:
+        memory = memory_at(word)
+    except StopIteration:
+        return np.uint64(word)
+    return memory.view(memory._used.stop - memory._used.start - (word - memory.start), "u1", word)
+
+
 class Function:
     """Like CuPy's, its `linear_launch` does not go through `__call__`."""
 
     def __init__(self, module, name):
-        self.module, self.ptr = module, name
+        self.module, self.ptr = module, Handle(name)
+        self.ptr.function = self
 
     def __call__(self, grid, block, args, shared_mem=0, stream=None, cooperative=False):
         _launch(self, grid, block, args, stream)
@@ -51,7 +69,9 @@ FUNCTION_MODULE = SimpleNamespace(Module=Module, Function=Function, CIntptr=np.u
 
 
 def _launch(function, grid, block, args, stream):
-    values = [getattr(x, "_host", x) for x in args]
+    values = [
+        np.asarray(x)[()] if type(x) in (int, float) else getattr(x, "_host", x) for x in args
+    ]
     if function.ptr.endswith("$checked"):
         values[0] = memory_at(int(values[0])).view(1, SLOT, int(values[0]))
     with stream or get_current_stream():
@@ -74,6 +94,7 @@ def kernel_classes():
 
         def __init__(self, code, name, options=()):
             self.code, self.name, self.options = code, name, options
+            self.enable_cooperative_groups = False
 
         @functools.cached_property
         def kernel(self):

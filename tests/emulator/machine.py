@@ -87,6 +87,9 @@ class Machine:
         self._free[space] += size + 256 - size % 256
         return address
 
+    def count_parameters(self, name):
+        return self._functions[name].parameters.count(".param ")
+
     def launch(self, name, grid, block, args):
         """Arrays are passed by address, and get what is written to them. Others go by value."""
         arrays, given = {}, []

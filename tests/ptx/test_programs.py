@@ -84,6 +84,35 @@ class TestUnderTheCommand:
         """)
         assert [(f.lineno, f.occurrences) for f in summary.errors] == [(3, 1), (7, 3)]
 
+    @pytest.mark.parametrize("block", [(1,), (1, 1, 1), (np.int64(1), 0)])
+    def test_each_sort_of_argument_arrives(self, report, block):
+        source = """extern "C" __global__ void f(double* x, double d, float f, long l, short s) {
+            x[0] = d, x[1] = f, x[2] = l, x[3] = s / x[3];
+        }"""
+        summary, scope = report(
+            """
+            x, kernel, seen = cp.ones(5), cp.RawKernel(SOURCE, "f"), []
+            for number in -3, 2**40:
+                kernel((1,), BLOCK, (x[1:], 0.1, np.float32(2.5), number, np.int16(-7)))
+                seen.append(x.get().tolist())
+            """,
+            SOURCE=source,
+            BLOCK=block,
+        )
+        assert scope["seen"] == [[1, 0.1, 2.5, -3, -7], [1, 0.1, 2.5, 2**40, 1]]
+        assert not summary.errors
+
+    def test_a_call_that_recurs_is_checked_each_time(self, report):
+        summary, scope = report("""
+            root, roots = cp.ElementwiseKernel("T a", "T b", "b = sqrt(a)", "root"), []
+            for n in 1, 4, 9, 16, -1, 25, -1:
+                roots.append(root(cp.array([0.0, n])))
+        """)
+        assert [(f.lineno, f.occurrences, f.first_call) for f in summary.errors] == [(3, 2, 5)]
+        np.testing.assert_equal(
+            [x.get()[1] for x in scope["roots"]], [1, 2, 3, 4, np.nan, 5, np.nan]
+        )
+
     def test_a_graph_reports_each_launch(self, report):
         summary, _ = report(
             f"""{LAUNCH}

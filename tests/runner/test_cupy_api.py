@@ -9,6 +9,7 @@ import warnings
 import numpy as np
 import pytest
 
+from safearray._backends.kernel_calls import call_and_list
 from safearray._runner.device import cupy_api
 from safearray._runner.device.repeats import NUMBERS_VARY, WRITES_LAST
 from tests.backends.cuda.support import on_gpu, require
@@ -41,6 +42,18 @@ def test_the_modules_that_compute_exist(cupy):
 
 def test_the_thin_functions_exist(cupy):
     assert cupy_api.THIN - {*vars(cupy), *vars(cupy.fft), *vars(cupy.linalg)} == set()
+
+
+@needs_hooks
+@on_gpu
+def test_a_ufunc_launches_its_operands_in_order_and_then_an_indexer(device, cupy):
+    x, launches = cupy.ones(7, "f2"), []
+    with checking():
+        cupy.clear_memo()
+        ufunc = cupy._core.create_ufunc("twice", ("ee->e",), "out0 = in0 * in1")
+        result = call_and_list(ufunc, (x, 2), {}, launches)
+    ((first, number, out, indexer),) = [each.args for each in launches]
+    assert (first is x, number.dtype, out is result, indexer.size) == (True, "f2", True, 7)
 
 
 def test_the_class_of_a_jit_kernel(cupy):

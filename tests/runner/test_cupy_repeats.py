@@ -53,7 +53,11 @@ r = cp.tile(a, (40, 40)) @ cp.tile(b, (40, 40)), cp.tile(a, (400, 400)).sum()
 r = cp.fft.fft2(a, norm="ortho"), cp.exp(a * 1j), cp.sinc(a), cp.linspace(0, number, 5)
 r = cp.linalg.solve(a + 99 * cp.eye(4), b), cp.pad(a, 2, "linear_ramp"), cp.cov(a)
 r = cp.tensordot(a, b.reshape(2, 4, 2), axes=([0], [1])), cp.tensordot(a, b), a.reshape(2, 4, 2) @ b[:2]
-r = kernel(a, number), kernel(a, number, c)
+r = kernel(a, number), kernel(a, number, c), kernel(a.T, b[0]), kernel(a[::2, ::-1], step, c[:2])
+r = cp.arctan2(a, number), cp.hypot(a, b[0], c), cp.hypot(a.T, b, out=c), *cp.modf(a / 4), cp.cbrt(a)
+r = [cp.less(abs(a).astype("u1"), n) for n in (step, 60 * step, -step)], cp.bitwise_xor(i, step); r = (*r[0], r[1])
+r = cp.power(a + 1j, number), cp.ldexp(a, step), cp.nextafter(a.astype("f4"), number), cp.sinh(a, c)
+r = cp.cumsum(a), a[a > 0], cp.roll(a, step, 1), cp.arange(step, step + 3), cp.linspace(number, 1, 3)
 r = cp.zeros(3, "f4"), cp.ones((2, 1, 3), np.int8, "F"), cp.full((), number), cp.zeros_like(a.T)
 """  # noqa: E501
 

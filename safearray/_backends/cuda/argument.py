@@ -51,6 +51,14 @@ class Argument:
         address: Size = self._words[0]
         return address
 
+    def table_of_words(self) -> Size:
+        """Append a table of pointers to each of the words, and return its address."""
+        first: Size = self.table + 8
+        count: Size = self.length
+        for place in range(count):
+            self.word(first + 8 * place)
+        return first + 8 * count
+
     def saved(self) -> bytes:
         """Copy all the words but the first, which is the address of the slots."""
         return self._memory[2 : 1 + self.length].tobytes()

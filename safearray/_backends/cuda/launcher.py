@@ -135,6 +135,12 @@ class LaunchContext:
         handle, table = function.handle, self.argument.table
         self._launch(handle, blocks, 1, 1, function.threads, 1, 1, 0, self.stream, table, 0)
 
+    def launch_words(self, handle: object, grid: Any, block: Any, shared: object) -> None:
+        """Launch another's kernel, which has a parameter for each word of the argument."""
+        table = self.argument.table_of_words()
+        (x, y, z), (width, height, depth) = grid, block
+        self._launch(handle, x, y, z, width, height, depth, shared, self.stream, table, 0)
+
     def finish(self) -> History:
         """Free this context for the next launch, and return the operation's own history."""
         history, self.history, self.busy = self.history, None, False

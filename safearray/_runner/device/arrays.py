@@ -48,6 +48,8 @@ class WatchedCupy:
     header_of: Method
     array_from: Method
     part_of: Method
+    allocate: Callable[[int], object]
+    current_device: Callable[[], int]
     only_backend: Backend | None  # set once it is open, if there is only one GPU
     is_usable: bool
 
@@ -65,7 +67,8 @@ class WatchedCupy:
         """Launch nothing more, on any GPU."""
         self.only_backend, self.is_usable = None, False
 
-    def use_structs(self, structs: Structs) -> None:
+    def use_structs(self, structs: Structs, cuda: Any) -> None:
+        self.allocate, self.current_device = cuda.alloc, cuda.runtime.getDevice
         self.signature_of, self.header_of, self.array_from, self.part_of = structs[:4]
 
     def give_temporaries(self, members: dict[str, object]) -> None:

@@ -4,7 +4,7 @@ from cmath import isfinite
 from contextlib import suppress
 from functools import partial
 from types import FunctionType
-from typing import Any, Final
+from typing import Any, Final, final
 from weakref import WeakKeyDictionary
 
 from safearray._backends.kernel_calls import CHECKS, KernelCall
@@ -19,6 +19,7 @@ from safearray._runner.device.arrays import CUPY, checking_backend, enclosed, fl
 from safearray._runner.device.cupy_api import OWN_KERNELS, CupyArray, Method, is_cupys
 from safearray._runner.device.functions import Judged
 from safearray._runner.device.judging import record, view_of
+from safearray._runner.device.relaunches import Relauncher
 from safearray._runner.device.repeats import Repeater
 from safearray._status.activity import count_call
 from safearray._status.callsite import calling_frame
@@ -26,8 +27,32 @@ from safearray._status.history import CLEAN, History
 
 _MOST_KERNELS: Final[Size] = 1024
 _specials: WeakKeyDictionary[FunctionType, tuple[str, ...]] = WeakKeyDictionary()
-_judges: dict[object, Repeater] = {}  # by the kernel
-_self_checking: set[object] = set()  # the kernels whose latest call needed no judging
+
+
+@final
+class _Known:
+    """What is known of one `ElementwiseKernel` or `ReductionKernel`."""
+
+    kernel: Any
+    call: Method  # CuPy's own
+    relauncher: Relauncher | None  # which is `call`, unless the kernel is a reduction
+    is_cupys: bool
+    checks_itself: bool  # its latest call needed no judging, and its next is unlikely to
+    judge: Repeater
+
+    def __init__(self, kernel: Any, real: Any) -> None:
+        self.kernel, self.call, self.relauncher = kernel, real.__get__(kernel), None
+        if not is_reduction(kernel):
+            self.call = self.relauncher = Relauncher(self.call, kernel.nin, False)
+        self.is_cupys, self.checks_itself = kernel.name.startswith(OWN_KERNELS), False
+        self.judge = Repeater(partial(_judge, kernel), False, False)
+
+
+_known: dict[int, _Known] = {}  # by the kernel's id
+
+
+def forget_kernels() -> None:
+    _known.clear()
 
 
 def judging(real: Method) -> Method:
@@ -35,12 +60,26 @@ def judging(real: Method) -> Method:
 
     def __call__(kernel: Any, /, *args: object, **kwargs: object) -> object:
         flush_statement()
-        backend = None if kernel.name.startswith(OWN_KERNELS) else checking_backend()
+        known: _Known | None = _known.get(id(kernel))
+        if known is None:
+            if len(_known) >= _MOST_KERNELS:
+                _known.clear()
+            known = _known[id(kernel)] = _Known(kernel, real)
+        relauncher = known.relauncher
+        if known.checks_itself and relauncher is not None:
+            relaunch = relauncher.find(args, kwargs)
+            if relaunch is not None and relaunch.checks_itself:
+                result = relaunch.run(args)
+                if result is not NotImplemented:
+                    return result
+        backend = None if known.is_cupys else checking_backend()
         if backend is None or _is_called_by_cupy():
-            return real(kernel, *args, **kwargs)
-        if kernel in _self_checking and not _has_safearray(args, kwargs):
-            return _run_checked(backend, real, kernel, args, kwargs)
-        return _run(backend, real, kernel, args, kwargs)
+            return (
+                known.call(*args, **kwargs) if relauncher is None else relauncher.run(args, kwargs)
+            )
+        if known.checks_itself and not _has_safearray(args, kwargs):
+            return _run_checked(backend, known, args, kwargs)
+        return _run(backend, known, args, kwargs)
 
     return __call__
 
@@ -61,54 +100,47 @@ def _name_of(kernel: object) -> str:
     return f"cupy.{type(kernel).__name__}"
 
 
-def _run(
-    backend: Backend, real: Method, kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> object:
+def _run(backend: Backend, known: _Known, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+    kernel = known.kernel
     given = list(args) if kwargs.get("out") is None else [*args, kwargs["out"]]
     if len(args) < kernel.nin or [x for x in given if view_of(x, backend) is None]:
-        if _has_safearray(args, kwargs):  # which judges the call
-            return real(kernel, *args, **kwargs)
-        if CHECKS.checker is not None:
-            return _run_checked(backend, real, kernel, args, kwargs)
-        note_exit(_name_of(kernel))
-        return real(kernel, *args, **kwargs)
+        if not _has_safearray(args, kwargs):  # which would judge the call
+            if CHECKS.checker is not None:
+                return _run_checked(backend, known, args, kwargs)
+            note_exit(_name_of(kernel))
+        return known.call(*args, **kwargs)
     outs = [x for x in given[kernel.nin :] if isinstance(x, CUPY.ndarray)]
     count_call()
     call, stream = KernelCall(backend), kwargs.get("stream")
-    arguments = call, kernel, args, kwargs, outs, _judge_and_record
+    arguments = call, kernel, args, kwargs, outs, partial(_judge_and_record, known.judge)
     if stream is None:
         result, own = enclosed(run_judged, arguments)
     else:
         with stream:
             result, own = enclosed(run_judged, arguments)
-    if call.was_checked() and not is_reduction(kernel):  # whose next call may take two passes
-        if len(_self_checking) >= _MOST_KERNELS:
-            _self_checking.clear()
-        _self_checking.add(kernel)
+    # A reduction's next call may take two passes, which have no checks.
+    known.checks_itself = call.was_checked() and known.relauncher is not None
     record(own)
     return result
 
 
 def _run_checked(
-    backend: Backend,
-    real: Method,
-    kernel: object,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    backend: Backend, known: _Known, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> object:
     """Run a kernel that should check itself. If it does not, the report lists its line."""
     count_call()
     call = KernelCall(backend)
-    result = call.run(real, (kernel, *args), kwargs)
+    result = call.run(known.call, args, kwargs)
     is_empty = isinstance(result, CUPY.ndarray) and not result.size  # and so took no launch
     if not call.was_checked() and not is_empty:
-        _self_checking.discard(kernel)
-        note_exit(_name_of(kernel))
+        known.checks_itself = False
+        note_exit(_name_of(known.kernel))
     record(call.history)
     return result
 
 
 def _judge_and_record(
+    judge: Repeater,
     backend: Backend,
     kernel: Kernel,
     inputs: list[Any],
@@ -120,14 +152,9 @@ def _judge_and_record(
     if [x for x in inputs if not isinstance(x, CUPY.ndarray) and not isfinite(x)]:
         record(judge_output(backend, kernel, inputs, previous, position, output, axis))
         return CLEAN
-    repeater: Repeater | None = _judges.get(kernel)
-    if repeater is None:
-        if len(_judges) >= _MOST_KERNELS:
-            _judges.clear()
-        repeater = _judges[kernel] = Repeater(partial(_judge, kernel), False, False)
     # No finite number excuses anything, so 0 stands for them all and one tape serves.
     arrays = [x if isinstance(x, CUPY.ndarray) else 0 for x in inputs]
-    repeater.run(backend, (position, axis, *arrays, *previous, output))
+    judge.run(backend, (position, axis, *arrays, *previous, output))
     return CLEAN
 
 
@@ -191,7 +218,11 @@ def judging_unless_rewritten(real: Method) -> Method:
     """Wrap the call of a `RawKernel`, which may come from a file or from before the checks."""
 
     def __call__(kernel: Any, grid: object, block: object, args: Any, **kwargs: Any) -> object:
-        if not hasattr(kernel.kernel, "copy"):
+        function = kernel.kernel
+        if hasattr(function, "copy"):
+            if not kwargs:
+                return function(grid, block, args, 0, None, kernel.enable_cooperative_groups)
+        else:
             flush_statement()
             if not _is_called_by_cupy():
                 run = partial(real, kernel, grid, block, args, **kwargs)

@@ -20,6 +20,7 @@ from safearray._runner.device.cupy_api import Method
 from safearray._runner.device.functions import Judged
 from safearray._runner.device.graphs import Graphs
 from safearray._runner.device.methods import Elementwise, Product, Reduction, as_method
+from safearray._runner.device.relaunches import Relauncher
 from safearray._runner.device.repeats import forget_tapes
 from safearray._runner.device.ufuncs import Route
 from safearray._runner.kernel_checks import rewrite_kernels
@@ -79,7 +80,7 @@ class CupyWatch:
 
     def _use_structs(self) -> None:
         structs = cupy_api.structs_of(self._cupy)
-        CUPY.use_structs(structs)
+        CUPY.use_structs(structs, self._cupy.cuda)
         self._patches.on_undo(forget_tapes)
         if structs.new is not None:
             self._patches.set_method(self._cupy.ndarray, "__new__", staticmethod(structs.new))
@@ -100,7 +101,7 @@ class CupyWatch:
                 declare(ufunc, DEFERRING if ufunc.nout == 1 else QUIET)
 
     def _add_route(self, ufunc: Any, is_numpys: bool) -> Route:
-        real = self._call_ufunc.__get__(ufunc)
+        real = Relauncher(self._call_ufunc.__get__(ufunc), ufunc.nin, True)
         route = Route(real, cupy_api.name_of(ufunc), ufunc.nin, is_numpys)
         return self._routes.setdefault(id(ufunc), (ufunc, route))[1]
 
@@ -122,6 +123,7 @@ class CupyWatch:
         patches.set_method(
             cupy.ufunc, "__call__", ufuncs.dispatching(self._routes, self._add_route)
         )
+        patches.on_undo(kernels.forget_kernels)
         for cls in cupy.ElementwiseKernel, cupy.ReductionKernel:
             patches.set_method(cls, "__call__", kernels.judging(cls.__call__))
         raw = cupy.RawKernel

@@ -34,6 +34,7 @@ class Outcome(NamedTuple):
     has_copy: bool  # if not, it has nothing to check, or there is a `refusal`
     may_spin: bool = False  # on memory that other blocks write, which must then run beside it
     refusal: str = ""
+    words: int = -1  # the number of its parameters, if each is a number or an address
 
 
 class Rewritten(NamedTuple):
@@ -61,7 +62,7 @@ def rewrite(ptx: str, source: Source, mode: str) -> Rewritten:
             kernels[kernel.name] = Outcome(False, refusal=str(refusal))
             continue
         may_spin = any(_may_spin(i) for each in reached for i in each.instructions())
-        kernels[kernel.name] = Outcome(made[kernel].has_checks, may_spin)
+        kernels[kernel.name] = Outcome(made[kernel].has_checks, may_spin, "", _words_of(kernel))
         copies |= made if made[kernel].has_checks else {}
     return Rewritten(module.settings, _text_of(module, copies), kernels, sites.listed)
 
@@ -88,6 +89,10 @@ def _require_understood(instruction: Instruction) -> None:
     is_bulk = "bulk" in modifiers or (name == "redux" and "f32" in modifiers)
     if name not in _UNDERSTOOD or is_narrow or is_bulk:
         raise Unsupported(f"it has the instruction {'.'.join((name, *modifiers))}")
+
+
+def _words_of(kernel: Function) -> int:
+    return -1 if re.search(r"\[|b128", kernel.parameters) else kernel.parameters.count(".param ")
 
 
 def _may_spin(instruction: Instruction) -> bool:

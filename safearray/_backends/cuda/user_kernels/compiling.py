@@ -13,7 +13,7 @@ from typing import Any
 from safearray._backends.cuda.ptx.rewriting import Rewritten, as_cuda
 from safearray._backends.cuda.ptx.source import Source, values_named_in
 from safearray._backends.cuda.user_kernels.entries import make_entry, version
-from safearray._backends.cuda.user_kernels.launching import module_class
+from safearray._backends.cuda.user_kernels.launching import module_classes
 from safearray._native import frame_back, frame_code
 from safearray._status.callsite import calling_frame
 from safearray._status.owners import INTERNAL, is_ours, owner_of
@@ -43,7 +43,7 @@ class Compiling:
         self._mode, self._now = mode, _Compiling()
         self._compile_module = compiler._compile_module_with_cache
         self._program, self._compile = compiler._NVRTCProgram, compiler._NVRTCProgram.compile
-        self._plain_module, self._checked_module = compiler.function.Module, module_class(cupy)
+        self._users_module, self._cupys_module = module_classes(cupy)
         names = vars(compiler.function) | {"Module": self._new_module}
         replace(compiler, "function", SimpleNamespace(**names))
         replace(compiler, "_compile_module_with_cache", self._module_for)
@@ -51,8 +51,8 @@ class Compiling:
 
     def _new_module(self) -> object:
         if self._now.users_source is None:
-            return self._plain_module()
-        module = self._checked_module()
+            return self._cupys_module()
+        module = self._users_module()
         module.meant = values_named_in(self._now.users_source)
         return module
 

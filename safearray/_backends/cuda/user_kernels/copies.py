@@ -7,12 +7,14 @@ from types import ModuleType
 from typing import Any, Final, final
 
 from safearray._backends.cuda.backend import CudaBackend
+from safearray._backends.cuda.launcher import LaunchContext
 from safearray._backends.cuda.ptx.faults import KernelName
+from safearray._backends.cuda.ptx.rewriting import Outcome
 from safearray._backends.cuda.user_kernels.entries import Contents
 from safearray._backends.kernel_calls import CHECKS, Checker, KernelCall, running_call
 from safearray._native import Size, unchecked
 from safearray._status.activity import count_call
-from safearray._status.history import History
+from safearray._status.history import CLEAN, History
 from safearray._status.origin import Checks, checks_of
 
 _MOST_SHAPES: Final[Size] = 256  # of blocks, to remember for one kernel
@@ -29,7 +31,7 @@ class Launch:
     shared: Size  # bytes
     is_cooperative: bool
     stream: Any  # with a `ptr`, or None for the current one
-    run: Callable[[int], None]  # takes the address of a slot for the copy, or 0 for the kernel
+    run: Callable[[LaunchContext | None], None]  # with a context, which has a slot, for the copy
     operands: Iterable[object]  # its arrays and numbers, among other things
 
 
@@ -38,6 +40,7 @@ class Copy:
     """A kernel's checked copy, or the reason why it has none."""
 
     has_copy: bool
+    words: Size  # as in its `Outcome`
     _name: Any  # a `KernelName`
     _refusal: str  # "" with no copy means that there is nothing to check
     _may_spin: bool
@@ -50,7 +53,8 @@ class Copy:
     def __init__(self, symbol: str, name: str, contents: Contents, meant: list[float]) -> None:
         """`meant` has the NaN and the Inf, if the kernel's source names them."""
         outcome = contents.kernels.get(symbol)
-        self.has_copy, self._may_spin, self._refusal = outcome or (False, False, contents.refusal)
+        outcome = outcome or Outcome(False, refusal=contents.refusal)
+        self.has_copy, self._may_spin, self._refusal, self.words = outcome
         self._name, self._meant, self._capacities = KernelName(name or _readable(symbol)), meant, {}
         self._name.sites = contents.sites
         self._checks = checks_of((self._name,), (), None)
@@ -64,7 +68,7 @@ class Copy:
         checker: Checker | None = CHECKS.checker
         found = None if checker is None else checker.backend() if call is None else call.backend
         if checker is None or found is None:
-            launch.run(0)
+            launch.run(None)
             return
         backend = unchecked(CudaBackend, found)
         if launch.stream is None or launch.stream.ptr == backend.stream().ptr:
@@ -82,11 +86,10 @@ class Copy:
         self, launch: Launch, backend: CudaBackend, checker: Checker, call: KernelCall | None
     ) -> None:
         """Launch, once the current stream is the launch's or keeps step with it."""
-        if not backend.can_launch():
-            self._launch_plainly(launch, checker, call, _CAPTURING)
-            return
         refusal = _NO_REGISTERS if self.has_copy and not self._fits(launch) else self._refusal
-        if refusal and call is not None:  # whose maker knows better how to judge it
+        if not backend.can_launch():
+            refusal = _CAPTURING
+        if refusal is _CAPTURING or (refusal and call is not None):  # a call has a judge of its own
             self._launch_plainly(launch, checker, call, refusal)
             return
         if call is None:
@@ -95,23 +98,22 @@ class Copy:
         if refusal:
             self._note(checker, refusal)
             operands = [*launch.operands, *self._meant]
-            run = partial(_run_in_step, launch, backend, 0)
+            run = partial(_run_in_step, launch, backend, None)
             own = checker.judge_around(backend, str(self._name), operands, run)
         else:
             context = backend.begin_launch(self._checks if self.has_copy else None)
-            slot: Size = context.argument.address_of_slots() if self.has_copy else 0
-            _run_in_step(launch, backend, slot)
+            _run_in_step(launch, backend, context if self.has_copy else None)
             own = context.finish()
-        if call is None:
-            checker.record(own)
-        else:
+        if call is not None:
             call.add(own)
+        elif own is not CLEAN:
+            checker.record(own)
 
     def _launch_plainly(
         self, launch: Launch, checker: Checker, call: KernelCall | None, refusal: str
     ) -> None:
         self._note(checker, refusal)
-        launch.run(0)
+        launch.run(None)
         if call is not None:
             call.add(None)
 
@@ -156,13 +158,13 @@ class Copy:
         return capacities
 
 
-def _run_in_step(launch: Launch, backend: CudaBackend, slot: Size) -> None:
+def _run_in_step(launch: Launch, backend: CudaBackend, context: LaunchContext | None) -> None:
     """Run a launch after our work on the current stream, and before any more of it."""
     if launch.stream is None or launch.stream.ptr == backend.stream().ptr:
-        launch.run(slot)
+        launch.run(context)
         return
     backend.runtime.order(backend.stream().ptr, launch.stream.ptr)
-    launch.run(slot)
+    launch.run(context)
     backend.runtime.order(launch.stream.ptr, backend.stream().ptr)
 
 

@@ -14,6 +14,7 @@ from threading import local
 from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from safearray._backends.cuda.launcher import LaunchContext
 from safearray._backends.cuda.ptx.checking import checked_name
 from safearray._backends.cuda.ptx.rewriting import Rewritten
 from safearray._backends.cuda.ptx.source import Source, values_named_in
@@ -89,8 +90,9 @@ class NumbaKernels:
         if loaded is None:
             loaded = by_handle[id(handle), self._mode] = self._load(cupy, kernel, handle)
 
-        def run(slot: int) -> None:
-            if slot:
+        def run(context: LaunchContext | None) -> None:
+            if context is not None:
+                slot = context.argument.address_of_slots()
                 self._launch(stream, config, loaded.checked, slot, *args)
             else:
                 self._launch(stream, config, loaded.plain, *args)
