@@ -59,7 +59,7 @@ class Function:
         self.ptr.function = self
 
     def __call__(self, grid, block, args, shared_mem=0, stream=None, cooperative=False):
-        _launch(self, grid, block, args, stream)
+        _launch(self, grid, [max(1, int(size)) for size in block], args, stream)
 
     def linear_launch(self, size, args, shared_mem=0, most=128, stream=None, cooperative=False):
         _launch(self, (-(-size // most),), (min(size, most),), args, stream)
