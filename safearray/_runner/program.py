@@ -9,6 +9,7 @@ import runpy
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 
@@ -49,8 +50,18 @@ def run_to_the_end(
     except KeyboardInterrupt as error:
         ending = error
     atexit._run_exitfuncs()
-    sys.excepthook = lambda *_: None  # after Ctrl-C, print no second traceback
+    sys.excepthook = partial(_show_unless, ending)  # after Ctrl-C, print no second traceback
     return ending
+
+
+def _show_unless(
+    shown: BaseException | None,
+    kind: type[BaseException],
+    error: BaseException,
+    traceback: TracebackType | None,
+) -> None:
+    if error is not shown and kind is not KeyboardInterrupt:
+        sys.__excepthook__(kind, error, traceback)
 
 
 def _run(target: str, is_module: bool) -> None:

@@ -10,7 +10,16 @@ import pytest
 import safearray as sa
 from safearray._runner.summary import summarize
 from tests.backends.cuda.support import on_cuda, on_gpu
-from tests.runner.support import ROOT, checking, execute, exits, faults, needs_hooks, notes
+from tests.runner.support import (
+    ROOT,
+    checking,
+    execute,
+    exits,
+    faults,
+    needs_hooks,
+    notes,
+    run_program,
+)
 
 QUOTIENT = "double speed = momentum[i] / mass[i];"
 FLOW = f"""
@@ -230,6 +239,21 @@ def test_a_block_too_large_for_the_copy_runs_plainly(report, limits):
         (3, "OVERFLOW", "flow")
     ]
     assert "no registers for the checks" in summary.findings.unseen[0]
+
+
+@needs_hooks
+@on_gpu
+def test_a_kernel_that_overruns_its_array_spares_our_slots(device, tmp_path):
+    done, found = run_program(
+        tmp_path,
+        """
+        import cupy as cp
+        x = cp.zeros(4) + 1
+        code = 'extern "C" __global__ void f(double* x) { x[threadIdx.x] = 1 / (x[2000] * 0); }'
+        cp.RawKernel(code, "f")((1,), (1024,), (x,))
+        """,
+    )
+    assert [(f["op"], f["count"]) for f in found["faults"]] == [("f", 1024)], done.stderr
 
 
 @needs_hooks

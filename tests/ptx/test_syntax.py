@@ -124,7 +124,7 @@ def test_a_kernel_that_we_cannot_follow_is_refused_alone(body, reason):
 
 def test_a_kernel_that_only_copies_needs_no_copy():
     source = 'extern "C" __global__ void k(float* x, int* n) { x[0] = x[*n / 3]; n[1] = x[2] + 1; }'
-    assert rewritten(source).kernels["k"] == (False, False, "")
+    assert rewritten(source).kernels["k"] == (False, False, "", 2)
 
 
 def test_no_check_reads_a_product_that_could_be_fused():

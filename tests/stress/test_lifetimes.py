@@ -12,6 +12,7 @@ import safearray as sa
 from safearray import Kind
 from safearray._loader import CORE
 from tests.assertions import assert_clean, report
+from tests.fuse.support import finish_compiling
 from tests.stress.small_calls import STATEMENTS, operands, runner
 from tests.stress.support import bytes_kept_by, collect_garbage
 
@@ -111,6 +112,9 @@ def test_the_plan_cache_does_not_grow_with_new_sizes_or_scalars(device):
     # A GPU has a few kernels for each call, among which size and alignment choose.
     seen, new = range(300, 900, 5), [n for n in range(301, 900) if n % 5]
     work(seen)
+    if device != "cpu":
+        finish_compiling()  # or the statements' kernels would arrive while memory is traced
+        work(seen)
     # Whatever is kept for each size shows in both halves. The tracing also sees other threads, and
     # a table from before it that is rebuilt, but those happen once.
     halves, warm_up = (new[::2], new[1::2]), partial(work, seen[:20])

@@ -18,6 +18,7 @@ _DEFAULT_COMPUTE_TYPE = 1
 _UNLIMITED = -1
 _UNREGISTERED = 0  # of cudaMemoryType
 _MOST_FOLLOWERS = 256
+_MARGIN = 1 << 18  # bytes
 MOST_LOADED = 4096  # kernels to cache. A plan keeps its own loaded beyond that.
 
 
@@ -86,7 +87,7 @@ class Runtime:
         self.background = Background(compiler.in_background, architecture)
         self._functions: dict[str, Any] = {}
         self._followers: dict[tuple[int, int], Stream] = {}
-        self._own_pool = cupy.cuda.MemoryPool()
+        self._own_pool = cupy.cuda.MemoryPool(self._between_margins)
         self._retired_pools: list[Any] = []  # from which arrays still have memory
 
     def current(self) -> contextlib.AbstractContextManager[object]:
@@ -133,6 +134,13 @@ class Runtime:
         """Allocate zeroed bytes for our own use, which the program's pool does not count."""
         with self.xp.cuda.using_allocator(self._own_pool.malloc):
             return self.xp.zeros(size, "uint8")
+
+    def _between_margins(self, size: int) -> Any:
+        """Allocate out of reach of a program's kernel that writes a little past its own array."""
+        cuda, block = self.xp.cuda, self.xp.cuda.Memory(size + 2 * _MARGIN)
+        return cuda.MemoryPointer(
+            cuda.UnownedMemory(block.ptr + _MARGIN, size, block, self.index), 0
+        )
 
     def private_pool(self, owner: object) -> Any:
         """A pool that gives no memory back while `owner` lives, even when memory runs short."""

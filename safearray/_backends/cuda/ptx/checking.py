@@ -19,6 +19,7 @@ from safearray._backends.cuda.ptx.formats import (
     written,
 )
 from safearray._backends.cuda.ptx.formulas import Formulas, Result
+from safearray._backends.cuda.ptx.fusions import free_to_branch
 from safearray._backends.cuda.ptx.sites import Sites
 from safearray._backends.cuda.ptx.skipped import SkippedDivisions
 from safearray._backends.cuda.ptx.source import Source
@@ -77,6 +78,7 @@ class Checking:
         self._tags: dict[Register, Tag] = {}  # of the registers that this block has set
 
         blocks = flow.blocks_of(function.body or [])
+        self._free_to_branch = free_to_branch(blocks, self._floats)
         flow.find_liveness(blocks, self._reads, self._writes)
         self._variables = self._assign_variables(blocks)
         for block in blocks:
@@ -344,14 +346,18 @@ class Checking:
             for is_staged, guard in guards.items() if store.guard else ():
                 guards[is_staged] = writer.new("and.pred", guard, store.guard, kind="pred")
         site = self._sites.add("", store.place)
-        for register in values:
-            for is_staged, guard in guards.items():
-                format = floats.formats[register]
-                if register in floats.computed:
-                    tag = self._tag_of(register)
-                    self._tally.check(register.name, format, tag, site, guard, is_staged)
-                elif is_staged:
-                    self._tally.note_given(writer.magnitudes(register.name, format), guard)
+        made = [
+            (r.name, floats.formats[r], self._tag_of(r)) for r in values if r in floats.computed
+        ]
+        for is_staged, guard in guards.items():
+            if made and store in self._free_to_branch:
+                self._tally.check_if_special(made, site, guard, is_staged)
+            else:
+                for value in made:
+                    self._tally.check(*value, site, guard, is_staged)
+            for register in (r for r in values if is_staged and r not in floats.computed):
+                sizes = writer.magnitudes(register.name, floats.formats[register])
+                self._tally.note_given(sizes, guard)
 
     def _note_staged_constants(self, store: Instruction) -> None:
         """The compiler stores a constant as an integer, whatever it is."""

@@ -5,14 +5,27 @@ else reads it. That changes the rounding, so a check that read it would change t
 Approximate quotients end in such a product too.
 """
 
-from safearray._backends.cuda.ptx.formats import F32, F64, Floats, Format, ends_in_product
+from safearray._backends.cuda.ptx.formats import (
+    F32,
+    F64,
+    Floats,
+    Format,
+    ends_in_product,
+    result_format,
+)
 from safearray._backends.cuda.ptx.syntax import Instruction, Operand
 from safearray._backends.cuda.ptx.tags import Writer
 
-_ROUNDINGS = {"rm", "rn", "rp", "rz"}
+ROUNDINGS = {"rm", "rn", "rp", "rz"}
 _JUST_OVER_ONE = {F32: "0f3F800001", F64: "0d3FF0000000000001"}
-_FREE = "abs", "mov", "neg"  # the assembler folds these into the instruction that reads them
+FOLDED = "abs", "mov", "neg"  # the assembler folds these into the instruction that reads them
 _DEEPEST = 8
+
+
+def is_fusible(instruction: Instruction) -> bool:
+    """Whether an instruction is a product of floats that has no rounding of its own."""
+    is_plain = instruction.name == "mul" and ROUNDINGS.isdisjoint(instruction.modifiers)
+    return (is_plain and result_format(instruction) is not None) or ends_in_product(instruction)
 
 
 class StandIns:
@@ -48,12 +61,11 @@ class StandIns:
     def _may_fuse(self, instruction: Instruction | None, depth: int) -> bool:
         if instruction is None:
             return False
-        if instruction.name in _FREE:
+        if instruction.name in FOLDED:
             return depth > 0 and self._may_fuse(
                 self._definition(instruction.operands[1]), depth - 1
             )
-        is_plain = instruction.name == "mul" and _ROUNDINGS.isdisjoint(instruction.modifiers)
-        return is_plain or ends_in_product(instruction)
+        return is_fusible(instruction)
 
     def _again(self, instruction: Instruction, format: Format, depth: int) -> str | None:
         if not depth or ends_in_product(instruction) or format not in _JUST_OVER_ONE:
@@ -74,7 +86,7 @@ class StandIns:
     def _is_only_scaled(self, step: Instruction) -> bool:
         """Whether a product could be fused although it is no term of a sum."""
         uses = [use for register in step.results for use in self._floats.uses[register]]
-        if step.name in _FREE or any(use.name in _FREE for use in uses):
+        if step.name in FOLDED or any(use.name in FOLDED for use in uses):
             return True
         operands = [x for each in (step, *uses) for x in each.operands[1:3]]
         return any(map(self._floats.literal, operands))

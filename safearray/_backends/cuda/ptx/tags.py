@@ -13,8 +13,9 @@ Where values meet, the greater tag wins. From the greatest down:
 The first four are the bits of floats, so one multiply-add takes a loaded value into a tag.
 """
 
+import contextlib
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from safearray._backends.cuda.ptx.formats import F64, Format
@@ -64,7 +65,7 @@ def level_of_literal(text: str, format: Format) -> int:
 
 
 class Writer:
-    """Collects a function's lines, and gives out new registers. None of its own lines branches."""
+    """Collects a function's lines, and gives out new registers."""
 
     def __init__(self, has_reloads: bool) -> None:
         self.has_reloads = has_reloads
@@ -94,6 +95,15 @@ class Writer:
         relation, _, types = comparison.partition(".")
         opcode = f"setp.{relation}.and.{types}" if also else f"setp.{comparison}"
         return self.new(opcode, a, b, *filter(None, [also]), kind="pred")
+
+    @contextlib.contextmanager
+    def only_if(self, condition: str) -> Iterator[None]:
+        """Branch around the lines that are written meanwhile, unless a predicate is true."""
+        label, computed = f"$safearray_past{len(self.lines)}", self._computed.copy()
+        self.write("bra", label, guard=f"!{condition}")
+        yield
+        self.lines.append(f"{label}:")
+        self._computed = computed
 
     def select(self, condition: str, chosen: object, otherwise: object) -> str:
         return self.new("selp.b32", chosen, otherwise, condition)

@@ -1,7 +1,7 @@
 """What a thread remembers of its faults, how it writes them to its slot, and how that is read.
 
-A thread counts in registers and reports as it ends, so the kernel's own code gains no branch. The
-assembler decides by the branches which products to fuse with their sums, and that decides the bits.
+A thread counts in registers and reports as it ends, so the kernel's own code need gain no branch.
+The assembler decides by the branches which products to fuse with sums, and that decides the bits.
 
 A value that goes to shared or local memory, or into a call, loses its tag. So a thread that puts a
 NaN or an Inf of its own there says that it has *staged* one, and a thread that stores one that came
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from safearray._backends.cuda.ptx.formats import Format
+from safearray._backends.cuda.ptx.formats import F64, Format
 from safearray._backends.cuda.ptx.sites import Site, site_and_kind
 from safearray._backends.cuda.ptx.tags import (
     GIVEN_INF,
@@ -33,6 +33,7 @@ _OFFSET = {name: field[1] for name, field in (SLOT.fields or {}).items()}
 _STAGED_LANE = 3  # its count is of the relayed NaNs, and the next lane's of the Infs
 # In the slot's `verdicts`, above the kinds'. `_GIVEN_BIT` is for a NaN, and the next for an Inf.
 _STAGED_SHIFT, _GIVEN_BIT, _RELAYED_BIT = 32, 61, 63
+_MOST_TERMS_KEPT = 4  # of a tag that is computed behind a branch, since each holds a register
 _TAG_BITS, _THREAD_BITS = 22, 10
 _PACKED = {"f32": "f", "f64": "d", "s16": "h", "s32": "i", "s64": "q"}
 _PACKED |= {"u16": "H", "u32": "I", "u64": "Q"}
@@ -118,6 +119,26 @@ class Tally:
                 for total, relation in zip(self._relayed, ("gt.s32", "le.s32"), strict=True):
                     is_its = writer.test(relation, level, GIVEN_INF, is_relayed)
                     writer.write("add.u32", total, total, 1, guard=is_its)
+
+    def check_if_special(
+        self, values: list[tuple[str, Format, Tag]], site: int, guard: str, is_staged: bool
+    ) -> None:
+        """The same for several values, behind a branch that only a NaN or an Inf takes."""
+        writer = self._writer
+        for _, _, tag in values:
+            if len(tag) > _MOST_TERMS_KEPT:
+                writer.computed(tag)
+        is_special = ""
+        for value, format, _ in values:
+            sizes = [writer.new("abs.f64", value, kind="b64")] if format == F64 else []
+            for size in sizes or writer.magnitudes(value, format):
+                kind, infinity = ("f64", "0d7FF" + "0" * 13) if sizes else ("f32", "0f7F800000")
+                opcode = f"setp.geu.or.{kind}" if is_special else f"setp.geu.{kind}"
+                operands = filter(None, [size, infinity, is_special])
+                is_special = writer.new(opcode, *operands, kind="pred")
+        with writer.only_if(is_special):
+            for value, format, tag in values:
+                self.check(value, format, tag, site, guard, is_staged)
 
     def leave(self, guard: str) -> None:
         """End the thread, or the call. With nothing to report it ends at once."""
