@@ -202,6 +202,9 @@ class Backend:
         """On a GPU: follow a capture that the program is about to begin on that stream."""
         raise NotImplementedError
 
+    def use_stand_ins(self, wanted: bool) -> None:
+        """On a GPU: whether to run a slower kernel while the best one is being compiled."""
+
     def can_launch(self) -> bool:
         """Whether we may launch now, which we may not during a capture that we do not follow."""
         return True

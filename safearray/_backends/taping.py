@@ -17,11 +17,12 @@ class Taping:
     frame: FrameType | None  # the frame that made the call
     views: list[Any]  # its allocations, kept alive so that no two share an address
     steps: list[Any]
+    awaited: Any  # the `Arrival` of a kernel that would make a better tape
     is_spoiled: bool  # the call has done something that a tape cannot
 
     def __init__(self) -> None:
         self.thread, self.views, self.steps, self.is_spoiled = thread_serial(), [], [], False
-        self.frame = outer_frame()
+        self.frame, self.awaited = outer_frame(), None
 
 
 _open: Taping | None = None

@@ -16,11 +16,16 @@ from tests.emulator.memory import empty_pinned
 __all__ = ["cupy", "load_platform", "monitor"]
 
 
+def recall_cubin(source, architecture):
+    """Every kernel passes for cached, unless a test says otherwise, so that each is built once."""
+    return compile_cubin(source, architecture) if monitor.has_full_cache else None
+
+
 @functools.cache
 def load_platform():
     scipy = SimpleNamespace(special=special)
     cupyx = SimpleNamespace(empty_pinned=empty_pinned, lapack=lapack, scipy=scipy)
     compiler = Compiler(
-        compile_cubin, compile_cubin, lambda: [75, 90], load_bare_gemm, capture_paused
+        compile_cubin, compile_cubin, recall_cubin, lambda: [75, 90], load_bare_gemm, capture_paused
     )
     return Platform(cupy, cupyx, compiler)

@@ -20,6 +20,7 @@ class Monitor:
     def __init__(self):
         self.waits = 0  # how often the host would have waited for a GPU
         self.launches = 0
+        self.has_full_cache = True
         self.algorithm = None  # that cuBLAS was last asked for
         self.orderings = []  # each a stream, and one that was made to follow it
         self._holding = False

@@ -2,10 +2,16 @@
 
 import importlib.util
 import sys
+import threading
 
+import numpy as np
 import pytest
 
+from safearray._core import devices
+from safearray._runner.summary import summarize
+from tests import emulator as emulation
 from tests.backends.cuda.support import always_waits, on_cuda, on_gpu
+from tests.fuse.support import finish_compiling
 from tests.runner.support import (
     assert_as_unchecked,
     checking,
@@ -208,7 +214,7 @@ def test_faults_on_the_gpu_are_reported(device):
     ("size", "statement", "launches"),
     [(9, "cp.exp(x / 2) * x + x * 3", 1), (2**19, "x * 2 + 1", 1), (9, "x * 2 + 1", 2)],
 )
-def test_long_or_large_statements_fuse_and_nothing_waits(device, size, statement, launches):
+def test_long_or_large_statements_fuse_soon_and_nothing_waits(device, size, statement, launches):
     source = f"""
         import cupy as cp
         from tests.emulator import monitor
@@ -221,6 +227,66 @@ def test_long_or_large_statements_fuse_and_nothing_waits(device, size, statement
         assert (monitor.launches - launches, monitor.waits - waits) == ({launches}, 0)
     """
     assert not report_of(source).errors
+
+
+@pytest.mark.parametrize("device", ["emulated"], indirect=True)
+@pytest.mark.parametrize(
+    "statement",
+    ["y = x * 2 + 1", "x[1:] = x[1:] / 2", "x += x * n", "y = cp.exp(x * 2 + x / 3).sum()"],
+)
+def test_a_short_statement_that_keeps_recurring_is_one_launch(device, statement):
+    source = f"""
+        import cupy as cp
+        from tests.emulator import monitor
+        from tests.fuse.support import finish_compiling
+        x = cp.zeros(9)
+        for n in range(13):
+            finish_compiling()
+            launches = monitor.launches
+            {statement}
+        assert monitor.launches - launches == 1
+    """
+    assert not report_of(source).errors
+
+
+@pytest.mark.parametrize("device", ["emulated"], indirect=True)
+def test_a_stand_in_runs_until_the_kernel_is_compiled(device, xp, monkeypatch):
+    gpus, asked, go_on = devices.Gpus(emulation.load_platform), [], threading.Event()
+    monkeypatch.setattr(devices, "gpus", gpus)
+    monkeypatch.setattr(emulation.monitor, "has_full_cache", False)
+    runtime = gpus.open(0).runtime
+
+    def compile_late(source, architecture, real=runtime.background._compile):
+        go_on.wait()
+        return real(source, architecture)
+
+    def keep(source, *args, real=runtime._keep):
+        asked.extend(["STRIDED" in source] * ("cupy_divide" in source))
+        return real(source, *args)
+
+    monkeypatch.setattr(runtime.background, "_compile", compile_late)
+    monkeypatch.setattr(runtime, "_keep", keep)
+    source = """
+        x, y, found = cp.asarray(np.arange(600.0).reshape(20, 30)), cp.zeros((20, 30)), []
+        for step in range(8):
+            found.append(cp.divide(x, y if step % 3 == 1 else x).get()[0, :2].tolist())
+            if step == 4:
+                assert asked == [True]
+                go_on.set(), finish_compiling()
+    """
+    try:
+        with checking() as session:
+            names = {"asked": asked, "go_on": go_on, "finish_compiling": finish_compiling}
+            found = execute(source, cp=xp, np=np, **names)["found"]
+            errors = summarize(session.take()).errors
+    finally:
+        go_on.set()
+    assert asked == [True, False]
+    np.testing.assert_equal(found, [[np.nan, np.inf if step % 3 == 1 else 1] for step in range(8)])
+    assert {(f.kind.name, f.count, f.index, f.occurrences, f.operands) for f in errors} == {
+        ("INVALID", 1, (0, 0), 8, (0, 0)),
+        ("DIVIDE_BY_ZERO", 599, (0, 1), 3, (1, 0)),
+    }
 
 
 @on_cuda

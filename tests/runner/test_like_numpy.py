@@ -165,5 +165,6 @@ def test_no_ufuncs_fault_gets_past_the_screen(dtype):
     calls = [(f, x) for f, x in calls if not (f is np.power and dtype == "i1" and x[1] < 0)]
     expected = kinds(sa.asarray, of_library)
     with checking() as session:
-        assert kinds(np.asarray, of_program) == expected
+        found = kinds(np.asarray, of_program)
+    assert not [each for each in zip(calls, found, expected, strict=True) if each[1] != each[2]]
     assert any(expected)

@@ -103,6 +103,9 @@ class CudaBackend(Backend):
         """Take slots for a kernel that another library will launch on the current stream."""
         return self._launcher.begin(checks)
 
+    def use_stand_ins(self, wanted: bool) -> None:
+        self.runtime.uses_stand_ins = wanted
+
     def can_launch(self) -> bool:
         stream = self._launcher.stream()
         return not stream.ptr or self._launcher.is_recording() or not stream.is_capturing()

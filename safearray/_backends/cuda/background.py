@@ -9,7 +9,7 @@ from collections.abc import Callable
 from safearray._backends.protocol import Arrival, NotReady
 
 MOST_KERNELS = 1024  # for one device, in the life of a process
-_MOST_THREADS = max(1, min(4, (os.cpu_count() or 1) // 4))
+_MOST_THREADS = max(1, min(8, (os.cpu_count() or 1) // 2))
 _IDLE_SECONDS = 2
 
 

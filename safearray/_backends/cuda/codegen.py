@@ -35,6 +35,7 @@ class Kernel(NamedTuple):
     policy: str = ""
     source: Program | None = None  # a second program, rendered as the struct Source
     resident_blocks: int = 0  # that must fit one multiprocessor's registers; 0 for no bound
+    keeps_tallies: bool = True  # if it has few checks. They are half of its time to compile.
 
     @property
     def name(self) -> str:
@@ -77,7 +78,7 @@ def _members(kernel: Kernel) -> Iterator[str]:
     constants = ", ".join(f"{name} = {int(value)}" for name, value in kernel.constants)
     yield f"static constexpr int {constants};"
     scalars = {field: operand for operand, field, access in kernel.inputs if access == "VALUE"}
-    yield from _program_members(kernel.program, scalars)
+    yield from _program_members(kernel.program, scalars, kernel.keeps_tallies)
     yield from kernel.members
     for name, bindings in (("Inputs", kernel.inputs), ("Outputs", kernel.outputs)):
         each = (f"Operand<{i}, K, decltype({f}), &K::{f}, {access}>" for i, f, access in bindings)
@@ -85,9 +86,13 @@ def _members(kernel: Kernel) -> Iterator[str]:
     yield f"bool enabled() const {{ return {kernel.mask}; }}"
 
 
-def _program_members(program: Program, scalars: dict[str, int]) -> Iterator[str]:
+def _program_members(
+    program: Program, scalars: dict[str, int], keeps_tallies: bool = True
+) -> Iterator[str]:
     """Yield a program's struct members. `Given` copies the inputs other than the `scalars`."""
-    yield f"static constexpr int CHECKS = {len(program.checks)};"
+    # Checks that it does not have cost a kernel nothing once it is past the limit for tallies.
+    spare = "" if keeps_tallies or not program.checks else " + MOST_TALLIES"
+    yield f"static constexpr int CHECKS = {len(program.checks)}{spare};"
     types = {f"v{value}": c_type(dtype) for value, dtype in enumerate(program.dtypes)}
     inputs = list(types)[: program.inputs]
     copied = [v for v in inputs if v not in scalars]

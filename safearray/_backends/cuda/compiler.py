@@ -111,13 +111,18 @@ def compile_cubin(source: str, architecture: str) -> bytes:
     return cubin
 
 
+def recall_cubin(source: str, architecture: str) -> bytes | None:
+    """What `compile_cubin` would give, if that is in the cache."""
+    return _recall(_key(source, architecture))
+
+
 def compile_in_worker(source: str, architecture: str) -> bytes:
     """Run `compile_cubin` in a worker process, whose script is this file.
 
     A thread would not do: NVRTC holds other compilations up, and crashes if Python ends under it.
     A worker that outlives its program still leaves the kernel in the cache.
     """
-    if (cubin := _recall(_key(source, architecture))) is not None:
+    if (cubin := recall_cubin(source, architecture)) is not None:
         return cubin
     # The worker loads the same NVRTC, so that its math functions round as ours do.
     library = load_nvidia_dynamic_lib("nvrtc").abs_path
@@ -171,5 +176,7 @@ def _remember(key: bytes, cubin: bytes) -> None:
 
 
 if __name__ == "__main__":
-    ctypes.CDLL(sys.argv[2])
+    # NVRTC from a wheel does not find its other half by itself.
+    for part in *Path(sys.argv[2]).parent.glob("libnvrtc-builtins.so.*"), sys.argv[2]:
+        ctypes.CDLL(str(part))
     sys.stdout.buffer.write(compile_cubin(sys.stdin.buffer.read().decode(), sys.argv[1]))

@@ -85,6 +85,16 @@ def map_kernel(program: Program, pattern: list[int]) -> Kernel:
     )
 
 
+def map_stand_in(program: Program, pattern: list[int]) -> Kernel:
+    """Describe one that takes any strides, an element to a thread, and keeps no tallies."""
+    ndim, *accesses, position_ndim, _, _ = pattern
+    general = [
+        each if ACCESSES[each] == "VALUE" else ACCESSES.index("STRIDED") for each in accesses
+    ]
+    kernel = map_kernel(program, [ndim, *general, position_ndim, SPREAD, 1])
+    return kernel._replace(keeps_tallies=False)
+
+
 def judge_kernel(dtype: DType, family: Family, pattern: list[int]) -> Kernel:
     ndim, access, position_ndim, steps, width = pattern
     own = ("POSITION_NDIM", position_ndim), ("WORDS", steps * TABLE_STEP)

@@ -12,7 +12,7 @@ from safearray._backends.cuda.pages import DevicePage, Pages
 from safearray._backends.cuda.runtime import Runtime, Stream
 from safearray._backends.cuda.slots import SLOT
 from safearray._backends.cuda.view import DeviceView
-from safearray._backends.protocol import NotReady
+from safearray._backends.protocol import Arrival, NotReady
 from safearray._backends.taping import Taping, open_taping
 from safearray._native import Size, unchecked
 from safearray._status.history import CLEAN, History
@@ -34,19 +34,25 @@ class Function:
     threads: Size
     tile: Size  # the elements that a block takes at a time
     short_pattern: Size
+    awaited: Arrival | None  # the kernel for which this one stands in
     _loaded: object  # CuPy's function, which unloads the kernel when it is freed
 
     def __init__(self, loaded: Any, kernel: Kernel, short_pattern: Size) -> None:
-        constants, self.short_pattern = dict(kernel.constants), short_pattern
+        constants, self.short_pattern, self.awaited = dict(kernel.constants), short_pattern, None
         self._loaded, self.handle, self.threads = loaded, int(loaded.ptr), constants["THREADS"]
         self.tile = constants["THREADS"] * constants["PACKS"] * constants["WIDTH"]
 
 
 @final
 class Functions:
-    """One plan's kernels, by the pattern of their argument."""
+    """One plan's kernels, by the pattern of their argument.
+
+    A *stand-in* is a slower kernel with the same argument and results, which compiles sooner and
+    serves several patterns. If the runtime allows, it runs while a worker compiles the real one.
+    """
 
     waits: bool  # whether to wait for the compiler, or else to raise `NotReady`
+    describe_stand_in: Callable[..., Kernel] | None
     _runtime: Runtime
     _describe: Callable[..., Kernel]
     _loaded: dict[object, Function]
@@ -54,19 +60,36 @@ class Functions:
 
     def __init__(self, runtime: Runtime, describe: Callable[..., Kernel]) -> None:
         self._runtime, self._describe, self._loaded = runtime, describe, {}
-        self._latest, self.waits = None, True
+        self._latest, self.waits, self.describe_stand_in = None, True, None
 
-    def get(self, argument: Argument) -> Function:
+    def get(self, argument: Argument, may_stand_in: bool = False) -> Function:
         latest, short = self._latest, argument.short_pattern()
         if latest is not None and short and latest.short_pattern == short:
             return latest
         key = argument.pattern_key()
-        function = unchecked(Function, self._loaded.get(key))
+        function: Function | None = unchecked(Function, self._loaded.get(key))
+        if function is not None and function.awaited is not None:
+            if may_stand_in and not function.awaited.is_done:
+                return function
+            function = None
         if function is None:
-            kernel = self._describe(argument.pattern())
-            loaded = self._runtime.load(codegen.render(kernel), kernel.name, self.waits)
-            function = self._loaded[key] = Function(loaded, kernel, short)
-        self._latest = function
+            function = self._loaded[key] = self._load(argument.pattern(), short, may_stand_in)
+        if function.awaited is None:
+            self._latest = function
+        return function
+
+    def _load(self, pattern: list[int], short: Size, may_stand_in: bool) -> Function:
+        runtime, kernel = self._runtime, self._describe(pattern)
+        source, describe = codegen.render(kernel), self.describe_stand_in
+        if describe is None or not (may_stand_in and self.waits and runtime.uses_stand_ins):
+            return Function(runtime.load(source, kernel.name, self.waits), kernel, short)
+        try:
+            return Function(runtime.load_if_cached(source, kernel.name), kernel, short)
+        except NotReady as lack:
+            awaited = lack.args[0]
+        kernel = describe(pattern)
+        function = Function(runtime.load(codegen.render(kernel), kernel.name), kernel, short)
+        function.awaited = awaited
         return function
 
 
@@ -121,7 +144,7 @@ class LaunchContext:
     def function(self, functions: Functions) -> Function:
         """Return the kernel for the argument's pattern. On `NotReady`, free this context first."""
         try:
-            return functions.get(self.argument)
+            return functions.get(self.argument, self.kept is None)  # a graph would keep a stand-in
         except NotReady:
             self.finish()
             raise
@@ -132,6 +155,7 @@ class LaunchContext:
         taping = open_taping()
         if taping is not None:
             taping.steps.append(TapedLaunch(function, blocks, self.argument))
+            taping.awaited = taping.awaited or function.awaited
         handle, table = function.handle, self.argument.table
         self._launch(handle, blocks, 1, 1, function.threads, 1, 1, 0, self.stream, table, 0)
 

@@ -37,10 +37,11 @@ class Stream(Protocol):
 
 
 class Compiler(NamedTuple):
-    """The functions of `compiler.py`. The first two turn a source and architecture into a cubin."""
+    """The functions of `compiler.py`. The first three give a source's cubin for an architecture."""
 
     at_once: Callable[[str, str], bytes]
     in_background: Callable[[str, str], bytes]
+    from_cache: Callable[[str, str], bytes | None]
     architectures: Callable[[], list[int]]  # those that NVRTC supports
     load_bare_gemm: Callable[[], Callable[..., None]]  # CuPy's gemm cannot be captured
     capture_paused: Callable[[Stream], contextlib.AbstractContextManager[object]]
@@ -84,6 +85,8 @@ class Runtime:
         self._cupyx, self.load_bare_gemm = cupyx, compiler.load_bare_gemm
         self._capture_paused, self._own_captures = compiler.capture_paused, set[int]()
         self._compile, self._architecture = compiler.at_once, architecture
+        self._recall = compiler.from_cache
+        self.uses_stand_ins = False  # see `Functions`
         self.background = Background(compiler.in_background, architecture)
         self._functions: dict[str, Any] = {}
         self._followers: dict[tuple[int, int], Stream] = {}
@@ -175,17 +178,23 @@ class Runtime:
     def load(self, source: str, name: str, waits: bool = True) -> Any:
         """Compile and load a kernel. It stays loaded while the returned CuPy function lives."""
         function = self._functions.get(source)
-        if function is None:
-            if waits:
-                cubin = self._compile(source, self._architecture)
-            else:
-                cubin = self.background.cubin(source)
-            if len(self._functions) >= MOST_LOADED:
-                self._functions.clear()
-            module = self.xp.cuda.Module()
-            module.load(cubin)
-            function = self._functions.setdefault(source, module.get_function(name))
-        return function
+        if function is not None:
+            return function
+        if waits:
+            return self._keep(source, name, self._compile(source, self._architecture))
+        return self._keep(source, name, self.background.cubin(source))
+
+    def load_if_cached(self, source: str, name: str) -> Any:
+        """Load a kernel that needs no compiling. Otherwise ask for it, and raise `NotReady`."""
+        cubin = None if source in self._functions else self._recall(source, self._architecture)
+        return self.load(source, name, False) if cubin is None else self._keep(source, name, cubin)
+
+    def _keep(self, source: str, name: str, cubin: bytes) -> Any:
+        if len(self._functions) >= MOST_LOADED:
+            self._functions.clear()
+        module = self.xp.cuda.Module()
+        module.load(cubin)
+        return self._functions.setdefault(source, module.get_function(name))
 
     def is_pinned(self, array: Array) -> bool:
         """Whether a NumPy array's memory is registered with CUDA, as pinned memory is."""
@@ -311,8 +320,9 @@ def load_platform() -> Platform:
             "extra, as in pip install '.[cuda13]', or use device='cpu'"
         ) from error
     _require_supported(cupy)
-    parts = compiler.compile_cubin, compiler.compile_in_worker, compiler.architectures
-    return Platform(cupy, cupyx, Compiler(*parts, compiler.load_bare_gemm, compiler.capture_paused))
+    compilers = compiler.compile_cubin, compiler.compile_in_worker, compiler.recall_cubin
+    others = compiler.architectures, compiler.load_bare_gemm, compiler.capture_paused
+    return Platform(cupy, cupyx, Compiler(*compilers, *others))
 
 
 def _require_supported(cupy: ModuleType) -> None:

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import AbstractContextManager
-from math import prod
 from threading import RLock
 from typing import Any
 
@@ -21,7 +20,6 @@ from safearray._core.defer.layouts import snapshot
 from safearray._core.defer.log import CHANGES, NEEDS_VALUES, NOT_COMPILED, WRITES, Kernel, entry
 from safearray._core.defer.signatures import find_schedule
 from safearray._core.defer.sites import cool_down
-from safearray._core.defer.terms import OF_SAFEARRAYS, Vocabulary
 from safearray._core.operations import Scatter
 from safearray._core.storage import OPEN, Tracked, WorkQueue
 from safearray._ir.dtypes import View
@@ -33,7 +31,6 @@ from safearray._status.policy import DEFAULT_POLICY, Policy, Watcher, current_po
 from safearray._status.reactions import respond, tell
 
 _SAME_STREAM: AbstractContextManager[object] = Already()
-_LARGE_BYTES = 2**22  # from this size, a kernel takes longer than its launch
 
 
 class Pending(WorkQueue):
@@ -47,11 +44,9 @@ class Pending(WorkQueue):
     stream: object
     watchers: tuple[Watcher, ...]
     is_fused: bool  # they come from a fused function
-    shortest_small_batch: Size  # copied from their `Vocabulary`
     callers_policy: Policy  # the policy under which the fused function was called
     large_arrays: Size  # how many they keep alive, of those that the fused call has made
     # The state of the thread.
-    vocabulary: Vocabulary  # for SafeArrays or for CuPy's, whichever the running call was given
     is_captured: bool  # the thread is recording a graph
     logs: list[list[Kernel]]
     users: Size  # how many fused calls and `log_kernels` blocks are open
@@ -63,9 +58,9 @@ class Pending(WorkQueue):
     def __init__(self) -> None:
         self.roots, self.writes, self._stranded, self.logs, self.watchers = [], [], [], [], ()
         self.is_fused = self.is_captured = self.is_running = False
-        self.shortest_small_batch, self.aliases = 0, None
+        self.aliases = None
         self.callers_policy, self.users, self.stream = DEFAULT_POLICY, 0, None
-        self.large_arrays, self.vocabulary = 0, OF_SAFEARRAYS
+        self.large_arrays = 0
         self.thread, self._lock, self._activity = thread_serial(), RLock(), activity_of_thread()
 
     def is_empty(self) -> bool:
@@ -146,7 +141,7 @@ class Pending(WorkQueue):
             activity.caller = id(calling_frame())
             inputs: list[Any] = []
             waits: bool = self.is_fused or self.is_captured  # a graph would stay unfused for ever
-            fuses: bool = (waits or not self._cools_down(batch)) and len(batch) > 1
+            fuses: bool = len(batch) > 1
             schedule = find_schedule(batch, inputs, self.is_fused, waits) if fuses else None
             own: History | None = None
             if schedule is not None:
@@ -164,18 +159,6 @@ class Pending(WorkQueue):
             activity.origins, activity.caller = outer, outer_caller
         self._prune()
         return own
-
-    def _cools_down(self, batch: list[Deferred]) -> bool:
-        """Whether the batch is too short and small to gain. Its sites then cool down."""
-        if len(batch) >= self.shortest_small_batch or self.backend.is_recording():
-            return False
-        each: Deferred
-        for each in batch:
-            if prod(each.shape) * each.dtype.itemsize >= _LARGE_BYTES:
-                return False
-        for each in batch:
-            cool_down(each.code, each.offset)
-        return True
 
     def _prune(self) -> list[Deferred]:
         """Drop the roots that nobody holds, and return the rest.

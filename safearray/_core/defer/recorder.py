@@ -11,6 +11,7 @@ from safearray._core.defer.log import ENDS_STATEMENT, IS_FULL, WRITES, undeferre
 from safearray._core.defer.pending import Pending
 from safearray._core.defer.scopes import Scope, Statement
 from safearray._core.defer.sites import consumer_of, site_at
+from safearray._core.defer.terms import OF_SAFEARRAYS
 from safearray._core.operations import Map, Operation, Reduce, Scatter, new_map, reduced_shape
 from safearray._core.plans import Lowered
 from safearray._core.storage import (
@@ -74,7 +75,6 @@ class Recorder(Pending):
 
     def _begin_batch(self, backend: Backend) -> None:
         self.is_fused = self.scope.is_function
-        self.shortest_small_batch = self.vocabulary.shortest_small_batch
         self._operations = self._operands = self.large_arrays = 0
         if self._placeholder is None or self._placeholder.backend is not backend:
             self._placeholder = new_storage(None, backend, CLEAN)
@@ -182,7 +182,7 @@ class Recorder(Pending):
                 site = site_at(arg.code, arg.offset)
                 if site is not None and site.consumer is site_at(arg.code, operation.offset):
                     is_sure: bool = not self.scope.is_function
-                    if is_sure or consumer_of(site, calling_frame(), self.vocabulary) is not None:
+                    if is_sure or consumer_of(site, calling_frame(), OF_SAFEARRAYS) is not None:
                         arg.array = None
 
     def _is_over(self, quarters: Size) -> bool:

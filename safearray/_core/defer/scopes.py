@@ -16,7 +16,7 @@ from safearray._core.defer.sites import (
     leads_to_where,
     site_at,
 )
-from safearray._core.defer.terms import Term
+from safearray._core.defer.terms import OF_SAFEARRAYS, Term
 from safearray._core.operations import Operation
 from safearray._core.storage import Storage, Tracked, next_epoch, tracked
 from safearray._ir.dtypes import View
@@ -78,7 +78,7 @@ class Statement(Scope):
         if is_first and site.cooldown and not pending.logs:
             site.cooldown -= 1
             return False
-        consumer: Term | None = consumer_of(site, frame, pending.vocabulary)
+        consumer: Term | None = consumer_of(site, frame, OF_SAFEARRAYS)
         if consumer is None:
             return False
         if not is_first and consumer.offset <= self._until:
@@ -86,8 +86,7 @@ class Statement(Scope):
         policy = current_policy()
         if policy.waits or not policy.recording:
             return False
-        given = None if is_first and pending.vocabulary.needs_direct_call else site
-        if not pending.vocabulary.is_ours(consumer, frame, given):
+        if not OF_SAFEARRAYS.is_ours(consumer, frame, site):
             return False
         if is_first:
             pending.join(operation.backend, policy)

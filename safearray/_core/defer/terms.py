@@ -69,10 +69,6 @@ class Vocabulary:
 
     array_type: type | None  # None for SafeArray
     ufunc_type: type
-    # Whether an operation must be shown to come straight from the interpreter. It must if its
-    # deferred result is no array, and so would be of no use to compiled code that had called it.
-    needs_direct_call: bool
-    shortest_small_batch: Size  # the fewest operations that gain by fusing, on small arrays
     _roles: dict[int, tuple[object, object]]  # by id; an entry holds its role and its function
     _of_arrays: dict[str, object]  # the roles of an array's attributes, by name
     _of_ufuncs: dict[str, object]  # and those of a ufunc's
@@ -85,8 +81,7 @@ class Vocabulary:
         of_ufuncs: dict[str, Any],
     ) -> None:
         self.array_type, self.ufunc_type, self._of_ufuncs = array_type, ufunc_type, of_ufuncs
-        self.needs_direct_call, self._roles = array_type is not None, {}
-        self.shortest_small_batch = 0
+        self._roles = {}
         attributes = ["T", "mT", "real", "imag", "shape", "size", "ndim"]
         self._of_arrays = {**dict.fromkeys(attributes, _OPERAND), "dtype": INERT, **of_arrays}
         of_math = filter(callable, vars(math).values())

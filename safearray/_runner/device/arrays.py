@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Final, final
 
 from safearray._backends.protocol import Backend
 from safearray._core.defer.log import ENDS_STATEMENT
 from safearray._core.defer.recorder import recorder_of_thread
-from safearray._core.defer.terms import OF_SAFEARRAYS, Vocabulary
+from safearray._core.defer.terms import Vocabulary
 from safearray._core.devices import backend_named, is_only_gpu
 from safearray._core.storage import OPEN, Tracked, new_array, ready
 from safearray._ir.as_cupy import PLAIN_DTYPES
-from safearray._native import Size, unchecked
+from safearray._native import Size, references_to, thread_serial, unchecked
 from safearray._runner.device.cupy_api import CupyArray, Method, Structs
 from safearray._status.activity import activity_of_thread
 from safearray._status.callsite import outer_frame
@@ -31,7 +32,66 @@ class Temporary:
     It exists only where the bytecode shows that the operation is ours, so no program can hold one.
     """
 
-    array: Tracked
+    result: object  # the array, once it has been computed
+    thread: Size
+    waiting: list[Temporary] | None  # its thread's list, until it is computed or an operand
+
+    def result_dtype(self) -> Any:
+        raise NotImplementedError
+
+    def finish(self) -> object:
+        """Compute it, and return the array."""
+        raise NotImplementedError
+
+    def finish_late(self) -> None:
+        """The same on its own stream, which may no longer be current after an exception."""
+        raise NotImplementedError
+
+
+_thread = threading.local()
+_waiting: dict[int, tuple[threading.Thread, list[Temporary]]] = {}  # by the thread's serial
+_latest_waiting: tuple[int, list[Temporary]] = -1, []
+
+
+def waiting_in_thread() -> list[Temporary]:
+    global _latest_waiting
+    latest = _latest_waiting
+    thread: Size = latest[0]
+    if thread != thread_serial():
+        waiting = getattr(_thread, "waiting", None)
+        if waiting is None:
+            for other, (owner, left) in list(_waiting.items()):
+                if not left and not owner.is_alive():
+                    _waiting.pop(other, None)
+            waiting = _thread.waiting = []
+            _waiting[thread_serial()] = threading.current_thread(), waiting
+        latest = _latest_waiting = thread_serial(), waiting
+    return latest[1]
+
+
+def is_last_held(waiting: list[Temporary]) -> bool:
+    """Whether the last one's statement is still running, which an exception may have ended."""
+    return references_to(waiting[-1]) > _UNHELD
+
+
+def _count_own_references() -> Size:
+    """The reference count of a temporary that only its list holds. It differs between builds."""
+    waiting = [Temporary()]
+    return references_to(waiting[-1])
+
+
+_UNHELD: Final[Size] = _count_own_references()
+
+
+def flush_leftovers() -> None:
+    """Launch what any thread's statements have left behind as they raised."""
+    for _, waiting in list(_waiting.values()):
+        while waiting and not is_last_held(waiting):
+            unchecked(Temporary, waiting[-1]).finish_late()
+
+
+def forget_leftovers() -> None:
+    _waiting.clear()
 
 
 @final
@@ -71,8 +131,8 @@ class WatchedCupy:
         self.allocate, self.current_device = cuda.alloc, cuda.runtime.getDevice
         self.signature_of, self.header_of, self.array_from, self.part_of = structs[:4]
 
-    def give_temporaries(self, members: dict[str, object]) -> None:
-        self.temporary = type("ndarray", (Temporary,), members)
+    def give_temporaries(self, base: type, members: dict[str, object]) -> None:
+        self.temporary = type("ndarray", (base,), members)
 
 
 CUPY: Final[WatchedCupy] = WatchedCupy()
@@ -112,6 +172,7 @@ def _open_backend() -> Backend | None:
         CUPY.is_usable = False
         CUPY.note_unseen(f"CuPy's operations, since {str(error).partition(', or use')[0]}")
         return None
+    backend.use_stand_ins(True)
     if is_only_gpu():
         CUPY.only_backend = backend
     return backend
@@ -122,10 +183,10 @@ def is_on(backend: Backend, array: CupyArray) -> bool:
 
 
 def as_operand(value: object, backend: Backend) -> Tracked | None:
-    """Wrap a plain, non-empty array or a temporary for the library. Otherwise return None."""
-    if type(value) is not CUPY.ndarray:
-        return unchecked(Temporary, value).array if isinstance(value, Temporary) else None
-    if value.dtype not in _plain_dtypes or not is_on(backend, value):
+    """Wrap a plain, non-empty array for the library. Otherwise return None."""
+    if type(value) is not CUPY.ndarray or value.dtype not in _plain_dtypes:
+        return None
+    if not is_on(backend, value):
         return None
     try:
         view = backend.adopt(value)
@@ -140,7 +201,7 @@ def dtype_of_plain(value: object) -> Any:
     if type(value) is CUPY.ndarray:
         return value.dtype
     if isinstance(value, Temporary):
-        return unchecked(Temporary, value).array._lazy_view.dtype
+        return unchecked(Temporary, value).result_dtype()
     return None
 
 
@@ -150,25 +211,17 @@ def as_array(x: Tracked) -> object:
     return x._lazy_storage.backend.owning_array(x._lazy_view)
 
 
-def as_result(x: Tracked) -> object:
-    """Return a result as a temporary if its statement has deferred it, or else as an array."""
-    if x._lazy_storage.memory is not None or recorder_of_thread().scope.is_function:
-        return as_array(x)
-    temporary = unchecked(Temporary, CUPY.temporary())
-    temporary.array = x
-    return temporary
-
-
 def settled(value: object) -> Any:
     """Turn a temporary into a CuPy array. Any other value is returned as it is."""
-    return as_array(unchecked(Temporary, value).array) if isinstance(value, Temporary) else value
+    return unchecked(Temporary, value).finish() if isinstance(value, Temporary) else value
 
 
 def call_settled(
     function: Method, args: Sequence[object], kwargs: dict[str, Any] = NO_OPTIONS
 ) -> Any:
     """Call CuPy's own function, once any temporaries and deferred operations are launched."""
-    if not OPEN and not _has_temporary(args) and not (kwargs and _has_temporary(kwargs.values())):
+    is_waiting: bool = len(OPEN) > 0 or len(waiting_in_thread()) > 0
+    if not (is_waiting or has_temporary(args) or (kwargs and has_temporary(kwargs.values()))):
         return function(*args, **kwargs)
     arguments = [settled(value) for value in args]
     options = {name: settled(value) for name, value in kwargs.items()}
@@ -176,7 +229,7 @@ def call_settled(
     return function(*arguments, **options)
 
 
-def _has_temporary(values: Iterable[object]) -> bool:
+def has_temporary(values: Iterable[object]) -> bool:
     for value in values:
         if isinstance(value, Temporary):
             return True
@@ -185,20 +238,13 @@ def _has_temporary(values: Iterable[object]) -> bool:
 
 def flush_statement() -> None:
     """Launch the statement's deferred operations, before CuPy may overwrite their operands."""
+    waiting = waiting_in_thread()
+    while waiting:
+        unchecked(Temporary, waiting[0]).finish_late()
     if OPEN:
         recorder = recorder_of_thread()
         if not recorder.scope.is_function and not recorder.is_running:
             recorder.flush(ENDS_STATEMENT)
-
-
-def call_library(function: Method, args: tuple[Any, ...]) -> Any:
-    """Call the library, and have it read the running statement as one on CuPy's arrays."""
-    recorder = recorder_of_thread()
-    recorder.vocabulary = CUPY.vocabulary
-    try:
-        return function(*args)
-    finally:
-        recorder.vocabulary = OF_SAFEARRAYS
 
 
 def enclosed(function: Method, args: Sequence[object], kwargs: dict[str, Any] = NO_OPTIONS) -> Any:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from safearray._backends.cpu.flags import quietly
 from safearray._backends.protocol import Backend
 from safearray._core.devices import CPU
-from safearray._core.indexing import admit_assignment, assign
 from safearray._core.witnesses import whole
 from safearray._interop.cupy_hooks import SCATTERS
 from safearray._ir.as_cupy import lower_bounds
@@ -18,15 +17,13 @@ from safearray._ir.table import OPS
 from safearray._native import Size, frame_code, unchecked
 from safearray._runner.device.arrays import (
     CUPY,
-    Temporary,
-    as_operand,
-    call_library,
     call_settled,
     checking_backend,
     enclosed,
     flush_statement,
     settled,
 )
+from safearray._runner.device.chains import Link
 from safearray._runner.device.copies import copy_into
 from safearray._runner.device.cupy_api import CupyArray, Method, is_wrapping_on_purpose
 from safearray._runner.device.gathers import Gather, Scatter
@@ -149,15 +146,18 @@ def assigning(real: Method) -> Method:
     def __setitem__(self: CupyArray, key: object, value: object) -> None:
         part = CUPY.part_of(self, key)
         is_basic: bool = part is not None or _is_basic(key)
-        if is_basic and isinstance(value, Temporary) and _store(self, key, value):
-            return
-        if part is not None and copy_into(value, part):
+        if isinstance(value, Link):
+            if part is not None and unchecked(Link, value).store(part):
+                count_call()
+                return
+            value = settled(value)
+        if part is not None and (_is_same_view(value, part) or copy_into(value, part)):
             return
         backend = None if is_basic else _checking_backend()
         if backend is None:
             call_settled(real, (self, key, value))
             return
-        value = _cast_for(self, settled(value))
+        value = _cast_for(self, value)
         flush_statement()
         if not _SETITEM.run(backend, self, key, value):
             kept = _with_indices_copied(key, self)
@@ -167,32 +167,18 @@ def assigning(real: Method) -> Method:
     return __setitem__
 
 
+def _is_same_view(value: Any, part: Any) -> bool:
+    """Whether an assignment has nothing to do, as at the end of ``x[key] += y``."""
+    if type(value) is not CUPY.ndarray or value.data.ptr != part.data.ptr:
+        return False
+    return value.dtype is part.dtype and bool(CUPY.header_of(value) == CUPY.header_of(part))
+
+
 def _cast_for(target: CupyArray, value: object) -> object:
     """Cast floats to the target's dtype now, since CuPy's own cast would be an unchecked step."""
     if not isinstance(value, CUPY.ndarray) or target.dtype.kind not in "iufc":
         return value
     return value.astype(target.dtype, copy=False) if is_inexact(value.dtype) else value
-
-
-def _store(target: CupyArray, key: object, value: object) -> bool:
-    """Have a temporary's kernel write straight to ``target[key]``. Returns False if it cannot."""
-    source = unchecked(Temporary, value).array
-    x = as_operand(target, source._lazy_storage.backend)
-    if (
-        x is None
-        or source._lazy_storage.queue is None
-        or x._lazy_view.dtype != source._lazy_view.dtype
-    ):
-        return False
-    try:
-        call = call_library(admit_assignment, (x, key, source))
-        if call is None:
-            return False
-        call_library(assign, (call, x, key))
-    except (IndexError, ValueError):  # CuPy will raise its own error
-        return False
-    count_call()
-    return True
 
 
 def taking(real: Method) -> Method:

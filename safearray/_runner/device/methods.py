@@ -5,23 +5,24 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from safearray._backends.protocol import Backend
 from safearray._core.storage import Tracked
-from safearray._native import Size
+from safearray._native import Size, unchecked
 from safearray._routines.linalg.contraction import matrix_product
 from safearray._routines.registry import run
 from safearray._runner.device.arrays import (
     NO_OPTIONS,
     as_array,
     as_operand,
-    call_library,
     call_settled,
     checking_backend,
     dtype_of_plain,
     enclosed,
     launching_backend,
 )
+from safearray._runner.device.chains import Link
 from safearray._runner.device.cupy_api import Method
 from safearray._runner.device.functions import Handler, Judged
 from safearray._runner.device.repeats import Repeater
@@ -72,19 +73,37 @@ class Reduction(Served):
 
     def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         x = as_operand(args[0], backend)
-        options = None if x is None else self._options(x, args, kwargs)
-        return None if options is None else call_library(_reduce, (x, self._name, options))
+        options = None if x is None else self._options(args[0].dtype, args[0].ndim, args, kwargs)
+        if x is None or options is None or not _has_our_layout(args[0], options):
+            return None
+        return _reduce(self._name, options, x)
+
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+        if args and isinstance(args[0], Link):
+            link = unchecked(Link, args[0])
+            result = self._fused(link, args, kwargs) if link.is_worth_fusing() else None
+            if result is not None:
+                return result
+            args = (link.finish(), *args[1:])
+        return Served.run(self, args, kwargs)
+
+    def _fused(self, link: Link, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+        ndim = len(link.result_shape())
+        options = self._options(link.result_dtype(), ndim, args, kwargs)
+        if options is None:
+            return None
+        try:
+            normalize_axis_tuple(options.get("axis", ()), ndim)
+        except (IndexError, TypeError, ValueError):  # CuPy will raise its own error
+            return None
+        return link.reduce(partial(_reduce, self._name, options))
 
     def _options(
-        self, x: Tracked, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, dtype: Any, ndim: Size, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> dict[str, Any] | None:
         """The options for our reduction, or None for a call that is left to CuPy."""
         given: Size = len(args) - 1
-        if (
-            x._lazy_view.dtype.kind not in self._kinds
-            or not x._lazy_view.shape
-            or given > len(self._parameters)
-        ):
+        if dtype.kind not in self._kinds or not ndim or given > len(self._parameters):
             return None
         options: dict[str, Any] = {}
         for name, value in [*zip(self._parameters, args[1:], strict=False), *kwargs.items()]:
@@ -95,24 +114,20 @@ class Reduction(Served):
                 options[name] = value
             elif value is not _DEFAULTS.get(name):
                 return None
-        return options if _has_our_layout(x, options) else None
+        # CUB returns a view if all axes are reduced and kept.
+        return None if "keepdims" in options and not _axes_left(ndim, options) else options
 
 
-def _has_our_layout(x: Tracked, options: dict[str, Any]) -> bool:
-    """Whether CuPy's result would have our layout.
-
-    CUB keeps an input's Fortran order, and returns a view if all axes are reduced and kept.
-    """
+def _axes_left(ndim: Size, options: dict[str, Any]) -> Size:
     axis = options.get("axis")
-    left: Size = (
-        0 if axis is None else len(x._lazy_view.shape) - (1 if type(axis) is int else len(axis))
-    )
-    if "keepdims" in options and not left:
-        return False
-    is_temporary: bool = x._lazy_storage.memory is None  # and so in C order
-    if is_temporary or (left < 2 and "keepdims" not in options):
+    return 0 if axis is None else ndim - (1 if type(axis) is int else len(axis))
+
+
+def _has_our_layout(array: Any, options: dict[str, Any]) -> bool:
+    """Whether CuPy's result would have our layout. CUB keeps an input's Fortran order."""
+    if _axes_left(array.ndim, options) < 2 and "keepdims" not in options:
         return True
-    return bool(x._lazy_view.flags.c_contiguous or not x._lazy_view.flags.f_contiguous)
+    return bool(array.flags.c_contiguous or not array.flags.f_contiguous)
 
 
 def _by_library(
@@ -125,7 +140,7 @@ def _by_library(
     return None if result is None else as_array(result)
 
 
-def _reduce(x: Tracked, name: str, options: dict[str, Any]) -> Any:
+def _reduce(name: str, options: dict[str, Any], x: Tracked) -> Any:
     return getattr(x, name)(**options)
 
 

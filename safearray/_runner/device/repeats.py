@@ -44,6 +44,10 @@ class Repeat:
     result: Size  # the result's place among the pointers, or -1 if it is the last argument
     header: bytes | None
     dtype: object
+    awaited: Arrival | None  # once that is done, the call is taped again
+
+    def is_current(self, backend: Backend) -> bool:
+        return self.backend is backend and (self.awaited is None or not self.awaited.is_done)
 
     def run(self, args: tuple[Any, ...]) -> object:
         """Return the call's result, or None if the tape cannot serve this call after all."""
@@ -106,7 +110,9 @@ class Repeater:
         if signature is None:
             return self._at_once(backend, args, options)
         known = _repeats.get(signature)
-        if type(known) is Repeat and unchecked(Repeat, known).backend is backend:
+        if type(known) is Repeat and not unchecked(Repeat, known).is_current(backend):
+            known = _SEEN_ONCE
+        if type(known) is Repeat:
             result = unchecked(Repeat, known).run(args)
             if result is not None:
                 return result
@@ -168,6 +174,7 @@ def _repeat_of(
     """Make a `Repeat` of the call that has just been taped, or return None if it has none."""
     repeat: Repeat = Repeat.__new__(Repeat)
     repeat.backend, repeat.result, repeat.conversions = backend, -1, []
+    repeat.awaited = taping.awaited
     repeat.arrays = [at for at in range(len(args)) if type(args[at]) is CUPY.ndarray]
     operands = [backend.adopt(args[position]) for position in repeat.arrays]
     tape = backend.tape(taping, operands)

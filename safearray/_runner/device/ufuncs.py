@@ -10,28 +10,30 @@ from safearray._backends.protocol import Backend
 from safearray._core.bind import bind, require_broadcast
 from safearray._core.calls import Options, execute, writing_to
 from safearray._core.casts import convert_scalars
-from safearray._core.defer.sites import cool_down, may_defer
-from safearray._core.plans import Key
+from safearray._core.defer.sites import may_defer
+from safearray._core.plans import NO_PARTS, Key, Lowered
 from safearray._core.resolve import resolve
 from safearray._core.storage import OPEN, Tracked, ready
 from safearray._ir.as_cupy import FOLLOWING, PLAIN_DTYPES, follows_in
 from safearray._ir.dtypes import PYTHON_SCALARS
 from safearray._ir.lowering import resolve_loop
 from safearray._ir.table import Op
-from safearray._native import Size, frame_code, frame_offset
+from safearray._native import Size
 from safearray._runner.device.arrays import (
     CUPY,
     NO_OPTIONS,
-    Temporary,
+    as_array,
     as_operand,
-    as_result,
-    call_library,
     call_settled,
     checking_backend,
     enclosed,
+    flush_statement,
+    has_temporary,
     is_enclosed,
     launching_backend,
+    settled,
 )
+from safearray._runner.device.chains import Forms, add
 from safearray._runner.device.copies import copy_into
 from safearray._runner.device.cupy_api import Method
 from safearray._runner.device.repeats import Repeater, is_being_taped
@@ -61,6 +63,7 @@ class Route:
     cast_into: Repeater  # with an output and ``casting="unsafe"``
     new_step: Repeater  # this and the next are for enclosed calls, which need no check
     step_into: Repeater
+    forms: Forms
 
     def __init__(self, real: Method, name: str, inputs: Size, is_numpys: bool) -> None:
         self.real, self.name, self.inputs, self.kinds = real, name, inputs, Key(None, None)
@@ -71,6 +74,7 @@ class Route:
         self.cast_into = Repeater(partial(_run, self, "unsafe"), True, True)
         self.new_step = Repeater(partial(_run_step, self), True, False)
         self.step_into = Repeater(partial(_run_step, self), True, True)
+        self.forms = Forms(partial(_lower, self), self.by_cupy)
 
 
 def call(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any] = NO_OPTIONS) -> object:
@@ -113,14 +117,39 @@ def by_our_kernel(
     if is_enclosed():
         repeater = route.new_step if out is None else route.step_into
         return None if OPEN else repeater.run(backend, args)
-    frame = calling_frame()
-    if OPEN or out is not None or not may_defer(frame):
-        repeater = route.new if out is None else route.cast_into if casts_freely else route.into
-        return repeater.run(backend, args)
-    result = _run(route, "same_kind", backend, args, None)
-    if not isinstance(result, Temporary):
-        cool_down(frame_code(frame), frame_offset(frame))
-    return result
+    frame, takes_temporary = calling_frame(), has_temporary(args)
+    if takes_temporary or (out is None and may_defer(frame)):
+        result = add(route.forms, backend, args, out, frame)
+        if result is not None:
+            return result
+        if takes_temporary:
+            args = tuple([settled(value) for value in args])
+    if out is None:
+        return route.new.run(backend, args)
+    flush_statement()
+    repeater = route.cast_into if casts_freely else route.into
+    return repeater.run(backend, args)
+
+
+def _lower(route: Route, kinds: list[Any]) -> Lowered | None:
+    """The program for operands of these dtypes and types, if it gives CuPy's bits."""
+    assert route.op is not None
+    is_array = [isinstance(kind, np.dtype) for kind in kinds]
+    is_plain = [
+        kind in (PLAIN_DTYPES if isinstance(kind, np.dtype) else _scalar_types) for kind in kinds
+    ]
+    if (
+        not any(is_array)
+        or not all(is_plain)
+        or _result_dtype(route.op, route.real, kinds) is False
+    ):
+        return None
+    key: Key = NO_PARTS
+    for kind in kinds:
+        key = key.then(kind)
+    samples = [np.empty(0, kind) if isinstance(kind, np.dtype) else kind(1) for kind in kinds]
+    lowered = resolve(route.op, key, samples, None)
+    return None if lowered.discards_imaginary else lowered
 
 
 def _bind_operands(
@@ -174,7 +203,7 @@ def _run(route: Route, casting: str, backend: Backend, args: tuple[Any, ...], _:
     """Run a checked ufunc on `args`: its inputs, then any output. None leaves it to CuPy."""
     operands: list[Any] = []
     key = _bind_operands(route, backend, args, operands)
-    if key is None:
+    if key is None or route.op is None:
         return None
     out = args[route.inputs] if len(args) > route.inputs else None
     options: Options | None = None
@@ -185,11 +214,11 @@ def _run(route: Route, casting: str, backend: Backend, args: tuple[Any, ...], _:
         options = writing_to((target,))
         options.casting = casting
     try:
-        result: Tracked = call_library(execute, (route.op, operands, options))
+        result: Tracked = execute(route.op, operands, options)
     except (OverflowError, TypeError, ValueError):
         return None
     if out is None:
-        return as_result(result)
+        return as_array(result)
     ready(result)
     return out
 

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from safearray._array import SafeArray  # noqa: F401  (the class of the library's results)
+from safearray._core import devices
 from safearray._core.defer.terms import DEFERRING, QUIET, Vocabulary
 from safearray._ir.operators import OPERATORS
 from safearray._ir.table import OPS
 from safearray._runner import hooks
 from safearray._runner.device import cupy_api, indexing, kernels, operators, ufuncs
 from safearray._runner.device.arrays import CUPY
+from safearray._runner.device.chains import Link
 from safearray._runner.device.cupy_api import Method
 from safearray._runner.device.functions import Judged
 from safearray._runner.device.graphs import Graphs
@@ -43,7 +45,6 @@ _UNARY = {"neg": "negative", "abs": "absolute", "invert": "invert"}
 _OPERATOR_METHODS = {
     f"__{side}{f.__name__.strip('_')}__" for f in OPERATORS.values() for side in ("", "r")
 }
-_SHORTEST_SMALL_BATCH = 5  # fewer operations launch faster from tapes than fused
 _QUIET_METHODS = "astype clip conj copy cumsum dot item ravel reshape round transpose"
 
 
@@ -67,6 +68,7 @@ class CupyWatch:
         CUPY.begin(cupy.ndarray, self._vocabulary, note_unseen, note_call)
         set_default(only_records=True)  # CuPy neither warns nor obeys `np.errstate`
         patches.on_undo(set_default, only_records=False)
+        patches.on_undo(_end_stand_ins)
         self._use_structs()
         self._learn_names()
         self._rewrites = kernel_checks != "off" and self._rewrite_kernels(kernel_checks)
@@ -74,7 +76,7 @@ class CupyWatch:
         self._watch_operators()
         self._watch_indexing()
         self._watch_reductions_and_products()
-        CUPY.give_temporaries(self._temporary)
+        CUPY.give_temporaries(Link, self._temporary)
         Graphs(patches, cupy)
         patches.after_each_import(("cupy", "cupyx"), self._watch_module)
 
@@ -84,7 +86,6 @@ class CupyWatch:
         self._patches.on_undo(forget_tapes)
         if structs.new is not None:
             self._patches.set_method(self._cupy.ndarray, "__new__", staticmethod(structs.new))
-            self._vocabulary.shortest_small_batch = _SHORTEST_SMALL_BATCH
 
     def _learn_names(self) -> None:
         """Declare which calls may come between a deferred operation and its result's user."""
@@ -228,6 +229,11 @@ class CupyWatch:
             for function in _public_functions(module):
                 if (function.__module__ or "").startswith(cupy_api.COMPUTING):
                     self._redirect(function, _judged)
+
+
+def _end_stand_ins() -> None:
+    for backend in devices.gpus.opened():
+        backend.use_stand_ins(False)
 
 
 def _elementwise(name: str, real: Method) -> Elementwise:

@@ -1,6 +1,7 @@
 """The real compiler accepts the kernels that operations on the emulated device ask for."""
 
 import sys
+import uuid
 
 import numpy as np
 import pytest
@@ -145,6 +146,13 @@ def test_headers_in_the_working_directory_are_not_ours(compiler, sources, tmp_pa
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(compiler, "_recall", lambda key: None)
     assert compiler.compile_cubin(next(iter(sources)), "90").startswith(b"\x7fELF")
+
+
+def test_a_worker_compiles_as_this_process_would(compiler):
+    source = f'extern "C" __global__ void f() {{}}  // {uuid.uuid4()}'
+    assert compiler.recall_cubin(source, "90") is None
+    cubin = compiler.compile_in_worker(source, "90")
+    assert cubin.startswith(b"\x7fELF") and compiler.recall_cubin(source, "90") == cubin
 
 
 def test_nvrtc_lists_what_it_compiles_for(compiler):
