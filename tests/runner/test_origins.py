@@ -85,6 +85,11 @@ def test_what_other_code_computes_is_a_fault_of_the_users_line(row):
     assert (lineno, summary.notes, summary.findings.unseen) == (2, [], [])
 
 
+def test_a_ufunc_that_warns_of_a_nan_in_an_unnamed_operand_has_no_fault():
+    summary = report("np.logaddexp(x, np.array([0x7FF8 << 48]).view(float))")
+    assert (faults(summary.errors), notes(summary)) == ([], [(2, "arrived", "NAN_FOUND")])
+
+
 @pytest.mark.parametrize(
     "use",
     [

@@ -79,7 +79,9 @@ class Explainer:
             self._lookout.follow(faults, suspect.user)
         if suspect.heard and not faults and suspect.user and may_stop:
             name = _verdicts().name_of(suspect)
-            self._lookout.judge_result(suspect.user, name, suspect.result, suspect.heard)
+            self._lookout.judge_result(
+                suspect.user, name, suspect.args, suspect.result, suspect.heard
+            )
         cleanables = [*filter(None, map(self._recorder.discards.cleanable, faults))]
         if cleanables:
             return functools.partial(self._count_again, slots, cleanables)

@@ -19,7 +19,7 @@ from safearray._runner.origins.recorder import Recorder
 from safearray._runner.origins.sightings import sorts_of, span_at
 from safearray._runner.origins.statements import Layout
 from safearray._runner.origins.sweeps import sweep_module
-from safearray._runner.origins.values import SPECIAL, UNKNOWN, is_a, is_array_like, value_at
+from safearray._runner.origins.values import NAN, SPECIAL, UNKNOWN, is_a, is_array_like, value_at
 from safearray._status.errors import NumericsError
 from safearray._status.fault import Fault
 from safearray._status.owners import USER, owner_of
@@ -185,10 +185,16 @@ class Lookout:
         return run.is_explained
 
     @_guarded
-    def judge_result(self, frame: FrameType, name: str, result: object, flags: int) -> None:
+    def judge_result(
+        self, frame: FrameType, name: str, args: Sequence[object], result: object, flags: int
+    ) -> None:
         """Judge a call by its result, where NumPy warned but the replay found no fault."""
         run, span = self._running_pass(frame), span_at(frame.f_code, frame.f_lasti)
         found = self._judge.scan([(name, result)], True, True, is_fresh=True)
+        # Some ufuncs warn of a NaN that they were given, and no variable need hold that operand.
+        operands = [(name, x) for x in args if x is not result]
+        if sorts_in(self._judge.scan(operands, False, True, is_fresh=True)) & NAN:
+            flags &= ~hooks.FLAG_INVALID
         self._judge.find_origin(run, frame, found, flags, span, is_heard=True)
 
     @_guarded
