@@ -35,7 +35,7 @@ class Kernel(NamedTuple):
     policy: str = ""
     source: Program | None = None  # a second program, rendered as the struct Source
     resident_blocks: int = 0  # that must fit one multiprocessor's registers; 0 for no bound
-    keeps_tallies: bool = True  # if it has few checks. They are half of its time to compile.
+    stands_in: bool = False  # for another, which runs faster but takes longer to compile
 
     @property
     def name(self) -> str:
@@ -76,9 +76,9 @@ def _struct(name: str, members: Iterable[str]) -> str:
 
 def _members(kernel: Kernel) -> Iterator[str]:
     constants = ", ".join(f"{name} = {int(value)}" for name, value in kernel.constants)
-    yield f"static constexpr int {constants};"
+    yield f"static constexpr int {constants}, STANDS_IN = {int(kernel.stands_in)};"
     scalars = {field: operand for operand, field, access in kernel.inputs if access == "VALUE"}
-    yield from _program_members(kernel.program, scalars, kernel.keeps_tallies)
+    yield from _program_members(kernel.program, scalars)
     yield from kernel.members
     for name, bindings in (("Inputs", kernel.inputs), ("Outputs", kernel.outputs)):
         each = (f"Operand<{i}, K, decltype({f}), &K::{f}, {access}>" for i, f, access in bindings)
@@ -86,13 +86,9 @@ def _members(kernel: Kernel) -> Iterator[str]:
     yield f"bool enabled() const {{ return {kernel.mask}; }}"
 
 
-def _program_members(
-    program: Program, scalars: dict[str, int], keeps_tallies: bool = True
-) -> Iterator[str]:
+def _program_members(program: Program, scalars: dict[str, int]) -> Iterator[str]:
     """Yield a program's struct members. `Given` copies the inputs other than the `scalars`."""
-    # Checks that it does not have cost a kernel nothing once it is past the limit for tallies.
-    spare = "" if keeps_tallies or not program.checks else " + MOST_TALLIES"
-    yield f"static constexpr int CHECKS = {len(program.checks)}{spare};"
+    yield f"static constexpr int CHECKS = {len(program.checks)};"
     types = {f"v{value}": c_type(dtype) for value, dtype in enumerate(program.dtypes)}
     inputs = list(types)[: program.inputs]
     copied = [v for v in inputs if v not in scalars]

@@ -35,6 +35,7 @@ _TILINGS = (256, 1, 4), (128, 1, 4), (256, 1, 1), (256, 2, 1), (512, 1, 4), (256
 TABLE_STEP = 64  # the words by which the table of witnesses grows
 RELAY_THREADS, POLL_THREADS, POLL_PARTS = 128, 512, 8
 INDEX_CODES = "bhilqBHILQ"
+LOOPS_WITH_STAND_INS = "map", "reduce", "judge"
 
 Constants = tuple[tuple[str, int], ...]
 
@@ -85,14 +86,24 @@ def map_kernel(program: Program, pattern: list[int]) -> Kernel:
     )
 
 
-def map_stand_in(program: Program, pattern: list[int]) -> Kernel:
-    """Describe one that takes any strides, an element to a thread, and keeps no tallies."""
-    ndim, *accesses, position_ndim, _, _ = pattern
-    general = [
-        each if ACCESSES[each] == "VALUE" else ACCESSES.index("STRIDED") for each in accesses
-    ]
-    kernel = map_kernel(program, [ndim, *general, position_ndim, SPREAD, 1])
-    return kernel._replace(keeps_tallies=False)
+def stand_in(kernel: Kernel) -> Kernel:
+    """Describe one with the same argument and results, which takes any strides."""
+
+    def general(bound: tuple[Binding, ...]) -> tuple[Binding, ...]:
+        return tuple(x if x.access == "VALUE" else x._replace(access="STRIDED") for x in bound)
+
+    constants = dict(kernel.constants)
+    if kernel.loop != "reduce":  # whose packs decide the order of its sums
+        constants |= {"PACKS": 1, "WIDTH": 1}
+    if kernel.loop == "map":
+        constants["TILED"] = False
+    return kernel._replace(
+        constants=tuple(constants.items()),
+        inputs=general(kernel.inputs),
+        outputs=general(kernel.outputs),
+        resident_blocks=0,
+        stands_in=True,
+    )
 
 
 def judge_kernel(dtype: DType, family: Family, pattern: list[int]) -> Kernel:

@@ -8,6 +8,7 @@ from typing import Any, Final, final
 from safearray._backends.cuda import codegen
 from safearray._backends.cuda.argument import Argument
 from safearray._backends.cuda.codegen import Kernel
+from safearray._backends.cuda.kernels import LOOPS_WITH_STAND_INS, stand_in
 from safearray._backends.cuda.pages import DevicePage, Pages
 from safearray._backends.cuda.runtime import Runtime, Stream
 from safearray._backends.cuda.slots import SLOT
@@ -52,7 +53,6 @@ class Functions:
     """
 
     waits: bool  # whether to wait for the compiler, or else to raise `NotReady`
-    describe_stand_in: Callable[..., Kernel] | None
     _runtime: Runtime
     _describe: Callable[..., Kernel]
     _loaded: dict[object, Function]
@@ -60,7 +60,7 @@ class Functions:
 
     def __init__(self, runtime: Runtime, describe: Callable[..., Kernel]) -> None:
         self._runtime, self._describe, self._loaded = runtime, describe, {}
-        self._latest, self.waits, self.describe_stand_in = None, True, None
+        self._latest, self.waits = None, True
 
     def get(self, argument: Argument, may_stand_in: bool = False) -> Function:
         latest, short = self._latest, argument.short_pattern()
@@ -80,14 +80,14 @@ class Functions:
 
     def _load(self, pattern: list[int], short: Size, may_stand_in: bool) -> Function:
         runtime, kernel = self._runtime, self._describe(pattern)
-        source, describe = codegen.render(kernel), self.describe_stand_in
-        if describe is None or not (may_stand_in and self.waits and runtime.uses_stand_ins):
+        source, has_stand_in = codegen.render(kernel), kernel.loop in LOOPS_WITH_STAND_INS
+        if not (has_stand_in and may_stand_in and self.waits and runtime.uses_stand_ins):
             return Function(runtime.load(source, kernel.name, self.waits), kernel, short)
         try:
             return Function(runtime.load_if_cached(source, kernel.name), kernel, short)
         except NotReady as lack:
             awaited = lack.args[0]
-        kernel = describe(pattern)
+        kernel = stand_in(kernel)
         function = Function(runtime.load(codegen.render(kernel), kernel.name), kernel, short)
         function.awaited = awaited
         return function

@@ -81,7 +81,7 @@ class JudgePlan:
         argument.pad(table_start + steps * _TABLE_STEP)
         argument.note(steps)
         argument.note(vector_width(operands))
-        function = self._functions.get(argument)
+        function = context.function(self._functions)
         context.launch(function, ceil_divide(walk.size, function.tile))
         walk.release()
         return context.finish()

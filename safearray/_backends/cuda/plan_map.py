@@ -10,7 +10,7 @@ from safearray._backends.cuda.geometry import (
     take_walk,
     vector_width,
 )
-from safearray._backends.cuda.kernels import PACKED, SPREAD, TILED, map_kernel, map_stand_in
+from safearray._backends.cuda.kernels import PACKED, SPREAD, TILED, map_kernel
 from safearray._backends.cuda.launcher import Functions, Launcher
 from safearray._backends.cuda.overlap import clobbers, is_same_view, overlaps, spans_meet
 from safearray._backends.cuda.view import DeviceView, allocated, on_device, size_of
@@ -40,7 +40,6 @@ class CudaMapPlan(MapPlan):
     def __init__(self, backend: Backend, launcher: Launcher, program: Program) -> None:
         self.backend, self._launcher, self._checks = backend, launcher, program.checks
         self._functions = Functions(launcher.runtime, partial(map_kernel, program))
-        self._functions.describe_stand_in = partial(map_stand_in, program)
         self._results = [(dtype, dtype.itemsize) for dtype in program.output_dtypes]
         self._copies = program.inputs == len(program.outputs) == 1 and not program.steps
         self._is_fused = program.guards is not None

@@ -142,7 +142,7 @@ template <class Total, class K> struct Accumulation {
     State carry = total_before(team.split), handed_over = total_before(team.split + 1);
     T running = neutral;
     Exhibits<K::CHECKS> exhibits;
-    Tallies<K::CHECKS> tallies{args.walk.slots, args.walk.data, exhibits};
+    TalliesOf<K> tallies{args.walk.slots, args.walk.data, exhibits};
     Tally tally;
     for (uint64 step = begin; step < end; step += team.lanes * ITEMS) {
       Items items;

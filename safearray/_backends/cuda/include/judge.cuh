@@ -43,6 +43,7 @@ struct Witness {
 
   uint32 seen_at(const char* line, uint64 index) const {
     const LineAxis* axis = line_axes();
+#pragma unroll 1
     for (int64 left = header.line_axes; left > 1; --left, ++axis) {
       line += int64(index % axis->extent) * axis->stride;
       index /= axis->extent;
@@ -56,6 +57,7 @@ struct Witness {
   // Finds the line behind a position of the result, and says whether there is one.
   bool locate(uint64 position, const char*& line, uint64& number) const {
     line = header.address, number = 0;
+#pragma unroll 1
     for (int64 i = 0; i < header.outer_axes; ++i) {
       const OuterAxis& axis = outer_axes()[i];
       uint64 along = position / axis.divisor % axis.extent - axis.start;
@@ -77,6 +79,7 @@ struct Witness {
     uint64 size = (header.length + header.chunks - 1) / header.chunks, start = chunk * size;
     uint64 stop = start + size < header.length ? start + size : header.length;
     uint32 seen = 0;
+#pragma unroll 1
     for (; start < stop; start += 32 * BATCH) {
       for (uint64 i = start + threadIdx.x % 32; i < stop && i < start + 32 * BATCH; i += 32) seen |= seen_at(line, i);
       if (__any_sync(WHOLE_WARP, seen & SEEN_NAN)) return SEEN_NAN;
@@ -88,6 +91,7 @@ struct Witness {
   uint32 read_line(const char* line, uint64 number, uint64 warp) const {
     volatile uint64* own = notes_of(number);
     uint32 seen = 0;
+#pragma unroll 1
     for (uint64 turn = 0; turn < header.chunks && !(seen & SEEN_NAN); ++turn) {
       uint64 chunk = (warp + turn) % header.chunks, note = read_together(own);
       if (is_known(note)) return note - stamp;
@@ -105,6 +109,7 @@ struct Witness {
     uint32 seen = 0;
     wanted = wanted && locate(position, line, number);
     if (!header.chunks) {
+#pragma unroll 1
       for (uint64 i = 0; wanted && i < header.length && !(seen & SEEN_NAN); ++i) seen |= seen_at(line, i);
       return seen;
     }
@@ -123,7 +128,7 @@ struct Witness {
 };
 
 template <class K> __noinline__ void inquire(const JudgeArgs<K>& args) {
-  Tally tally;
+  ResultTally<K> tally{args.walk.slots};
 #pragma unroll 1
   for (int i = 0; i < K::PACKS * K::WIDTH; ++i) {
     uint64 index = (uint64(blockIdx.x) * K::PACKS * K::WIDTH + i) * K::THREADS + threadIdx.x;
@@ -134,6 +139,7 @@ template <class K> __noinline__ void inquire(const JudgeArgs<K>& args) {
     uint64 position = suspect ? args.locator.position(index) : 0;
     uint32 seen = args.seen;
     const int64* entry = args.table;
+#pragma unroll 1
     for (uint64 number = 0; number < args.witnesses; ++number) {
       Witness witness{*(const WitnessHeader*)entry, args.notes, args.stamp};
       seen |= witness.seen_behind(position, suspect && !(seen & SEEN_NAN));
@@ -141,7 +147,7 @@ template <class K> __noinline__ void inquire(const JudgeArgs<K>& args) {
     }
     if (suspect) tally.add(judge_by_inputs<bool(K::IS_SUM)>(element.v0, seen), position);
   }
-  tally.flush(args.walk.slots);
+  tally.flush();
 }
 
 template <class K> void judge(const JudgeArgs<K>& args) {

@@ -43,7 +43,7 @@ template <class K> void map(const MapArgs<K>& args) {
     K::Inputs::load(walk, spans, elements);
   }
   Exhibits<K::CHECKS> exhibits;
-  Tallies<K::CHECKS> tallies{walk.slots, walk.data, exhibits};
+  TalliesOf<K> tallies{walk.slots, walk.data, exhibits};
 #pragma unroll
   for (int p = 0; p < K::PACKS; ++p) {
     uint32 suspect = compute_pack(elements[p]);

@@ -172,11 +172,11 @@ template <class K> uint32 compute_pack(K (&elements)[K::WIDTH]) {
     each |= uint32(this_one) << i;
   }
   // Telling the elements apart pays only where each would be run again.
-  return K::CHECKS > MOST_TALLIES ? each : suspect ? ~0u : 0;
+  return !is_tallied<K> ? each : suspect ? ~0u : 0;
 }
 
 template <class K, int NDIM>
-void tally_pack(Tallies<K::CHECKS>& tallies, const Locator<NDIM>& locator, uint64 start, uint32 live,
+void tally_pack(TalliesOf<K>& tallies, const Locator<NDIM>& locator, uint64 start, uint32 live,
                 const K (&elements)[K::WIDTH]) {
 #pragma unroll
   for (int i = 0; i < K::WIDTH; ++i)

@@ -53,7 +53,7 @@ template <class K> uint64 load_update(const OrderedArgs<K>& args, uint64 word, u
 }
 
 // One lane tallies for the warp, so that a cell's evidence is always that of its first fault.
-template <class K> void tally_in_order(Tallies<K::CHECKS>& tallies, const K& element, uint64 position, bool live) {
+template <class K> void tally_in_order(TalliesOf<K>& tallies, const K& element, uint64 position, bool live) {
   Verdict any = 0;
   if (live && is_suspect(element)) {
     Verdicts<K::CHECKS> verdicts;
@@ -73,7 +73,7 @@ template <class K> void tally_in_order(Tallies<K::CHECKS>& tallies, const K& ele
 template <class K> void walk_runs(const OrderedArgs<K>& args) {
   using T = decltype(K::v0);
   Exhibits<K::CHECKS> exhibits;
-  Tallies<K::CHECKS> tallies{args.indexed.walk.slots, args.indexed.walk.data, exhibits};
+  TalliesOf<K> tallies{args.indexed.walk.slots, args.indexed.walk.data, exhibits};
   int lane = threadIdx.x % 32, bits = args.entry_bits;
   uint64 warp = (uint64(blockIdx.x) * K::THREADS + threadIdx.x) / 32, column = 0;
   if (args.columns > 1) column = warp % args.columns, warp /= args.columns;

@@ -27,7 +27,7 @@ template <class Reducer, class K> struct Reduction {
   int lanes, lane, spacing;  // `spacing` is the distance in threads between a unit's lanes
   uint64 split, outer, column;
   State totals[OUTPUTS];
-  Tallies<K::CHECKS> tallies;
+  TalliesOf<K> tallies;
 
   Reduction(const ReduceArgs<K>& args, Exhibits<K::CHECKS>& exhibits)
       : args(args), lanes(args.lanes), tallies{args.walk.slots, args.walk.data, exhibits} {
@@ -141,7 +141,7 @@ template <class Reducer, class K> struct Reduction {
     if (args.partials) read_partials();
     else if (owns(0)) read_inputs();
     merge_lanes();
-    Tally tally;
+    ResultTally<K> tally{args.walk.slots + K::CHECKS};
     auto* results = (typename K::Result*)args.walk.data[K::OPERANDS - 5].address;
 #pragma unroll
     for (int o = 0; o < OUTPUTS; ++o) {
@@ -151,7 +151,7 @@ template <class Reducer, class K> struct Reduction {
         tally.add(verdict, args.results.position(output_index(o)));
     }
     tallies.flush();
-    tally.flush(args.walk.slots + K::CHECKS);
+    tally.flush();
   }
 };
 

@@ -167,7 +167,7 @@ template <class K, bool SUBTRACTS> struct Binning : Swapping<K> {
 template <class K> struct ScatterTallies {
   Tally bounds;
   Exhibits<1>& bad_indices;
-  Tallies<K::CHECKS> program;
+  TalliesOf<K> program;
 };
 
 template <class Policy, class K>

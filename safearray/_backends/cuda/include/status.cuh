@@ -168,7 +168,9 @@ __noinline__ void report_element(Slot* slots, typename Element::Given given, con
 }
 
 // Tallies live in registers, so a program with more checks than this reports each fault at once.
+// So does a stand-in, since tallies take half of the time to compile a kernel.
 constexpr int MOST_TALLIES = 2;
+template <class K> constexpr bool is_tallied = K::CHECKS <= (K::STANDS_IN ? 0 : MOST_TALLIES);
 
 template <class Rule> constexpr bool finds_two_kinds = false;  // in one value
 
@@ -177,7 +179,7 @@ template <class Rule> constexpr bool finds_two_kinds = false;  // in one value
 template <int CHECKS> struct Exhibits { Evidence of[CHECKS && CHECKS <= MOST_TALLIES ? CHECKS : 1][LANES]; };
 
 // A tally for each of a program's checks.
-template <int CHECKS, bool TALLIES = (CHECKS <= MOST_TALLIES)> struct Tallies {
+template <int CHECKS, bool IS_TALLIED> struct Tallies {
   Slot* slots;
   const Datum* data;
   Exhibits<CHECKS>& exhibits;
@@ -217,4 +219,27 @@ template <int CHECKS> struct Tallies<CHECKS, false> {
     report_element<Element>(slots, element.given(), data, position);
   }
   void flush() const {}
+};
+
+template <class K> using TalliesOf = Tallies<K::CHECKS, is_tallied<K>>;
+
+// One thread's faults in a check of results, which shows no operands.
+template <class K> struct ResultTally {
+  Slot* slot;
+  Tally tally;
+
+  void add(Verdict verdict, uint64 position) {
+    if constexpr (K::STANDS_IN) {
+#pragma unroll 1
+      for (int lane = 0; lane < LANES; ++lane)
+        if (verdict & faults_in_lane(lane)) claim(slot, lane, ~position);
+      report(slot, verdict);
+    } else {
+      tally.add(verdict, position);
+    }
+  }
+
+  void flush() const {
+    if constexpr (!K::STANDS_IN) tally.flush(slot);
+  }
 };
