@@ -70,6 +70,10 @@ cdef inline Size magnitude(Size value) noexcept:
     return -value if value < 0 else value
 
 
+cdef inline Size identity(object value) noexcept:
+    return <Size><void*>value
+
+
 cdef inline Size thread_serial() noexcept:
     return PyThreadState_GetID(PyThreadState_Get())
 

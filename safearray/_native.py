@@ -179,6 +179,11 @@ def references_to(value: object) -> Size:
     return sys.getrefcount(value)
 
 
+def identity(value: object) -> Size:
+    """`id`, with no audit event and no Python integer."""
+    return id(value)
+
+
 def magnitude(value: Size) -> Size:
     """`abs`, which Cython would apply to a Python integer."""
     return abs(value)

@@ -14,6 +14,7 @@ from safearray._native import (
     acyclic,
     frame_code,
     frame_offset,
+    identity,
     running_frame,
     thread_serial,
     unchecked,
@@ -48,7 +49,7 @@ class Table:
     def __init__(self, code: CodeType) -> None:
         self._positions, self._by_meaning = list(code.co_positions()), {}
         self.by_place = [None] * len(self._positions)
-        self._remover = weakref.ref(code, functools.partial(_tables.pop, id(code)))
+        self._remover = weakref.ref(code, functools.partial(_tables.pop, identity(code)))
 
     def enter(self, code: CodeType, place: Size) -> Counter:
         """Find a code unit's counter. Units share one where Python copied or specialized a call."""
@@ -113,9 +114,9 @@ def counter_here() -> Counter:
         if frame is None:
             return Counter()
         code = frame_code(frame)
-        table = _tables.get(id(code))
+        table = _tables.get(identity(code))
         if table is None:
-            table = _tables[id(code)] = Table(code)
+            table = _tables[identity(code)] = Table(code)
         _latest_table, _latest_code = table, code
     assert table is not None
     place: Size = max(0, frame_offset(frame)) >> 1

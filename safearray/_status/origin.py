@@ -12,6 +12,7 @@ from safearray._native import (
     acyclic,
     frame_code,
     frame_offset,
+    identity,
     new_instance,
     pooled,
     set_field,
@@ -181,7 +182,7 @@ def capture_origin(checks: Checks, slot: Size) -> Origin:
     activity = activity_of_thread()
     earlier = activity.origins
     origin: Origin
-    if earlier is None or activity.caller != id(calling_frame()):
+    if earlier is None or activity.caller != identity(calling_frame()):
         origin = origin_here()
     else:
         origin = Origin.__new__(Origin)

@@ -19,7 +19,7 @@ def _described(value, numbers_vary):
     if numbers_vary:
         is_number = type(value) in (bool, int, float, complex) or isinstance(value, np.generic)
         return type(value) if is_number else None
-    is_option = type(value) in (bool, int)
+    is_option = type(value) in (bool, int, str, type) or isinstance(value, np.dtype)
     is_axes = type(value) is tuple and all(type(axis) is int for axis in value)
     return (type(value), value) if is_option or is_axes else None
 

@@ -50,6 +50,12 @@ v[i + 2] = v * 2; show(v, v[i + 5], v.take(i - 9), x[:, i * 2], x[[0, 3], 1])
 show(i // 0, i % 0, cp.add(v, 1, out=v), cp.clip(v, 1, 2), v.max(), x.mean(axis=1, keepdims=True))
 y = [v * 2, v + v][0]; z = (v * 3 if len(v) else v) + 1; show(y, z, abs(v - 2), +(v * 2), (v * 2) @ v)
 w = type("Other", (), {"__array_ufunc__": None, "__radd__": lambda _, a: type(a)})(); v * 2 + w
+t = cp.arange(24.0).reshape(2, 3, 4); show(*[r for n in [0, 1, -1, 0] for r in (t[n, i], t[n, :, i], t[:, n, i], t[..., i, n], t[n, i[n], n], t[n, i, i])])
+t = cp.zeros((2, 3, 4)); [t.__setitem__(k, v + n) for n in [0, 1, -1, 0] for k in [(n, i, 1), (n, i, i), (..., i, n)]]; show(t)
+show(*[r for _ in range(4) for r in (np.float64(2) * v, np.float32(2) < i, np.add(v, v), np.negative(i), np.add.outer(v, v))])
+show(*[r for _ in range(4) for r in (x.astype("f4").sum(0, "f8"), cp.mean(i, dtype=float), i.prod(dtype="f8"), x.sum(dtype="f4"), x.var(1, x.dtype))])
+n = cp.linalg.norm; m = cp.array([[3.0, 4], [0, 0], [0, 12]]) * cp.array([[1], [1], [0]]); show(*[r for _ in range(4) for r in (n(m, axis=1), n(m[0], 2), n(m, "fro"), n(m, None, 0, True), n(m, 1), n(m * 1j, axis=-1))])
+show(*[r.copy() for _ in range(4) for r in (cp.add(i, i, dtype="f4"), cp.fmod(v, 2, out=v), cp.right_shift(i, 1, i), cp.angle(v + 0j), cp.arange(3))])
 """  # noqa: E501
 ON_A_GPU = """
 cp.get_array_module(v) is cp, cp.get_array_module(h) is np, repr(v), str(v), cp.broadcast(x, v).shape
@@ -91,6 +97,11 @@ cp.subtract.at(v, i, 1.0)
 cp.vdot(v, v, None)
 cp.add(v, 1, None, out=v)
 v.sum(out=False)
+v.sum(dtype="none")
+x[2, i]
+cp.linalg.norm(v, "fro")
+cp.linalg.norm(x, axis=2)
+cp.linalg.norm(x, axes=1)
 """
 # Each line, and the kind and the operation of its fault.
 FAULTY = """
@@ -182,6 +193,27 @@ def test_no_check_waits(device, xp, line):
         call = execute(f"{WITH_BIG}    call = lambda: {line}")["call"]
         call()
         assert not always_waits(xp, lambda: call)
+
+
+@on_cuda
+@pytest.mark.parametrize(
+    "case",
+    [
+        "cp.fmod(y, d, out=y) | INVALID fmod",
+        "cp.fmod(y, d, out=cp.empty(3), casting='unsafe') | INVALID fmod",
+        "cp.divide(y, d, dtype='f4') | DIVIDE_BY_ZERO divide",
+        "np.float64(1) / (y * d) | DIVIDE_BY_ZERO divide",
+        "x[step % 2, i + (1 - d) * 9] | OUT_OF_BOUNDS getitem",
+        "x[step % 2, i + (1 - d) * 9] = y | OUT_OF_BOUNDS setitem",
+        "cp.linalg.norm(x * (1 - d) * 1e200, axis=0) | OVERFLOW norm",
+        "(y * (1 - d) * 5e307).sum(dtype='f8') | OVERFLOW sum",
+    ],
+)
+def test_a_call_that_recurs_is_still_checked(device, case):
+    line, expected = case.split(" | ")
+    source = f"{SETUP}    for step in range(7): y, d = v + 0, int(step != 5); {line}"
+    (fault,) = report_of(source).errors
+    assert (fault.kind.name, fault.op, fault.occurrences) == (*expected.split(), 1)
 
 
 @on_cuda

@@ -170,7 +170,10 @@ def test_a_signature_has_all_but_addresses_and_numbers(cupy, structs):
         *(signature(m[:2].view("i4"), m[4:6]), signature(slice(1), m), signature(slice(2), m)),
         *(signature(m, x, tag=0) for x in (0, 1, True, None, (0,), (0, 1), ...)),
         *(signature(m, tag=0, axis=1), signature(m, tag=0, ddof=1), signature(m, tag=4, axis=1)),
+        *(signature(m, dtype=x) for x in ("f", "d", float, np.float32, *map(np.dtype, "fdlq"))),
     ]
+    for x in np.dtype(">f4"), np.dtype("U2"), type("Mine", (), {}):
+        assert signature(m, dtype=x) is None
     assert None not in different and len(set(different)) == len(different)
     unaligned = cupy.ndarray(2, "f4", unowned(cupy) + 2)
     for x in m[:0], unaligned, [1.5], m.view(type("Mine", (cupy.ndarray,), {})), np.ones(2):

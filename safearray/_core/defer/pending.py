@@ -23,7 +23,7 @@ from safearray._core.defer.sites import cool_down
 from safearray._core.operations import Scatter
 from safearray._core.storage import OPEN, Tracked, WorkQueue
 from safearray._ir.dtypes import View
-from safearray._native import Size, thread_serial, unchecked
+from safearray._native import Size, identity, thread_serial, unchecked
 from safearray._status.activity import Activity, activity_of_thread
 from safearray._status.callsite import calling_frame
 from safearray._status.history import CLEAN, History, merge
@@ -138,7 +138,7 @@ class Pending(WorkQueue):
         batch, written = self._select(held if wanted is None else wanted, held, writing)
         outer, outer_caller = activity.origins, activity.caller
         try:
-            activity.caller = id(calling_frame())
+            activity.caller = identity(calling_frame())
             inputs: list[Any] = []
             waits: bool = self.is_fused or self.is_captured  # a graph would stay unfused for ever
             fuses: bool = len(batch) > 1

@@ -20,7 +20,7 @@ from safearray._core.defer.terms import OF_SAFEARRAYS, Term
 from safearray._core.operations import Operation
 from safearray._core.storage import Storage, Tracked, next_epoch, tracked
 from safearray._ir.dtypes import View
-from safearray._native import Size, unchecked
+from safearray._native import Size, identity, unchecked
 from safearray._status.policy import current_policy
 
 _LARGE: Size = 2**18  # elements
@@ -90,7 +90,7 @@ class Statement(Scope):
             return False
         if is_first:
             pending.join(operation.backend, policy)
-        self._frame, self._until = id(frame), consumer.offset
+        self._frame, self._until = identity(frame), consumer.offset
         return True
 
     def _is_within(self, pending: Pending, operation: Operation, frame: FrameType | None) -> bool:
@@ -100,7 +100,7 @@ class Statement(Scope):
         latest = unchecked(Deferred, pending.roots[-1])
         if latest.code is not operation.code or not latest.offset < operation.offset <= self._until:
             return False
-        return self._frame == id(frame) and latest.is_held()
+        return self._frame == identity(frame) and latest.is_held()
 
 
 def _has_deferred(operation: Operation) -> bool:

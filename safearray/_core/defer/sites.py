@@ -5,7 +5,14 @@ from typing import Final
 
 from safearray._core.defer.bytecode import read_sites
 from safearray._core.defer.terms import OF_SAFEARRAYS, Term, Vocabulary
-from safearray._native import Size, environment_variable, frame_code, frame_offset, unchecked
+from safearray._native import (
+    Size,
+    environment_variable,
+    frame_code,
+    frame_offset,
+    identity,
+    unchecked,
+)
 
 _MOST_CODES: Final[Size] = 1024
 _COOLDOWN: Final[Size] = 64  # calls; after those a site is tried again, as its shapes may differ
@@ -28,18 +35,18 @@ def is_automatic() -> bool:
 
 
 def has_been_read(code: CodeType) -> bool:
-    return _latest[0] is code or id(code) in _read
+    return _latest[0] is code or identity(code) in _read
 
 
 def site_at(code: CodeType, offset: Size) -> Term | None:
     global _latest
     entry: tuple[CodeType | None, dict[int, Term]] | None = _latest
     if entry is None or entry[0] is not code:
-        entry = _read.get(id(code))
+        entry = _read.get(identity(code))
         if entry is None:
             if len(_read) >= _MOST_CODES:
                 _read.clear()
-            entry = _read[id(code)] = code, read_sites(code)
+            entry = _read[identity(code)] = code, read_sites(code)
         _latest = entry
     sites: dict[int, Term] = entry[1]
     return unchecked(Term, sites.get(offset))

@@ -14,7 +14,7 @@ from numpy import ndarray, ufunc
 from safearray._core.storage import result_class
 from safearray._ir.dtypes import SCALAR_TYPES
 from safearray._ir.table import OPS
-from safearray._native import Size, frame_variable, unchecked
+from safearray._native import Size, frame_variable, identity, unchecked
 
 # The kinds of term.
 CONSTANT: Final[Size] = 0
@@ -96,7 +96,7 @@ class Vocabulary:
     def role_of(self, callee: object) -> object:
         if callee is DEFERRING or callee is QUIET:
             return callee
-        entry: tuple[object, object] | None = self._roles.get(id(callee))
+        entry: tuple[object, object] | None = self._roles.get(identity(callee))
         return FOREIGN if entry is None else entry[0]
 
     def is_deferring(self, term: Term, frame: FrameType | None) -> bool:

@@ -329,6 +329,12 @@ static bool describe(Signature *signature, PyObject *value, long traits, bool is
         return PyFloat_CheckExact(value) || PyLong_CheckExact(value) || PyBool_Check(value) ||
                PyComplex_CheckExact(value) || is_numpys;
     }
+    if (PyUnicode_CheckExact(value)) return put(signature, PyObject_Hash(value)), true;
+    if (PyType_CheckExact(value)) {  // a class that can be freed may leave its address to another
+        put(signature, (intptr_t)value);
+        return !PyType_HasFeature((PyTypeObject *)value, Py_TPFLAGS_HEAPTYPE);
+    }
+    if (PyObject_TypeCheck(value, numpy_dtype)) return is_plain_dtype((PyArray_Descr *)value);
     Py_ssize_t number = value == Py_True;
     if (PyTuple_CheckExact(value) || PyList_CheckExact(value)) {  // of axes
         put(signature, PySequence_Fast_GET_SIZE(value));

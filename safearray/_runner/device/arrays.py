@@ -13,7 +13,7 @@ from safearray._core.defer.terms import Vocabulary
 from safearray._core.devices import backend_named, is_only_gpu
 from safearray._core.storage import OPEN, Tracked, new_array, ready
 from safearray._ir.as_cupy import PLAIN_DTYPES
-from safearray._native import Size, references_to, thread_serial, unchecked
+from safearray._native import Size, identity, references_to, thread_serial, unchecked
 from safearray._runner.device.cupy_api import CupyArray, Method, Structs
 from safearray._status.activity import activity_of_thread
 from safearray._status.callsite import outer_frame
@@ -145,7 +145,7 @@ def checking_backend() -> Backend | None:
 
 def is_enclosed() -> bool:
     """Whether the running call is a step of a call whose result will be judged."""
-    return len(_enclosing) > 0 and id(outer_frame()) in _enclosing
+    return len(_enclosing) > 0 and identity(outer_frame()) in _enclosing
 
 
 def launching_backend() -> Backend | None:
@@ -249,7 +249,7 @@ def flush_statement() -> None:
 
 def enclosed(function: Method, args: Sequence[object], kwargs: dict[str, Any] = NO_OPTIONS) -> Any:
     """Call a function with its CuPy operations unchecked. User code that it calls is checked."""
-    caller = id(outer_frame())
+    caller = identity(outer_frame())
     if caller in _enclosing:
         return function(*args, **kwargs)
     try:

@@ -7,7 +7,6 @@ origin, since what is particular to their sizes is left to the kernel's tape.
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import prod
 from types import CodeType, FrameType
 from typing import Any, Final, final
 
@@ -29,6 +28,7 @@ from safearray._native import (
     Size,
     frame_code,
     frame_offset,
+    identity,
     thread_serial,
     unchecked,
 )
@@ -96,7 +96,11 @@ class Link(Temporary):
             return False
         if self._form.size >= _LONG:
             return True
-        return bool(prod(self._shape) * self._form.dtype.itemsize >= _LARGE_BYTES)
+        size: Size = self._form.dtype.itemsize
+        extent: Size
+        for extent in self._shape:
+            size *= extent
+        return size >= _LARGE_BYTES
 
     def finish(self) -> object:
         if self._operands is not None:
@@ -214,7 +218,7 @@ def _run_as(
     activity = activity_of_thread()
     outer, outer_caller = activity.origins, activity.caller
     try:
-        activity.origins, activity.caller = origins, id(calling_frame())
+        activity.origins, activity.caller = origins, identity(calling_frame())
         return fusion.run(form.backend, leaves, target)
     finally:
         activity.origins, activity.caller = outer, outer_caller
@@ -257,7 +261,7 @@ def add(forms: Forms, backend: Backend, args: tuple[Any, ...], out: Any, frame: 
         if out is not None:
             flush_statement()
         return link.run(out)
-    link._frame, link._code, link._offset = id(frame), frame_code(frame), frame_offset(frame)
+    link._frame, link._code, link._offset = identity(frame), frame_code(frame), frame_offset(frame)
     link._until, link.thread, link.waiting = until, thread_serial(), waiting_in_thread()
     link._stream = backend.stream() if latest is None else latest._stream
     unchecked(list, link.waiting).append(link)
@@ -281,7 +285,7 @@ def _latest_in_statement(frame: Any) -> Link | None:
         return None
     is_held: bool = is_last_held(waiting)
     latest = unchecked(Link, waiting[-1])
-    if frame is not None and latest._frame == id(frame) and latest._code is frame_code(frame):
+    if frame is not None and latest._frame == identity(frame) and latest._code is frame_code(frame):
         offset: Size = frame_offset(frame)
         if is_held and latest._offset < offset <= latest._until:
             return latest

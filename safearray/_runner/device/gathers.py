@@ -12,14 +12,16 @@ from safearray._core.keys import Parsed, parse, select, select_for_writing
 from safearray._ir.lowering import lower_update
 from safearray._ir.selection import Selection
 from safearray._ir.table import Op
+from safearray._native import Size
 from safearray._runner.device.arrays import CUPY, as_operand
 from safearray._runner.device.copies import as_source, is_plain_source
 from safearray._runner.device.cupy_api import CupyArray
 from safearray._runner.device.judging import record
 from safearray._runner.device.repeats import Repeater
 from safearray._status.activity import count_call
-from safearray._status.policy import current_policy
+from safearray._status.policy import current_policy, detected_kinds
 
+_WHOLE_AXIS = slice(None)
 _REFUSALS = IndexError, TypeError, ValueError  # we leave such a call for CuPy to raise its own
 
 
@@ -34,6 +36,8 @@ class Gather:
 
     def run(self, backend: Backend, array: CupyArray, key: object) -> object:
         """Return ``array[key]``, or None if that is left to CuPy."""
+        if type(key) is tuple:
+            array, key = _without_integers(array, key)
         args = (*key, array) if type(key) is tuple else (key, array)
         return self._repeater.run(backend, args)
 
@@ -43,16 +47,43 @@ class Scatter:
     """Writes through index arrays: an assignment if `op` is None, or else the op's `at`."""
 
     _repeater: Repeater
+    _assigns: bool
 
     def __init__(self, op: Op | None) -> None:
+        self._assigns = op is None
         self._repeater = Repeater(partial(_scatter, op), True, True)
 
     def run(self, backend: Backend, array: CupyArray, key: object, value: object) -> bool:
         """Write `value` to ``array[key]``. Returns False if that is left to CuPy."""
         if current_policy().is_deterministic or not is_plain_source(value):
             return False
+        # Any other fault than a bad index has a position in the whole array.
+        if type(key) is tuple and self._assigns and detected_kinds() is None:
+            array, key = _without_integers(array, key)
         args = (value, *key, array) if type(key) is tuple else (value, key, array)
         return self._repeater.run(backend, args) is not None
+
+
+def _without_integers(array: CupyArray, key: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]]:
+    """Apply a key's integers by a view, so that one tape serves each ``m[i, indices]``.
+
+    Only where they stand next to its index arrays. Otherwise they decide the order of the axes.
+    """
+    basic: list[Any] = []
+    rest: list[Any] = []
+    runs: Size = 0  # of integers and arrays
+    was_index: bool = False
+    for item in key:
+        is_integer: bool = type(item) is int or type(item) is np.int64
+        is_index: bool = is_integer or (type(item) is CUPY.ndarray and item.dtype.kind != "b")
+        if not (is_index or type(item) is slice or item is ...):
+            return array, key
+        runs, was_index = runs + (is_index and not was_index), is_index
+        basic.append(item if is_integer or item is ... else _WHOLE_AXIS)
+        if not is_integer:
+            rest.append(item)
+    part = CUPY.part_of(array, tuple(basic)) if runs == 1 and len(rest) < len(key) else None
+    return (array, key) if part is None else (part, tuple(rest))
 
 
 def _parsed(

@@ -13,7 +13,7 @@ from safearray._core.devices import run_as_it_is
 from safearray._core.storage import Tracked
 from safearray._interop.cupy_hooks import Kernel, is_reduction
 from safearray._interop.cupy_kernels import judge_output, run_judged
-from safearray._native import Size, frame_code
+from safearray._native import Size, frame_code, identity
 from safearray._runner.coverage import note_exit
 from safearray._runner.device.arrays import CUPY, checking_backend, enclosed, flush_statement
 from safearray._runner.device.cupy_api import OWN_KERNELS, CupyArray, Method, is_cupys
@@ -60,11 +60,11 @@ def judging(real: Method) -> Method:
 
     def __call__(kernel: Any, /, *args: object, **kwargs: object) -> object:
         flush_statement()
-        known: _Known | None = _known.get(id(kernel))
+        known: _Known | None = _known.get(identity(kernel))
         if known is None:
             if len(_known) >= _MOST_KERNELS:
                 _known.clear()
-            known = _known[id(kernel)] = _Known(kernel, real)
+            known = _known[identity(kernel)] = _Known(kernel, real)
         relauncher = known.relauncher
         if known.checks_itself and relauncher is not None:
             relaunch = relauncher.find(args, kwargs)

@@ -9,6 +9,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from safearray._backends.protocol import Backend
 from safearray._core.storage import Tracked
+from safearray._ir.as_cupy import PLAIN_DTYPES
+from safearray._ir.dtypes import DType
 from safearray._native import Size, unchecked
 from safearray._routines.linalg.contraction import matrix_product
 from safearray._routines.registry import run
@@ -29,6 +31,8 @@ from safearray._runner.device.repeats import Repeater
 from safearray._runner.device.ufuncs import Route, by_our_kernel
 
 _MOST_AXES = 16
+_NORM_OPTIONS: dict[str, object] = {"ord": None, "axis": None, "keepdims": False}
+_EUCLIDEAN = (1, int, 2), (2, str, "fro")  # a norm's number of axes, and its order with its type
 _DEFAULTS: dict[str, object] = {"keepdims": False, "ddof": 0}  # the other options default to None
 
 
@@ -110,12 +114,25 @@ class Reduction(Served):
             if name not in self._parameters[given if name in kwargs else 0 :]:
                 return None
             names_axes: bool = type(value) is int or (type(value) is tuple and len(value) > 0)
-            if (name == "axis" and names_axes) or (name == "keepdims" and value is True):
+            widens: bool = name == "dtype" and _widens(dtype, value)
+            if (name == "axis" and names_axes) or (name == "keepdims" and value is True) or widens:
                 options[name] = value
             elif value is not _DEFAULTS.get(name):
                 return None
         # CUB returns a view if all axes are reduced and kept.
         return None if "keepdims" in options and not _axes_left(ndim, options) else options
+
+
+def _widens(dtype: DType, wanted: Any) -> bool:
+    """Whether a reduction's `dtype` option names floats that hold each value of its array."""
+    if type(wanted) not in (str, type) and not isinstance(wanted, np.dtype):
+        return False
+    try:
+        wider = np.dtype(wanted)
+    except TypeError:
+        return False
+    is_alike: bool = wider.kind == "f" or wider.kind == dtype.kind == "c"
+    return wider in PLAIN_DTYPES and is_alike and np.can_cast(dtype, wider)
 
 
 def _axes_left(ndim: Size, options: dict[str, Any]) -> Size:
@@ -144,19 +161,38 @@ def _reduce(name: str, options: dict[str, Any], x: Tracked) -> Any:
     return getattr(x, name)(**options)
 
 
+class Norm(Served):
+    """Serves `linalg.norm`, where that is the root of a sum of squares."""
+
+    def __init__(self, real: Method) -> None:
+        Served.__init__(self, real, Judged(real, "norm", [], []))
+
+    def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        x, given = as_operand(args[0], backend), dict(zip(_NORM_OPTIONS, args[1:], strict=False))
+        if x is None or args[0].dtype.kind not in "fc" or not args[0].ndim:
+            return None
+        if len(given) < len(args) - 1 or kwargs.keys() - (_NORM_OPTIONS.keys() - given.keys()):
+            return None
+        order, axis, keeps = (_NORM_OPTIONS | given | kwargs).values()
+        if type(keeps) is not bool or not (type(axis) is int or (axis is None and not keeps)):
+            return None
+        axes: Size = args[0].ndim if axis is None else 1
+        if order is not None and (axes, type(order), order) not in _EUCLIDEAN:
+            return None
+        return enclosed(run, [np.linalg.norm, x, order, axis, keeps])
+
+
 class Product(Served):
     """Serves `dot` and its kin, for plain calls on floats of one dtype."""
 
     _ours: Method
-    _operands: Size
     _most_axes: Size
 
     def __init__(self, name: str, real: Method) -> None:
         parameters = ["a", "b", "out"] if name in ("dot", "matmul") else []
         Served.__init__(self, real, Judged(real, name, parameters, []))
-        self._operands = 1 if name == "norm" else 2
         self._most_axes = _MOST_AXES if name in ("matmul", "tensordot") else 2
-        self._ours = getattr(np.linalg if name == "norm" else np, name)
+        self._ours = getattr(np, name)
 
     def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         axes: list[Any] = []
@@ -173,14 +209,14 @@ class Product(Served):
         self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> list[Tracked] | None:
         """The operands, or None for a call left to CuPy: in a capture it must refuse cuBLAS."""
-        if len(args) < self._operands or backend.is_recording():
+        if len(args) < 2 or backend.is_recording():
             return None
-        extras = [*args[self._operands :], *kwargs.values()]
+        extras = [*args[2:], *kwargs.values()]
         takes_out: bool = self._ours is np.dot and set(kwargs) <= {"out"}
         if extras and not (takes_out and len(extras) == 1 and extras[0] is None):
             return None
         operands: list[Tracked] = []
-        for value in args[: self._operands]:
+        for value in args[:2]:
             x = as_operand(value, backend)
             if x is None or not 0 < len(x._lazy_view.shape) <= self._most_axes:
                 return None

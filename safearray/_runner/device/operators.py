@@ -77,6 +77,18 @@ def power(route: Route, real: Method, shortcuts: dict[tuple[type, Any], Route]) 
     return method
 
 
+def from_numpy(routes: dict[Method, Route], real: Method) -> Method:
+    """Make `__array_ufunc__`, which gets each operator that has a NumPy scalar on its left."""
+
+    def method(self: object, ufunc: Method, name: str, *inputs: object, **kwargs: object) -> object:
+        route: Route | None = routes.get(ufunc) if name == "__call__" and not kwargs else None
+        if route is not None and inputs and _is_plain(inputs[0]) and _is_plain(inputs[-1]):
+            return call(route, inputs)
+        return real(self, ufunc, name, *inputs, **kwargs)
+
+    return method
+
+
 def after_settling(of_value: Method) -> Method:
     def method(self: object) -> object:
         return of_value(settled(self))

@@ -11,7 +11,7 @@ import numpy as np
 from safearray._backends.kernel_calls import LinearLaunch, call_and_list
 from safearray._core.plans import Conversion
 from safearray._native import Size, unchecked
-from safearray._runner.device.arrays import CUPY, NO_OPTIONS
+from safearray._runner.device.arrays import CUPY
 from safearray._runner.device.cupy_api import Method
 from safearray._runner.device.repeats import NUMBERS_VARY, WRITES_LAST
 
@@ -111,10 +111,11 @@ class Relauncher:
         return unchecked(Relaunch, known) if type(known) is Relaunch else None
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
-        if kwargs and self._is_ufunc and len(kwargs) == 1 and len(args) == self._inputs:
+        if kwargs and self._is_ufunc and len(args) == self._inputs:
             out = kwargs.get("out")
             if type(out) is CUPY.ndarray:
-                args, kwargs = (*args, out), NO_OPTIONS
+                args, kwargs = (*args, out), kwargs.copy()
+                del kwargs["out"]
         signature = self._signature(args, kwargs)
         if signature is None:
             return self._real(*args, **kwargs)
@@ -126,7 +127,9 @@ class Relauncher:
         elif known is _SEEN_ONCE:
             launches: list[LinearLaunch] = []
             result = call_and_list(self._real, args, kwargs, launches)
-            relaunch = self._learn(args, result, launches[0]) if len(launches) == 1 else None
+            may_cast: bool = len(args) > self._inputs or len(kwargs) > 0
+            is_single: bool = len(launches) == 1
+            relaunch = self._learn(args, result, launches[0], may_cast) if is_single else None
             self._known[signature] = _UNREPEATABLE if relaunch is None else relaunch
             return result
         elif known is None:
@@ -135,12 +138,16 @@ class Relauncher:
             self._known[signature] = _SEEN_ONCE
         return self._real(*args, **kwargs)
 
-    def _learn(self, args: tuple[Any, ...], result: Any, launch: LinearLaunch) -> Relaunch | None:
+    def _learn(
+        self, args: tuple[Any, ...], result: Any, launch: LinearLaunch, may_cast: bool
+    ) -> Relaunch | None:
         """Work out how CuPy has made a launch from a call, or return None."""
         results = result if type(result) is tuple else () if result is None else (result,)
         operands = [*args[: self._inputs], *(results or args[self._inputs :])]
         # The last argument is the indexer.
-        if len(operands) + 1 != len(launch.args) or not _are_plain(operands, self._inputs):
+        if len(operands) + 1 != len(launch.args) or not _are_on_current_gpu(operands):
+            return None
+        if may_cast and _may_drop_imaginary(operands, self._inputs):  # CuPy warns of it each time
             return None
         relaunch: Relaunch = Relaunch.__new__(Relaunch)
         relaunch._parameters, relaunch._inputs = [], self._inputs
@@ -161,13 +168,14 @@ class Relauncher:
         return relaunch
 
 
-def _are_plain(operands: list[Any], inputs: Size) -> bool:
-    """Whether the arrays are on the current GPU, and no cast has a warning to give at each call."""
+def _are_on_current_gpu(operands: list[Any]) -> bool:
     arrays = [x for x in operands if type(x) is CUPY.ndarray]
-    if [x for x in arrays if x.data.device_id != CUPY.current_device()]:
-        return False
+    return not [x for x in arrays if x.data.device_id != CUPY.current_device()]
+
+
+def _may_drop_imaginary(operands: list[Any], inputs: Size) -> bool:
     takes_complex: bool = any(map(np.iscomplexobj, operands[:inputs]))
-    return not takes_complex or all(map(np.iscomplexobj, operands[inputs:]))
+    return takes_complex and not all(map(np.iscomplexobj, operands[inputs:]))
 
 
 def _of_array(array: Any, taken: Any, is_new: bool) -> _Parameter | None:

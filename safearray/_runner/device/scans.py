@@ -10,7 +10,7 @@ from safearray._backends.protocol import Backend
 from safearray._core.storage import OPEN
 from safearray._ir.dtypes import View
 from safearray._ir.rules import Family
-from safearray._native import Size
+from safearray._native import Size, identity
 from safearray._runner.device.arrays import launching_backend
 from safearray._runner.device.judging import view_of
 from safearray._runner.device.repeats import is_being_taped
@@ -47,7 +47,7 @@ class Scans:
         activity = activity_of_thread()
         outer, outer_caller = activity.origins, activity.caller
         try:
-            activity.origins, activity.caller = origin, id(calling_frame())
+            activity.origins, activity.caller = origin, identity(calling_frame())
             history: History = backend.judge(view, [], Family.LIBRARY, label)
         finally:
             activity.origins, activity.caller = outer, outer_caller

@@ -18,7 +18,7 @@ from safearray._ir.as_cupy import FOLLOWING, PLAIN_DTYPES, follows_in
 from safearray._ir.dtypes import PYTHON_SCALARS
 from safearray._ir.lowering import resolve_loop
 from safearray._ir.table import Op
-from safearray._native import Size
+from safearray._native import Size, identity
 from safearray._runner.device.arrays import (
     CUPY,
     NO_OPTIONS,
@@ -264,7 +264,7 @@ def dispatching(
     """Make the `__call__` of all of CuPy's ufuncs. `routes` is keyed by each ufunc's id."""
 
     def __call__(ufunc: object, /, *args: object, **kwargs: object) -> object:
-        entry: tuple[object, Route] | None = routes.get(id(ufunc))
+        entry: tuple[object, Route] | None = routes.get(identity(ufunc))
         return call(add_route(ufunc, False) if entry is None else entry[1], args, kwargs)
 
     return __call__

@@ -21,7 +21,7 @@ from safearray._runner.device.chains import Link
 from safearray._runner.device.cupy_api import Method
 from safearray._runner.device.functions import Judged
 from safearray._runner.device.graphs import Graphs
-from safearray._runner.device.methods import Elementwise, Product, Reduction, as_method
+from safearray._runner.device.methods import Elementwise, Norm, Product, Reduction, as_method
 from safearray._runner.device.relaunches import Relauncher
 from safearray._runner.device.repeats import forget_tapes
 from safearray._runner.device.ufuncs import Route
@@ -59,6 +59,7 @@ class CupyWatch:
         self._patches, self._cupy = patches, cupy
         self._call_ufunc = cupy.ufunc.__call__
         self._routes: dict[int, tuple[object, Route]] = {}  # by the ufunc's id
+        self._namesakes: dict[Method, Route] = {}  # by NumPy's ufunc
         self._redirected: set[FunctionType] = set()
         self._temporary: dict[str, object] = {"__slots__": (), "__array_ufunc__": None}
         methods = dict.fromkeys(_QUIET_METHODS.split(), QUIET)
@@ -98,7 +99,7 @@ class CupyWatch:
             declare(namesake, QUIET)
             ufunc = getattr(cupy, namesake.__name__, None)
             if isinstance(ufunc, cupy.ufunc):
-                self._add_route(ufunc, True)
+                self._namesakes[namesake] = self._add_route(ufunc, True)
                 declare(ufunc, DEFERRING if ufunc.nout == 1 else QUIET)
 
     def _add_route(self, ufunc: Any, is_numpys: bool) -> Route:
@@ -162,6 +163,7 @@ class CupyWatch:
                 self._set_method(f"__i{name}__", partial(operators.in_place, route), False)
         for name, ufunc_name in _UNARY.items():
             self._temporary[f"__{name}__"] = operators.unary(self._route(ufunc_name))
+        self._set_method("__array_ufunc__", partial(operators.from_numpy, self._namesakes), False)
         self._temporary["__pos__"] = operators.after_settling(operator.pos)
 
     def _forward(self, route: Route, of_values: Method) -> Callable[[Method], Method]:
@@ -190,13 +192,9 @@ class CupyWatch:
             self._redirect(getattr(cupy, name), make, DEFERRING)
         for name in "where", "clip":
             self._redirect(getattr(cupy, name), partial(_elementwise, name), DEFERRING)
-        for module, name in (
-            (cupy, "dot"),
-            (cupy, "vdot"),
-            (cupy, "tensordot"),
-            (cupy.linalg, "norm"),
-        ):
-            self._redirect(getattr(module, name), partial(Product, name))
+        for name in "dot", "vdot", "tensordot":
+            self._redirect(getattr(cupy, name), partial(Product, name))
+        self._redirect(cupy.linalg.norm, Norm)
         self._set_method("dot", partial(as_method, partial(Product, "dot")), False)
         self._set_method("__matmul__", partial(as_method, partial(Product, "matmul")), False)
         self._watch_matmul(cupy.matmul, type(cupy.matmul))
