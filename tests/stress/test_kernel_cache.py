@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -14,12 +15,10 @@ SOURCE = 'extern "C" __global__ void f(int* p) { *p = 1; }'
 
 @pytest.fixture
 def compiler(tmp_path, monkeypatch):
-    require("cuda.core")
+    require("cuda.bindings")
     module = require("safearray._backends.cuda.compiler")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    module._cache.cache_clear()
-    yield module
-    module._cache.cache_clear()
+    return module
 
 
 @pytest.fixture
@@ -29,12 +28,12 @@ def cubin(compiler):
 
 @pytest.fixture
 def entry(cubin, tmp_path):
-    (path,) = tmp_path.glob("**/entries/*/*")
+    (path,) = tmp_path.glob("cache/safearray/*")
     return path
 
 
 def assert_cached(compiler, cubin, monkeypatch):
-    monkeypatch.setattr(compiler, "Program", None)
+    monkeypatch.setattr(compiler, "_compile", None)
     assert compiler.compile_cubin(SOURCE, "90") == cubin
 
 
@@ -56,7 +55,7 @@ def test_a_damaged_entry_is_replaced(compiler, cubin, entry, damage, monkeypatch
 
 def test_another_kernels_entry_is_not_used(compiler, cubin, entry, tmp_path):
     compiler.compile_cubin(SOURCE.replace("1", "2"), "90")
-    (other,) = set(tmp_path.glob("**/entries/*/*")) - {entry}
+    (other,) = set(tmp_path.glob("cache/safearray/*")) - {entry}
     shutil.copy(other, entry)
     assert compiler.compile_cubin(SOURCE, "90") == cubin
 
@@ -74,7 +73,6 @@ def assert_compiles_with_a_warning(compiler, cubin):
 
 def test_a_cache_that_cannot_be_created(compiler, cubin, entry, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(entry))  # a file
-    compiler._cache.cache_clear()
     assert_compiles_with_a_warning(compiler, cubin)
 
 
@@ -91,7 +89,7 @@ def test_a_cache_that_cannot_be_written(compiler, cubin, entry, code, monkeypatc
     def refuse(*args):
         raise OSError(code, os.strerror(code))
 
-    monkeypatch.setattr(os, "replace", refuse)
+    monkeypatch.setattr(Path, "write_bytes", refuse)
     with monkeypatch.context() as patch:
         assert_cached(compiler, cubin, patch)
     entry.unlink()

@@ -1,6 +1,7 @@
 """Compiles kernels with NVRTC, through a cache on disk. Needs no GPU and no driver.
 
-CuPy's own compile path is no use here: it always flushes subnormals to zero.
+CuPy's own compile path is no use here: it always flushes subnormals to zero. `cuda.core` would do,
+but its import adds a tenth of a second to each program and to each worker.
 """
 
 import contextlib
@@ -15,12 +16,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cuda.bindings import driver, nvrtc
-from cuda.core import Program, ProgramOptions
-from cuda.core.utils import FileStreamProgramCache, make_program_cache_key
+from cuda.bindings import nvrtc
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 if TYPE_CHECKING:  # a worker runs this file alone
+    from cuda.bindings.driver import CUresult
+
     from safearray._backends.cuda.runtime import Stream
 
 INCLUDE = Path(__file__).with_name("include")
@@ -34,33 +35,37 @@ def _headers_digest() -> bytes:
     return hashlib.sha256(b"\0".join(texts)).digest()
 
 
-@functools.cache
-def _cache() -> FileStreamProgramCache:
-    return FileStreamProgramCache()
-
-
-def _options(source: str, architecture: str) -> ProgramOptions:
-    as_cupy = '#include "as_cupy.cuh"' in source
-    return ProgramOptions(
-        arch=f"sm_{architecture}",
-        std="c++17",
-        ftz=as_cupy,
-        fma=as_cupy,  # NumPy rounds each operation
-        device_as_default_execution_space=True,
-        include_path=[str(INCLUDE)],
-        no_source_include=True,  # which would put the working directory first
-    )
+def _options(source: str, architecture: str) -> list[str]:
+    as_cupy = "true" if '#include "as_cupy.cuh"' in source else "false"
+    return [
+        f"--gpu-architecture=sm_{architecture}",
+        "--std=c++17",
+        f"--ftz={as_cupy}",
+        f"--fmad={as_cupy}",  # NumPy rounds each operation
+        "--device-as-default-execution-space",
+        "--no-source-include",  # which would put the working directory first
+    ]
 
 
 def _key(source: str, architecture: str) -> bytes:
-    key: bytes = make_program_cache_key(
-        code=source,
-        code_type="c++",
-        options=_options(source, architecture),
-        target_type="cubin",
-        extra_digest=_headers_digest(),
-    )
-    return key
+    parts = source, _options(source, architecture), _headers_digest(), nvrtc.nvrtcVersion()[1:]
+    return hashlib.sha256(repr(parts).encode()).digest()
+
+
+def _compile(source: str, architecture: str) -> bytes:
+    options = [*map(os.fsencode, [*_options(source, architecture), f"--include-path={INCLUDE}"])]
+    program = nvrtc.nvrtcCreateProgram(source.encode(), b"safearray", 0, [], [])[1]
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        if status.value:
+            log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
+            nvrtc.nvrtcGetProgramLog(program, log)
+            raise RuntimeError(f"NVRTC gave {status.name}: {log[:-1].decode(errors='replace')}")
+        cubin = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
+        nvrtc.nvrtcGetCUBIN(program, cubin)
+        return bytes(cubin)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
 
 
 def architectures() -> list[int]:
@@ -84,6 +89,8 @@ def load_bare_gemm() -> Callable[..., None]:
 @contextlib.contextmanager
 def capture_paused(stream: "Stream") -> Iterator[None]:
     """Let a capturing stream run for a while, and then go on with the same graph."""
+    from cuda.bindings import driver
+
     error, _, _, graph, last_nodes, *_ = driver.cuStreamGetCaptureInfo(stream.ptr)
     _require_success(error)
     _require_success(driver.cuStreamEndCapture(stream.ptr)[0])
@@ -96,8 +103,8 @@ def capture_paused(stream: "Stream") -> Iterator[None]:
         _require_success(begin(stream.ptr, graph, nodes, None, len(nodes), mode)[0])
 
 
-def _require_success(status: driver.CUresult) -> None:
-    if status != driver.CUresult.CUDA_SUCCESS:
+def _require_success(status: "CUresult") -> None:
+    if status.value:
         raise RuntimeError(f"CUDA gave {status.name} as the capture made way for an FFT's plan")
 
 
@@ -106,7 +113,7 @@ def compile_cubin(source: str, architecture: str) -> bytes:
     key = _key(source, architecture)
     cubin = _recall(key)
     if cubin is None:
-        cubin = bytes(Program(source, "c++", _options(source, architecture)).compile("cubin").code)
+        cubin = _compile(source, architecture)
         _remember(key, cubin)
     return cubin
 
@@ -148,14 +155,19 @@ def cached(description: str, make: Callable[[], bytes]) -> bytes:
     return made
 
 
+def _path_of(key: bytes) -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(home, "safearray", key.hex())
+
+
 def _checksum(key: bytes, cubin: bytes) -> bytes:
     return hashlib.sha256(key + cubin).digest()
 
 
 def _recall(key: bytes) -> bytes | None:
-    """Read a cached cubin, or None. A damaged one is refused, since the driver would run it."""
-    with contextlib.suppress(KeyError, *_DISK_ERRORS):
-        entry: bytes = _cache()[key]
+    """Read a cached cubin. None if it is missing, damaged or still being written."""
+    with contextlib.suppress(*_DISK_ERRORS):
+        entry = _path_of(key).read_bytes()
         checksum, cubin = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
         if checksum == _checksum(key, cubin):
             return cubin
@@ -164,7 +176,8 @@ def _recall(key: bytes) -> bytes | None:
 
 def _remember(key: bytes, cubin: bytes) -> None:
     try:
-        _cache()[key] = _checksum(key, cubin) + cubin
+        _path_of(key).parent.mkdir(0o700, parents=True, exist_ok=True)
+        _path_of(key).write_bytes(_checksum(key, cubin) + cubin)
     except _DISK_ERRORS as error:
         # Without the file's name, the text repeats, and so is shown once.
         warnings.warn(

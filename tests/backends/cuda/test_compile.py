@@ -16,7 +16,7 @@ from tests.runner.support import needs_hooks, report_of
 
 @pytest.fixture
 def compiler():
-    require("cuda.core")
+    require("cuda.bindings")
     return require("safearray._backends.cuda.compiler")
 
 
@@ -157,3 +157,8 @@ def test_a_worker_compiles_as_this_process_would(compiler):
 
 def test_nvrtc_lists_what_it_compiles_for(compiler):
     assert 90 in compiler.architectures() and 20 not in compiler.architectures()
+
+
+def test_an_error_has_the_compilers_words(compiler):
+    with pytest.raises(RuntimeError, match=r"NVRTC_ERROR_COMPILATION.*not ours"):
+        compiler.compile_cubin("#error not ours", "90")
