@@ -45,8 +45,8 @@ _BY_FOLDER = {
     "command": {
         "_backends/cuda/user_kernels": "copies launching",
         "_runner/device": """
-            arrays chains copies functions fusions gathers indexing judging kernels methods
-            operators relaunches repeats scans ufuncs unchecked verdicts
+            arrays copies functions gathers indexing judging kernels links methods operators
+            outlines relaunches repeats scans ufuncs unchecked verdicts
         """,
     },
 }

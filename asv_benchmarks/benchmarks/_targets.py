@@ -42,6 +42,23 @@ class Overhead:
 
 
 @dataclass(frozen=True)
+class Either:
+    ratio: Ratio
+    overhead: Overhead
+
+    @property
+    def peers(self) -> tuple[str, ...]:
+        return *self.ratio.peers, *self.overhead.peers
+
+    def judge(self, costs: Costs) -> tuple[str, bool]:
+        figure, is_met = self.ratio.judge(costs)
+        return figure, is_met or self.overhead.judge(costs)[1]
+
+    def __str__(self) -> str:
+        return f"{self.ratio} or {self.overhead}"
+
+
+@dataclass(frozen=True)
 class ReadBandwidth:
     """Reads an array at `share` or more of the bandwidth of CuPy's copy of it."""
 
@@ -98,4 +115,4 @@ class Under:
         return f"< {self.limit:g} ms"
 
 
-Target = Under | Ratio | Overhead | ReadBandwidth | ExtraMemory | PeakMemory
+Target = Under | Ratio | Overhead | Either | ReadBandwidth | ExtraMemory | PeakMemory

@@ -1,9 +1,7 @@
 """Users' own CUDA kernels, with checks compiled into them."""
 
 import contextlib
-import functools
-import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ import numpy as np
 import safearray as sa
 
 from ._case import Case, Suite
-from ._command import as_under_the_command
+from ._command import Loop, LoopCase
 from ._libraries import CHECKED, CUPY, cupy
 from ._meters import Call, Timer, synchronized_seconds
 from ._targets import Overhead, Ratio
@@ -129,53 +127,23 @@ class Large(Suite):
         assert not watch.errors, watch.errors
 
 
-LOOP = """
-def loop(calls):
-    for _ in range(calls):
-        result = CALL
-    return c if result is None else result
-"""
-
-
-class LaunchCase(Case):
-    """Its operation is the text of a call, which a program makes in a loop, under the command."""
-
-    def bind(self, device: str, inputs: Sequence[Any]) -> dict[str, Call]:
-        settings = {CUPY: contextlib.nullcontext, CHECKED: as_under_the_command}
-        return {name: self._call(name, each, *inputs) for name, each in settings.items()}
-
-    def _call(self, name: str, setting: Callable[[], Any], a: Any, b: Any) -> Call:
-        source = source_of(BODIES["a quotient"][0], a.dtype.name) + f"/* {name} */"
-        scope = {
-            **{"a": a, "b": b, "c": cupy().empty_like(a), "n": np.int32(a.size)},
-            "raw": cupy().RawKernel(source, "timed"),
-            "elementwise": cupy().ElementwiseKernel("T a, T b", "T c", f"c = a / b /* {name} */"),
-        }
-        exec(compile(LOOP.replace("CALL", self.operation), "program.py", "exec"), scope)
-
-        def once() -> Any:
-            with setting():
-                return scope["loop"](1)
-
-        def prepare(calls: int) -> Callable[[], Any]:
-            """The setting begins before the clock starts, and ends when the loop is dropped."""
-            stack = contextlib.ExitStack()
-            stack.enter_context(setting())
-            scope["loop"](calls)
-            loop = functools.partial(scope["loop"], calls)
-            weakref.finalize(loop, stack.close)
-            return loop
-
-        return Call(once, allocates_result=False, own_loop=prepare)
+def kernels_and_arguments(contestant: str, a: Any, b: Any) -> dict[str, Any]:
+    comment = f"/* {contestant} */"
+    source = source_of(BODIES["a quotient"][0], a.dtype.name) + comment
+    return {
+        **{"a": a, "b": b, "c": cupy().empty_like(a), "n": np.int32(a.size)},
+        "raw": cupy().RawKernel(source, "timed"),
+        "elementwise": cupy().ElementwiseKernel("T a, T b", "T c", f"c = a / b {comment}"),
+    }
 
 
 class Launch(Suite):
     meter = Timer(synchronized_seconds, calls=4096)
     cases = tuple(
-        LaunchCase(
+        LoopCase(
             f"{name}, 1024 float32, under the command",
             lambda r: r.pair(1024, "float32"),
-            call,
+            Loop(call, kernels_and_arguments),
             [Overhead(2, CUPY)],
             faulty=None,
         )

@@ -196,19 +196,25 @@ class _NeedsCopy(OnDefaultDevice):
 class GpuS(_NeedsCopy, Suite):
     meter = Best(synchronized_seconds)
     cases = programs("cuda", "S", Ratio(1.5, CUPY), Ratio(1.05, UNFUSED))
-    mean_targets = (Ratio(0.7, CUPY),)
+    mean_targets = (Ratio(0.5, CUPY),)
 
 
 class GpuM(_NeedsCopy, Suite):
     meter = Best(synchronized_seconds)
     cases = programs("cuda", "M", Ratio(1.5, CUPY), Ratio(1.05, UNFUSED))
-    mean_targets = (Ratio(0.7, CUPY),)
+    mean_targets = (Ratio(0.5, CUPY),)
 
 
 class GpuCommand(_NeedsCopy, Suite):
     meter = Best(synchronized_seconds)
-    cases = programs("cuda", "S", Ratio(1.5, CUPY), kind=CommandCase)
-    mean_targets = (Ratio(0.75, CUPY),)
+    cases = programs("cuda", "S", Ratio(1.2, CUPY), kind=CommandCase)
+    mean_targets = (Ratio(0.5, CUPY),)
+
+
+class GpuCommandM(_NeedsCopy, Suite):
+    meter = Best(synchronized_seconds)
+    cases = programs("cuda", "M", Ratio(1.2, CUPY), kind=CommandCase)
+    mean_targets = (Ratio(0.5, CUPY),)
 
 
 class CpuS(_NeedsCopy, Suite):

@@ -55,6 +55,7 @@ t = cp.zeros((2, 3, 4)); [t.__setitem__(k, v + n) for n in [0, 1, -1, 0] for k i
 show(*[r for _ in range(4) for r in (np.float64(2) * v, np.float32(2) < i, np.add(v, v), np.negative(i), np.add.outer(v, v))])
 show(*[r for _ in range(4) for r in (x.astype("f4").sum(0, "f8"), cp.mean(i, dtype=float), i.prod(dtype="f8"), x.sum(dtype="f4"), x.var(1, x.dtype))])
 n = cp.linalg.norm; m = cp.array([[3.0, 4], [0, 0], [0, 12]]) * cp.array([[1], [1], [0]]); show(*[r for _ in range(4) for r in (n(m, axis=1), n(m[0], 2), n(m, "fro"), n(m, None, 0, True), n(m, 1), n(m * 1j, axis=-1))])
+show(*[r for n in range(12) for r in ((v * n).clip(2, 9) + 1, i.clip(0, n), x.clip(None, n), (x * 2).clip(max=n), v.take(i - 2), x.take(i))])
 show(*[r.copy() for _ in range(4) for r in (cp.add(i, i, dtype="f4"), cp.fmod(v, 2, out=v), cp.right_shift(i, 1, i), cp.angle(v + 0j), cp.arange(3))])
 """  # noqa: E501
 ON_A_GPU = """

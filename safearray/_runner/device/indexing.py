@@ -23,11 +23,11 @@ from safearray._runner.device.arrays import (
     flush_statement,
     settled,
 )
-from safearray._runner.device.chains import Link
 from safearray._runner.device.copies import copy_into
 from safearray._runner.device.cupy_api import CupyArray, Method, is_wrapping_on_purpose
 from safearray._runner.device.gathers import Gather, Scatter
 from safearray._runner.device.judging import judge_result, run_check, view_of
+from safearray._runner.device.links import Link
 from safearray._runner.device.repeats import Repeater
 from safearray._status.activity import count_call
 from safearray._status.callsite import calling_frame
@@ -184,9 +184,10 @@ def _cast_for(target: CupyArray, value: object) -> object:
 def taking(real: Method) -> Method:
     def take(self: CupyArray, indices: object, axis: Any = None, out: object = None) -> object:
         backend = _checking_backend()
-        is_plain: bool = out is None and type(axis) is int and 0 <= axis < self.ndim
+        along = 0 if axis is None and self.ndim == 1 else axis
+        is_plain: bool = out is None and type(along) is int and 0 <= along < self.ndim
         if backend is not None and is_plain and type(indices) is CUPY.ndarray:
-            result = _TAKE.run(backend, self, (*[_WHOLE_AXIS] * axis, indices))
+            result = _TAKE.run(backend, self, (*[_WHOLE_AXIS] * along, indices))
             if result is not None:
                 return result
         kept = _with_indices_copied(_as_array(indices), out)

@@ -24,9 +24,9 @@ from safearray._runner.device.arrays import (
     enclosed,
     launching_backend,
 )
-from safearray._runner.device.chains import Link
 from safearray._runner.device.cupy_api import Method
 from safearray._runner.device.functions import Handler, Judged
+from safearray._runner.device.links import Link
 from safearray._runner.device.repeats import Repeater
 from safearray._runner.device.ufuncs import Route, by_our_kernel
 

@@ -33,9 +33,9 @@ from safearray._runner.device.arrays import (
     launching_backend,
     settled,
 )
-from safearray._runner.device.chains import Forms, add
 from safearray._runner.device.copies import copy_into
 from safearray._runner.device.cupy_api import Method
+from safearray._runner.device.links import Outlines, add
 from safearray._runner.device.repeats import Repeater, is_being_taped
 from safearray._runner.device.unchecked import run_unchecked
 from safearray._runner.device.verdicts import Verdicts
@@ -63,7 +63,7 @@ class Route:
     cast_into: Repeater  # with an output and ``casting="unsafe"``
     new_step: Repeater  # this and the next are for enclosed calls, which need no check
     step_into: Repeater
-    forms: Forms
+    outlines: Outlines
 
     def __init__(self, real: Method, name: str, inputs: Size, is_numpys: bool) -> None:
         self.real, self.name, self.inputs, self.kinds = real, name, inputs, Key(None, None)
@@ -74,7 +74,7 @@ class Route:
         self.cast_into = Repeater(partial(_run, self, "unsafe"), True, True)
         self.new_step = Repeater(partial(_run_step, self), True, False)
         self.step_into = Repeater(partial(_run_step, self), True, True)
-        self.forms = Forms(partial(_lower, self), self.by_cupy)
+        self.outlines = Outlines(partial(_lower, self), self.by_cupy)
 
 
 def call(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any] = NO_OPTIONS) -> object:
@@ -119,7 +119,7 @@ def by_our_kernel(
         return None if OPEN else repeater.run(backend, args)
     frame, takes_temporary = calling_frame(), has_temporary(args)
     if takes_temporary or (out is None and may_defer(frame)):
-        result = add(route.forms, backend, args, out, frame)
+        result = add(route.outlines, backend, args, out, frame)
         if result is not None:
             return result
         if takes_temporary:

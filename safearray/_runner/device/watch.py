@@ -17,10 +17,10 @@ from safearray._ir.table import OPS
 from safearray._runner import hooks
 from safearray._runner.device import cupy_api, indexing, kernels, operators, ufuncs
 from safearray._runner.device.arrays import CUPY
-from safearray._runner.device.chains import Link
 from safearray._runner.device.cupy_api import Method
 from safearray._runner.device.functions import Judged
 from safearray._runner.device.graphs import Graphs
+from safearray._runner.device.links import Link
 from safearray._runner.device.methods import Elementwise, Norm, Product, Reduction, as_method
 from safearray._runner.device.relaunches import Relauncher
 from safearray._runner.device.repeats import forget_tapes
@@ -45,7 +45,7 @@ _UNARY = {"neg": "negative", "abs": "absolute", "invert": "invert"}
 _OPERATOR_METHODS = {
     f"__{side}{f.__name__.strip('_')}__" for f in OPERATORS.values() for side in ("", "r")
 }
-_QUIET_METHODS = "astype clip conj copy cumsum dot item ravel reshape round transpose"
+_QUIET_METHODS = "astype conj copy cumsum dot item ravel reshape round transpose"
 
 
 class CupyWatch:
@@ -63,7 +63,7 @@ class CupyWatch:
         self._redirected: set[FunctionType] = set()
         self._temporary: dict[str, object] = {"__slots__": (), "__array_ufunc__": None}
         methods = dict.fromkeys(_QUIET_METHODS.split(), QUIET)
-        methods |= dict.fromkeys(_REDUCTIONS, DEFERRING)
+        methods |= dict.fromkeys([*_REDUCTIONS, "clip"], DEFERRING)
         self._vocabulary = Vocabulary(cupy.ndarray, cupy.ufunc, methods, {"outer": QUIET})
         note_call = hooks.note_gpu_call if sys.version_info < (3, 12) else None
         CUPY.begin(cupy.ndarray, self._vocabulary, note_unseen, note_call)
@@ -192,6 +192,7 @@ class CupyWatch:
             self._redirect(getattr(cupy, name), make, DEFERRING)
         for name in "where", "clip":
             self._redirect(getattr(cupy, name), partial(_elementwise, name), DEFERRING)
+        self._set_method("clip", partial(as_method, partial(_elementwise, "clip")))
         for name in "dot", "vdot", "tensordot":
             self._redirect(getattr(cupy, name), partial(Product, name))
         self._redirect(cupy.linalg.norm, Norm)

@@ -1,4 +1,4 @@
-"""The kernels for the forms that CuPy's statements take. A form holds no size and no value."""
+"""The kernels for CuPy's statements, by their *outlines*, which hold no size and no value."""
 
 from __future__ import annotations
 
@@ -14,24 +14,24 @@ from safearray._runner.device.arrays import CUPY
 from safearray._runner.device.judging import record, view_of
 from safearray._runner.device.repeats import Repeater
 
-_MOST_SHARINGS: Final[Size] = 16  # of one form
+_MOST_SHARINGS: Final[Size] = 16  # of one outline
 
 
 @final
-class Form:
-    """An elementwise operation, and for each operand the form that computes it, if any."""
+class Outline:
+    """An elementwise operation, and for each operand the outline that computes it, if any."""
 
     backend: Backend
     lowered: Lowered
     dtype: DType
-    parts: list[Form | None]
+    parts: list[Outline | None]
     size: Size  # its operations
     leaves: Size  # its arrays and numbers
     alone: Fusion  # runs the last operation by itself
     _occurrences: Size
     _fusions: dict[object, Fusion]  # by which of the leaves are one array
 
-    def __init__(self, backend: Backend, lowered: Lowered, parts: list[Form | None]) -> None:
+    def __init__(self, backend: Backend, lowered: Lowered, parts: list[Outline | None]) -> None:
         self.backend, self.lowered, self.dtype, self.parts = backend, lowered, lowered.dtype, parts
         self.size = 1 + sum([part.size for part in parts if part is not None])
         self.leaves = sum([1 if part is None else part.leaves for part in parts])
@@ -39,7 +39,7 @@ class Form:
         self._occurrences, self._fusions = 0, {}
 
     def fusion(self, leaves: list[Any], patience: Size) -> Fusion | None:
-        """Its kernel. That is asked for only once the form has occurred `patience` times."""
+        """Its kernel. That is asked for only once the outline has occurred `patience` times."""
         if self._occurrences < patience:
             self._occurrences += 1
             return None
@@ -52,7 +52,7 @@ class Form:
 
 @final
 class Fusion:
-    """One kernel, which takes some of a form's leaves in an order of its own."""
+    """One kernel, which takes some of an outline's leaves in an order of its own."""
 
     _plan: MapPlan
     _reads: list[int]
@@ -105,21 +105,23 @@ def _first_places(leaves: list[Any]) -> tuple[int, ...] | None:
     return None if places is None else tuple(places)
 
 
-def _fuse(form: Form, leaves: list[Any], places: tuple[int, ...] | None) -> Fusion:
+def _fuse(outline: Outline, leaves: list[Any], places: tuple[int, ...] | None) -> Fusion:
     # Only now, since a program that fuses nothing need not wait for the planner's modules.
     from safearray._ir.stages import plan_stages
 
     inputs = [Node((), leaf.dtype) for leaf in leaves]
     taken = [inputs[place] for place in places or range(len(inputs))]
-    (stage,), _ = plan_stages([_node_of(form, taken[::-1], [])], [], (), exact=True)
-    plan = form.backend.new_map_plan(stage.work)
+    (stage,), _ = plan_stages([_node_of(outline, taken[::-1], [])], [], (), exact=True)
+    plan = outline.backend.new_map_plan(stage.work)
     plan.stop_waiting()
     return Fusion(plan, [inputs.index(node) for node in stage.inputs])
 
 
-def _node_of(form: Form, leaves: list[Node], made: list[Node]) -> Node:
-    """A form's graph. It takes leaves from the end, and numbers each operation after its parts."""
-    args = [leaves.pop() if part is None else _node_of(part, leaves, made) for part in form.parts]
-    program = form.lowered.program
-    made.append(Mapped((), form.dtype, tuple(args), number=len(made), program=program))
+def _node_of(outline: Outline, leaves: list[Node], made: list[Node]) -> Node:
+    """Build the graph, taking leaves from the end and numbering each operation after its parts."""
+    args = [
+        leaves.pop() if part is None else _node_of(part, leaves, made) for part in outline.parts
+    ]
+    program = outline.lowered.program
+    made.append(Mapped((), outline.dtype, tuple(args), number=len(made), program=program))
     return made[-1]

@@ -43,7 +43,7 @@ from safearray._runner.device.arrays import (
     is_on,
     waiting_in_thread,
 )
-from safearray._runner.device.fusions import Form, Fusion
+from safearray._runner.device.outlines import Fusion, Outline
 from safearray._runner.device.verdicts import Verdicts
 from safearray._status.activity import activity_of_thread, count_call
 from safearray._status.callsite import calling_frame
@@ -51,17 +51,17 @@ from safearray._status.origin import Origin, origin_here
 from safearray._status.policy import current_policy, detected_kinds
 
 _MOST_LEAVES: Final[Size] = 24  # of an operand that is fused into its operation
-# A chain this long or this large gains at once. Others wait until they have recurred more often.
+# An expression this long or this large gains at once. Others must first recur more often.
 _LONG: Final[Size] = 4  # operations
 _LARGE_BYTES: Final[Size] = 2**22  # from this size, a kernel takes longer than its launch
 _PATIENCE: Final[Size] = 8
 
 
 @final
-class Forms:
-    """The forms that end in one ufunc. `lower` takes its operands' kinds, and may give None."""
+class Outlines:
+    """The outlines that end in one ufunc. `lower` takes its operands' kinds, and may give None."""
 
-    root: Key  # then the backend, the detected kinds, and each operand's form, dtype or type
+    root: Key  # then the backend, the detected kinds, and each operand's outline, dtype or type
     lower: Callable[[list[Any]], Any]
     by_cupy: Verdicts
 
@@ -72,8 +72,8 @@ class Forms:
 class Link(Temporary):
     """One operation, whose operands may be links too. They have its shape."""
 
-    _form: Form
-    _forms: Forms
+    _outline: Outline
+    _outlines: Outlines
     _shape: Shape
     _operands: list[Any] | None  # None once it has run
     _origin: Origin | None  # None if it cannot fault
@@ -85,7 +85,7 @@ class Link(Temporary):
     _until: Size
 
     def result_dtype(self) -> Any:
-        return self._form.dtype
+        return self._outline.dtype
 
     def result_shape(self) -> Shape:
         return self._shape
@@ -94,9 +94,9 @@ class Link(Temporary):
         """Whether it has yet to run, and is long or large."""
         if self._operands is None:
             return False
-        if self._form.size >= _LONG:
+        if self._outline.size >= _LONG:
             return True
-        size: Size = self._form.dtype.itemsize
+        size: Size = self._outline.dtype.itemsize
         extent: Size
         for extent in self._shape:
             size *= extent
@@ -104,14 +104,14 @@ class Link(Temporary):
 
     def finish(self) -> object:
         if self._operands is not None:
-            if self._form.size == 1:  # nothing was fused
+            if self._outline.size == 1:  # nothing was fused
                 cool_down(self._code, self._offset)
             _stop_waiting(self)
             self.result = self.run(None)
         return self.result
 
     def finish_late(self) -> None:
-        backend = self._form.backend
+        backend = self._outline.backend
         if self.thread == thread_serial() and backend.stream() is self._stream:
             self.finish()
         else:
@@ -120,8 +120,8 @@ class Link(Temporary):
 
     def store(self, target: Any) -> bool:
         """Have its kernel write to `target`. Returns False if it cannot."""
-        is_alike: bool = target.dtype == self._form.dtype and target.shape == self._shape
-        if self._operands is None or not is_alike or not is_on(self._form.backend, target):
+        is_alike: bool = target.dtype == self._outline.dtype and target.shape == self._shape
+        if self._operands is None or not is_alike or not is_on(self._outline.backend, target):
             return False
         _stop_waiting(self)
         flush_statement()
@@ -130,26 +130,26 @@ class Link(Temporary):
 
     def run(self, target: object) -> object:
         """Compute into `target`, or into a new array."""
-        form, operands, result = self._form, unchecked(list, self._operands), None
-        if form.size > 1:
+        outline, operands, result = self._outline, unchecked(list, self._operands), None
+        if outline.size > 1:
             leaves: list[Any] = []
             origins: list[Any] = []
             self._collect(leaves, origins)
-            fusion = form.fusion(leaves, 1 if self.is_worth_fusing() else _PATIENCE)
-            result = None if fusion is None else _run_as(fusion, form, leaves, target, origins)
+            fusion = outline.fusion(leaves, 1 if self.is_worth_fusing() else _PATIENCE)
+            result = None if fusion is None else _run_as(fusion, outline, leaves, target, origins)
             for place in range(len(operands) if result is None else 0):
-                if form.parts[place] is not None:
+                if outline.parts[place] is not None:
                     operands[place] = unchecked(Link, operands[place]).run(None)
         self._operands = None
         if result is None:
-            result = _run_as(form.alone, form, operands, target, [self._origin])
+            result = _run_as(outline.alone, outline, operands, target, [self._origin])
         if result is None:  # an operand is not aligned
             args = tuple(operands) if target is None else (*operands, target)
-            result = self._forms.by_cupy.run(form.backend, args, NO_OPTIONS)
+            result = self._outlines.by_cupy.run(outline.backend, args, NO_OPTIONS)
         return result
 
     def _collect(self, leaves: list[Any], origins: list[Any]) -> None:
-        operands, parts = unchecked(list, self._operands), self._form.parts
+        operands, parts = unchecked(list, self._operands), self._outline.parts
         for place in range(len(operands)):
             if parts[place] is None:
                 leaves.append(operands[place])
@@ -161,7 +161,7 @@ class Link(Temporary):
         """Have the library run a reduction in the same kernel. Returns None if it cannot."""
         leaves: list[Any] = []
         self._collect(leaves, [])
-        backend, recorder = self._form.backend, recorder_of_thread()
+        backend, recorder = self._outline.backend, recorder_of_thread()
         if OPEN or [
             x for x in leaves if type(x) is CUPY.ndarray and as_operand(x, backend) is None
         ]:
@@ -178,17 +178,17 @@ class Link(Temporary):
 
     def _hand_over(self) -> Tracked:
         """Add it to the library's batch."""
-        form, operands = self._form, unchecked(list, self._operands).copy()
+        outline, operands = self._outline, unchecked(list, self._operands).copy()
         for place in range(len(operands)):
-            if form.parts[place] is not None:
+            if outline.parts[place] is not None:
                 operands[place] = unchecked(Link, operands[place])._hand_over()
             elif type(operands[place]) is CUPY.ndarray:
-                operands[place] = as_operand(operands[place], form.backend)
+                operands[place] = as_operand(operands[place], outline.backend)
         call = new_map(operands)
-        call.backend = form.backend
+        call.backend = outline.backend
         recorder_of_thread().admit(call, None)
         bind_operands(call, len(operands), len(operands))
-        call.lowered, call.order = form.lowered, "C"
+        call.lowered, call.order = outline.lowered, "C"
         x: Tracked = submit(call)
         unchecked(Deferred, x._lazy_view).origin = self._origin
         return x
@@ -212,14 +212,14 @@ _HANDOVER: Scope = _Handover()
 
 
 def _run_as(
-    fusion: Fusion, form: Form, leaves: list[Any], target: object, origins: list[Any]
+    fusion: Fusion, outline: Outline, leaves: list[Any], target: object, origins: list[Any]
 ) -> object:
     """Run a kernel whose faults belong to operations that were called earlier."""
     activity = activity_of_thread()
     outer, outer_caller = activity.origins, activity.caller
     try:
         activity.origins, activity.caller = origins, identity(calling_frame())
-        return fusion.run(form.backend, leaves, target)
+        return fusion.run(outline.backend, leaves, target)
     finally:
         activity.origins, activity.caller = outer, outer_caller
 
@@ -232,8 +232,10 @@ def _stop_waiting(link: Link) -> None:
             return
 
 
-def add(forms: Forms, backend: Backend, args: tuple[Any, ...], out: Any, frame: Any) -> object:
-    """Defer a ufunc's call, or end a chain with it. None leaves the call to run by itself.
+def add(
+    outlines: Outlines, backend: Backend, args: tuple[Any, ...], out: Any, frame: Any
+) -> object:
+    """Defer a ufunc's call, or end an expression with it. None leaves the call to run by itself.
 
     `args` has its inputs, and then `out` if that is not None.
     """
@@ -246,17 +248,17 @@ def add(forms: Forms, backend: Backend, args: tuple[Any, ...], out: Any, frame: 
     if out is not None and (type(out) is not CUPY.ndarray or not are_equal(out.shape, shape)):
         return None
     operands: list[Any] = []
-    form = _form_of(forms, backend, args, inputs, shape, operands)
-    if form is None or (until < 0 and form.size == 1) or not _convert(form, operands):
+    outline = _outline_of(outlines, backend, args, inputs, shape, operands)
+    if outline is None or (until < 0 and outline.size == 1) or not _convert(outline, operands):
         return None
-    if out is not None and (out.dtype != form.dtype or not is_on(backend, out)):
+    if out is not None and (out.dtype != outline.dtype or not is_on(backend, out)):
         return None
-    if not _take_parts(form, operands):
+    if not _take_parts(outline, operands):
         return None
     count_call()
     link = unchecked(Link, CUPY.temporary())
-    link._form, link._forms, link._shape, link._operands = form, forms, shape, operands
-    link._origin = origin_here() if form.lowered.can_fault else None
+    link._outline, link._outlines, link._shape, link._operands = outline, outlines, shape, operands
+    link._origin = origin_here() if outline.lowered.can_fault else None
     if until < 0:
         if out is not None:
             flush_statement()
@@ -268,11 +270,11 @@ def add(forms: Forms, backend: Backend, args: tuple[Any, ...], out: Any, frame: 
     return link
 
 
-def _take_parts(form: Form, operands: list[Any]) -> bool:
+def _take_parts(outline: Outline, operands: list[Any]) -> bool:
     """Keep the operands from running by themselves. False if a flush has just run one of them."""
     are_waiting: bool = True
     for place in range(len(operands)):
-        if form.parts[place] is not None:
+        if outline.parts[place] is not None:
             _stop_waiting(operands[place])
             are_waiting = are_waiting and unchecked(Link, operands[place])._operands is not None
     return are_waiting
@@ -327,23 +329,23 @@ def _shape_of(args: tuple[Any, ...]) -> Shape | None:
     return None if 0 in unchecked(tuple, shape) else shape
 
 
-def _form_of(
-    forms: Forms,
+def _outline_of(
+    outlines: Outlines,
     backend: Backend,
     args: tuple[Any, ...],
     inputs: Size,
     shape: Shape,
     operands: list[Any],
-) -> Form | None:
-    """Fill `operands`, and return the call's form, or None if our kernels cannot compute it."""
-    key: Key = forms.root.then(backend).then(detected_kinds())
+) -> Outline | None:
+    """Fill `operands`, and return the call's outline, or None if our kernels cannot compute it."""
+    key: Key = outlines.root.then(backend).then(detected_kinds())
     for place in range(inputs):
         value = args[place]
         if type(value) is CUPY.temporary:
             link = unchecked(Link, value)
-            is_small: bool = link._operands is not None and link._form.leaves <= _MOST_LEAVES
-            if is_small and link._form.backend is backend and are_equal(link._shape, shape):
-                key = key.then(link._form)
+            is_small: bool = link._operands is not None and link._outline.leaves <= _MOST_LEAVES
+            if is_small and link._outline.backend is backend and are_equal(link._shape, shape):
+                key = key.then(link._outline)
                 operands.append(link)
                 continue
             value = link.finish()
@@ -353,16 +355,16 @@ def _form_of(
         operands.append(value)
     if key.plan is None:
         kinds = key.parts()[2:]
-        lowered = forms.lower([each.dtype if type(each) is Form else each for each in kinds])
-        parts = [each if type(each) is Form else None for each in kinds]
-        key.plan = False if lowered is None else Form(backend, lowered, parts)
-    return None if key.plan is False else unchecked(Form, key.plan)
+        lowered = outlines.lower([each.dtype if type(each) is Outline else each for each in kinds])
+        parts = [each if type(each) is Outline else None for each in kinds]
+        key.plan = False if lowered is None else Outline(backend, lowered, parts)
+    return None if key.plan is False else unchecked(Outline, key.plan)
 
 
-def _convert(form: Form, operands: list[Any]) -> bool:
+def _convert(outline: Outline, operands: list[Any]) -> bool:
     """Give the numbers their dtypes. Returns False if one of them does not plainly fit."""
     conversion: Conversion
-    for conversion in form.lowered.conversions:
+    for conversion in outline.lowered.conversions:
         try:
             number = conversion.plainly(operands[conversion.position])
         except OverflowError:
