@@ -77,9 +77,6 @@ class LibraryWatch:
         pending = sys.modules.get("safearray._core.defer.pending")
         if pending is not None and hasattr(pending, "run_watched"):
             pending.run_watched(self._ledger)
-        arrays = sys.modules.get("safearray._runner.device.arrays")
-        if arrays is not None and hasattr(arrays, "flush_leftovers"):
-            arrays.flush_leftovers()
         self._ledger.flush()
         if self._lookout is not None and self._lookout.gpu is not None:
             sys.modules["safearray._runner.hooks"].unwatched(self._lookout.gpu.judge)
@@ -88,9 +85,6 @@ class LibraryWatch:
 
     def forget(self) -> None:
         self._ledger.clear()
-        arrays = sys.modules.get("safearray._runner.device.arrays")
-        if arrays is not None and hasattr(arrays, "forget_leftovers"):
-            arrays.forget_leftovers()
         if self._lookout is not None:
             self._lookout.gpu = None  # a forked child cannot use its parent's CUDA context
         self._calls = coverage.checked_calls()

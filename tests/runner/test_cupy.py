@@ -56,6 +56,7 @@ show(*[r for _ in range(4) for r in (np.float64(2) * v, np.float32(2) < i, np.ad
 show(*[r for _ in range(4) for r in (x.astype("f4").sum(0, "f8"), cp.mean(i, dtype=float), i.prod(dtype="f8"), x.sum(dtype="f4"), x.var(1, x.dtype))])
 n = cp.linalg.norm; m = cp.array([[3.0, 4], [0, 0], [0, 12]]) * cp.array([[1], [1], [0]]); show(*[r for _ in range(4) for r in (n(m, axis=1), n(m[0], 2), n(m, "fro"), n(m, None, 0, True), n(m, 1), n(m * 1j, axis=-1))])
 show(*[r for n in range(12) for r in ((v * n).clip(2, 9) + 1, i.clip(0, n), x.clip(None, n), (x * 2).clip(max=n), v.take(i - 2), x.take(i))])
+show(v * 2 + cp.modf(v / 2, None, v)[0], v, (x * x + x * x + x).sum(axis=(0, 1)))
 show(*[r.copy() for _ in range(4) for r in (cp.add(i, i, dtype="f4"), cp.fmod(v, 2, out=v), cp.right_shift(i, 1, i), cp.angle(v + 0j), cp.arange(3))])
 """  # noqa: E501
 ON_A_GPU = """
@@ -82,6 +83,8 @@ show(v + cp.array([3, -1, 0], "i1").view(bool), cp.array([3, 0], "i1").view(bool
 f = cp.ones((2, 3, 4), order="F"); show(f.sum(0), f.max(2), f.sum(0, keepdims=True), x.sum(axis=False)), x.sum(keepdims=True).base is None
 show(v[[[i[0], i[1]]]], v.__rpow__(2, None), pickle.loads(pickle.dumps(cp.ndarray.sum))(v))
 show(*[i[:2] * 2 + cp.argmax(x.T, axis=0, out=i[:2]) for _ in range(3)])
+f = cp.ones((4, 5, 6), order="F"); show(cp.linalg.norm(f, axis=0), cp.linalg.norm(f, 2, 1, True), (f * f + f * f + f).sum(axis=(0, True)))
+show(*[cp.add(v, v, out=v, dtype=complex, casting="unsafe") for _ in range(4)])
 cp.add.__name__, cp.sum.__name__, pickle.loads(pickle.dumps(cp.linalg.solve)) is cp.linalg.solve
 """  # noqa: E501
 REFUSED = """
@@ -100,6 +103,7 @@ cp.add(v, 1, None, out=v)
 v.sum(out=False)
 v.sum(dtype="none")
 x[2, i]
+cp.modf(v, out=v)
 cp.linalg.norm(v, "fro")
 cp.linalg.norm(x, axis=2)
 cp.linalg.norm(x, axes=1)
@@ -366,6 +370,50 @@ def test_no_program_can_hold_a_temporary(device, xp):
     """  # noqa: E501
     with checking():
         assert set(map(type, execute(source)["held"])) == {xp.ndarray}
+
+
+@on_cuda
+@pytest.mark.parametrize(("before", "after"), [(0.0, 1.0), (1.0, 0.0)])
+def test_a_statement_that_raises_has_run_up_to_there(device, before, after):
+    summary = report_of(f"""
+        import cupy as cp, numpy as np, weakref
+        a, t = cp.full(2, {before}), cp.ones((2, 2))
+        try:
+            1 / a + t[5]
+        except IndexError:
+            a.set(np.full(2, {after}))
+            operand, a = weakref.ref(a), None
+        assert operand() is None
+    """)
+    assert faults(summary.errors) == [(4, "DIVIDE_BY_ZERO", "divide")] * (before == 0)
+
+
+@on_cuda
+def test_a_program_can_go_on_when_a_statement_runs_out_of_memory(device):
+    assert not report_of("""
+        import cupy as cp
+        x, pool = cp.ones(2000), cp.cuda.MemoryPool()
+        pool.set_limit(size=2**20)
+        with cp.cuda.using_allocator(pool.malloc):
+            try:
+                y = cp.exp(x[:, None] - x) + 0.1 * cp.eye(2000)
+            except MemoryError:
+                y = x * 2 + 1
+        assert y.shape == x.shape
+    """).errors
+
+
+@on_cuda
+@pytest.mark.parametrize("term", ["a[i]", "a.copy().reshape(-1)"])
+def test_a_long_statement_keeps_few_of_its_temporary_arrays(device, term):
+    assert not report_of(f"""
+        import cupy as cp
+        a, i, pool = cp.ones(2**15), cp.zeros(2**15, int), cp.cuda.MemoryPool()
+        pool.set_limit(size=6 * a.nbytes)
+        with cp.cuda.using_allocator(pool.malloc):
+            for _ in range(3):
+                assert ({" + ".join([f"{term} * 2"] * 10)})[0] == 20
+    """).errors
 
 
 @on_cuda

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, Final, final
 
 from safearray._backends.protocol import Backend
@@ -13,7 +15,7 @@ from safearray._core.defer.terms import Vocabulary
 from safearray._core.devices import backend_named, is_only_gpu
 from safearray._core.storage import OPEN, Tracked, new_array, ready
 from safearray._ir.as_cupy import PLAIN_DTYPES
-from safearray._native import Size, identity, references_to, thread_serial, unchecked
+from safearray._native import Size, identity, thread_serial, unchecked
 from safearray._runner.device.cupy_api import CupyArray, Method, Structs
 from safearray._status.activity import activity_of_thread
 from safearray._status.callsite import outer_frame
@@ -32,9 +34,12 @@ class Temporary:
     It exists only where the bytecode shows that the operation is ours, so no program can hold one.
     """
 
+    __weakref__: object
     result: object  # the array, once it has been computed
     thread: Size
-    waiting: list[Temporary] | None  # its thread's list, until it is computed or an operand
+    # Its thread's list, and its own entry there, until it is computed or an operand.
+    waiting: list[Waiting] | None
+    entry: Waiting | None
 
     def result_dtype(self) -> Any:
         raise NotImplementedError
@@ -44,54 +49,28 @@ class Temporary:
         raise NotImplementedError
 
     def finish_late(self) -> None:
-        """The same on its own stream, which may no longer be current after an exception."""
+        """The same on its own stream, which may no longer be current."""
         raise NotImplementedError
 
+    def __del__(self) -> None:
+        """If an exception has ended its statement, run it before a handler changes its operands."""
+        if self.waiting is not None:
+            with suppress(MemoryError, RuntimeError):  # CuPy would not have got this far
+                self.finish_late()
 
+
+Waiting = weakref.ref[Temporary]
 _thread = threading.local()
-_waiting: dict[int, tuple[threading.Thread, list[Temporary]]] = {}  # by the thread's serial
-_latest_waiting: tuple[int, list[Temporary]] = -1, []
+_latest_waiting: tuple[int, list[Waiting]] = -1, []
 
 
-def waiting_in_thread() -> list[Temporary]:
+def waiting_in_thread() -> list[Waiting]:
     global _latest_waiting
     latest = _latest_waiting
     thread: Size = latest[0]
     if thread != thread_serial():
-        waiting = getattr(_thread, "waiting", None)
-        if waiting is None:
-            for other, (owner, left) in list(_waiting.items()):
-                if not left and not owner.is_alive():
-                    _waiting.pop(other, None)
-            waiting = _thread.waiting = []
-            _waiting[thread_serial()] = threading.current_thread(), waiting
-        latest = _latest_waiting = thread_serial(), waiting
+        latest = _latest_waiting = thread_serial(), vars(_thread).setdefault("waiting", [])
     return latest[1]
-
-
-def is_last_held(waiting: list[Temporary]) -> bool:
-    """Whether the last one's statement is still running, which an exception may have ended."""
-    return references_to(waiting[-1]) > _UNHELD
-
-
-def _count_own_references() -> Size:
-    """The reference count of a temporary that only its list holds. It differs between builds."""
-    waiting = [Temporary()]
-    return references_to(waiting[-1])
-
-
-_UNHELD: Final[Size] = _count_own_references()
-
-
-def flush_leftovers() -> None:
-    """Launch what any thread's statements have left behind as they raised."""
-    for _, waiting in list(_waiting.values()):
-        while waiting and not is_last_held(waiting):
-            unchecked(Temporary, waiting[-1]).finish_late()
-
-
-def forget_leftovers() -> None:
-    _waiting.clear()
 
 
 @final
@@ -240,7 +219,7 @@ def flush_statement() -> None:
     """Launch the statement's deferred operations, before CuPy may overwrite their operands."""
     waiting = waiting_in_thread()
     while waiting:
-        unchecked(Temporary, waiting[0]).finish_late()
+        unchecked(Temporary, waiting[0]()).finish_late()
     if OPEN:
         recorder = recorder_of_thread()
         if not recorder.scope.is_function and not recorder.is_running:

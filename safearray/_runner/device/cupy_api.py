@@ -51,6 +51,8 @@ class CupyArray(Protocol):
     shape: tuple[int, ...]
     ndim: int
     size: int
+    nbytes: int
+    base: object
     data: Any  # a `MemoryPointer`
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None: ...

@@ -43,7 +43,7 @@ class _Known:
     def __init__(self, kernel: Any, real: Any) -> None:
         self.kernel, self.call, self.relauncher = kernel, real.__get__(kernel), None
         if not is_reduction(kernel):
-            self.call = self.relauncher = Relauncher(self.call, kernel.nin, False)
+            self.call = self.relauncher = Relauncher(self.call, kernel, False)
         self.is_cupys, self.checks_itself = kernel.name.startswith(OWN_KERNELS), False
         self.judge = Repeater(partial(_judge, kernel), False, False)
 

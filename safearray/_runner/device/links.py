@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, Final, final
+from weakref import ref
 
 from safearray._backends.protocol import Backend
 from safearray._core.defer.deferred import Deferred
@@ -29,6 +30,7 @@ from safearray._native import (
     frame_code,
     frame_offset,
     identity,
+    references_to,
     thread_serial,
     unchecked,
 )
@@ -39,7 +41,6 @@ from safearray._runner.device.arrays import (
     as_array,
     as_operand,
     flush_statement,
-    is_last_held,
     is_on,
     waiting_in_thread,
 )
@@ -55,6 +56,8 @@ _MOST_LEAVES: Final[Size] = 24  # of an operand that is fused into its operation
 _LONG: Final[Size] = 4  # operations
 _LARGE_BYTES: Final[Size] = 2**22  # from this size, a kernel takes longer than its launch
 _PATIENCE: Final[Size] = 8
+_NOTICEABLE_BYTES: Final[Size] = 2**18
+_ONLY_OURS: Final[Size] = 2  # references to an array: its one holder's, and a local variable's
 
 
 @final
@@ -94,13 +97,34 @@ class Link(Temporary):
         """Whether it has yet to run, and is long or large."""
         if self._operands is None:
             return False
-        if self._outline.size >= _LONG:
-            return True
+        return self._outline.size >= _LONG or self._bytes() >= _LARGE_BYTES
+
+    def may_be_operand(self) -> bool:
+        """Whether it has yet to run, and keeps few arrays alive that CuPy would have freed."""
+        if self._operands is None or self._outline.leaves > _MOST_LEAVES:
+            return False
+        size: Size = self._bytes()
+        return size < _NOTICEABLE_BYTES or self._bytes_kept_alive() < 2 * size
+
+    def _bytes_kept_alive(self) -> Size:
+        operands = unchecked(list, self._operands)
+        total: Size = 0
+        for place in range(len(operands)):
+            operand = operands[place]
+            if self._outline.parts[place] is not None:
+                total += unchecked(Link, operand)._bytes_kept_alive()
+            elif type(operand) is CUPY.ndarray and references_to(operand) <= _ONLY_OURS:
+                base = operand.base
+                if base is None or references_to(base) <= _ONLY_OURS:
+                    total += operand.nbytes
+        return total
+
+    def _bytes(self) -> Size:
         size: Size = self._outline.dtype.itemsize
         extent: Size
         for extent in self._shape:
             size *= extent
-        return size >= _LARGE_BYTES
+        return size
 
     def finish(self) -> object:
         if self._operands is not None:
@@ -112,6 +136,7 @@ class Link(Temporary):
 
     def finish_late(self) -> None:
         backend = self._outline.backend
+        _stop_waiting(self)
         if self.thread == thread_serial() and backend.stream() is self._stream:
             self.finish()
         else:
@@ -137,6 +162,7 @@ class Link(Temporary):
             self._collect(leaves, origins)
             fusion = outline.fusion(leaves, 1 if self.is_worth_fusing() else _PATIENCE)
             result = None if fusion is None else _run_as(fusion, outline, leaves, target, origins)
+            leaves.clear()  # so that each part frees its own, as in CuPy
             for place in range(len(operands) if result is None else 0):
                 if outline.parts[place] is not None:
                     operands[place] = unchecked(Link, operands[place]).run(None)
@@ -227,7 +253,7 @@ def _run_as(
 def _stop_waiting(link: Link) -> None:
     waiting, link.waiting = link.waiting, None
     for place in range(0 if waiting is None else len(waiting)):
-        if unchecked(list, waiting)[place] is link:  # `remove` would call its ``==``
+        if unchecked(list, waiting)[place] is link.entry:  # `remove` would call a link's ``==``
             del unchecked(list, waiting)[place]
             return
 
@@ -266,7 +292,8 @@ def add(
     link._frame, link._code, link._offset = identity(frame), frame_code(frame), frame_offset(frame)
     link._until, link.thread, link.waiting = until, thread_serial(), waiting_in_thread()
     link._stream = backend.stream() if latest is None else latest._stream
-    unchecked(list, link.waiting).append(link)
+    link.entry = ref(link)
+    unchecked(list, link.waiting).append(link.entry)
     return link
 
 
@@ -281,15 +308,14 @@ def _take_parts(outline: Outline, operands: list[Any]) -> bool:
 
 
 def _latest_in_statement(frame: Any) -> Link | None:
-    """The running statement's latest link that waits. What an earlier one has left is launched."""
+    """The running statement's latest link that waits. Those of an interrupted one are launched."""
     waiting = waiting_in_thread()
     if not waiting:
         return None
-    is_held: bool = is_last_held(waiting)
-    latest = unchecked(Link, waiting[-1])
+    latest = unchecked(Link, waiting[-1]())
     if frame is not None and latest._frame == identity(frame) and latest._code is frame_code(frame):
         offset: Size = frame_offset(frame)
-        if is_held and latest._offset < offset <= latest._until:
+        if latest._offset < offset <= latest._until:
             return latest
     flush_statement()
     return None
@@ -343,8 +369,8 @@ def _outline_of(
         value = args[place]
         if type(value) is CUPY.temporary:
             link = unchecked(Link, value)
-            is_small: bool = link._operands is not None and link._outline.leaves <= _MOST_LEAVES
-            if is_small and link._outline.backend is backend and are_equal(link._shape, shape):
+            is_alike: bool = link._outline.backend is backend and are_equal(link._shape, shape)
+            if is_alike and link.may_be_operand():
                 key = key.then(link._outline)
                 operands.append(link)
                 continue

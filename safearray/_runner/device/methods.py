@@ -78,7 +78,9 @@ class Reduction(Served):
     def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         x = as_operand(args[0], backend)
         options = None if x is None else self._options(args[0].dtype, args[0].ndim, args, kwargs)
-        if x is None or options is None or not _has_our_layout(args[0], options):
+        if x is None or options is None:
+            return None
+        if not _has_our_layout(args[0], options.get("axis"), "keepdims" in options):
             return None
         return _reduce(self._name, options, x)
 
@@ -113,14 +115,16 @@ class Reduction(Served):
         for name, value in [*zip(self._parameters, args[1:], strict=False), *kwargs.items()]:
             if name not in self._parameters[given if name in kwargs else 0 :]:
                 return None
-            names_axes: bool = type(value) is int or (type(value) is tuple and len(value) > 0)
+            names_axes: bool = name == "axis" and _names_axes(value)
             widens: bool = name == "dtype" and _widens(dtype, value)
-            if (name == "axis" and names_axes) or (name == "keepdims" and value is True) or widens:
+            if names_axes or widens or (name == "keepdims" and value is True):
                 options[name] = value
             elif value is not _DEFAULTS.get(name):
                 return None
         # CUB returns a view if all axes are reduced and kept.
-        return None if "keepdims" in options and not _axes_left(ndim, options) else options
+        return (
+            None if "keepdims" in options and not _axes_left(ndim, options.get("axis")) else options
+        )
 
 
 def _widens(dtype: DType, wanted: Any) -> bool:
@@ -135,14 +139,17 @@ def _widens(dtype: DType, wanted: Any) -> bool:
     return wider in PLAIN_DTYPES and is_alike and np.can_cast(dtype, wider)
 
 
-def _axes_left(ndim: Size, options: dict[str, Any]) -> Size:
-    axis = options.get("axis")
+def _names_axes(axis: Any) -> bool:
+    return type(axis) is int or (type(axis) is tuple and set(map(type, axis)) == {int})
+
+
+def _axes_left(ndim: Size, axis: Any) -> Size:
     return 0 if axis is None else ndim - (1 if type(axis) is int else len(axis))
 
 
-def _has_our_layout(array: Any, options: dict[str, Any]) -> bool:
+def _has_our_layout(array: Any, axis: object, keeps_axes: bool) -> bool:
     """Whether CuPy's result would have our layout. CUB keeps an input's Fortran order."""
-    if _axes_left(array.ndim, options) < 2 and "keepdims" not in options:
+    if _axes_left(array.ndim, axis) < 2 and not keeps_axes:
         return True
     return bool(array.flags.c_contiguous or not array.flags.f_contiguous)
 
@@ -178,6 +185,8 @@ class Norm(Served):
             return None
         axes: Size = args[0].ndim if axis is None else 1
         if order is not None and (axes, type(order), order) not in _EUCLIDEAN:
+            return None
+        if axis is not None and not _has_our_layout(args[0], axis, keeps):
             return None
         return enclosed(run, [np.linalg.norm, x, order, axis, keeps])
 

@@ -90,10 +90,12 @@ class Relauncher:
     _real: Method
     _inputs: Size
     _is_ufunc: bool
+    _has_one_output: bool  # it is a ufunc, whose `out` may be an array
     _known: dict[bytes, object]  # by the signature: a `Relaunch`, or one of the two marks
 
-    def __init__(self, real: Method, inputs: Size, is_ufunc: bool) -> None:
-        self._real, self._inputs, self._is_ufunc, self._known = real, inputs, is_ufunc, {}
+    def __init__(self, real: Method, kernel: Any, is_ufunc: bool) -> None:
+        self._real, self._inputs, self._is_ufunc, self._known = real, kernel.nin, is_ufunc, {}
+        self._has_one_output = is_ufunc and kernel.nout == 1
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         return self.run(args, kwargs)
@@ -111,7 +113,7 @@ class Relauncher:
         return unchecked(Relaunch, known) if type(known) is Relaunch else None
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
-        if kwargs and self._is_ufunc and len(args) == self._inputs:
+        if kwargs and self._has_one_output and len(args) == self._inputs:
             out = kwargs.get("out")
             if type(out) is CUPY.ndarray:
                 args, kwargs = (*args, out), kwargs.copy()
@@ -127,9 +129,9 @@ class Relauncher:
         elif known is _SEEN_ONCE:
             launches: list[LinearLaunch] = []
             result = call_and_list(self._real, args, kwargs, launches)
-            may_cast: bool = len(args) > self._inputs or len(kwargs) > 0
-            is_single: bool = len(launches) == 1
-            relaunch = self._learn(args, result, launches[0], may_cast) if is_single else None
+            relaunch = (
+                self._learn(args, kwargs, result, launches[0]) if len(launches) == 1 else None
+            )
             self._known[signature] = _UNREPEATABLE if relaunch is None else relaunch
             return result
         elif known is None:
@@ -139,7 +141,7 @@ class Relauncher:
         return self._real(*args, **kwargs)
 
     def _learn(
-        self, args: tuple[Any, ...], result: Any, launch: LinearLaunch, may_cast: bool
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any, launch: LinearLaunch
     ) -> Relaunch | None:
         """Work out how CuPy has made a launch from a call, or return None."""
         results = result if type(result) is tuple else () if result is None else (result,)
@@ -147,7 +149,8 @@ class Relauncher:
         # The last argument is the indexer.
         if len(operands) + 1 != len(launch.args) or not _are_on_current_gpu(operands):
             return None
-        if may_cast and _may_drop_imaginary(operands, self._inputs):  # CuPy warns of it each time
+        may_cast: bool = len(args) > self._inputs or len(kwargs) > 0
+        if may_cast and _may_drop_imaginary(operands, self._inputs, kwargs.get("dtype")):
             return None
         relaunch: Relaunch = Relaunch.__new__(Relaunch)
         relaunch._parameters, relaunch._inputs = [], self._inputs
@@ -173,8 +176,11 @@ def _are_on_current_gpu(operands: list[Any]) -> bool:
     return not [x for x in arrays if x.data.device_id != CUPY.current_device()]
 
 
-def _may_drop_imaginary(operands: list[Any], inputs: Size) -> bool:
-    takes_complex: bool = any(map(np.iscomplexobj, operands[:inputs]))
+def _may_drop_imaginary(operands: list[Any], inputs: Size, dtype: Any) -> bool:
+    """Whether a call may cast from complex to real, of which CuPy warns each time."""
+    takes_complex: bool = np.dtype(dtype).kind == "c" or any(
+        map(np.iscomplexobj, operands[:inputs])
+    )
     return takes_complex and not all(map(np.iscomplexobj, operands[inputs:]))
 
 

@@ -40,14 +40,15 @@ class Verdicts:
         if kwargs:
             kwargs = {name: settled(value) for name, value in kwargs.items()}
         inputs = args[: self._inputs]
-        out = args[self._inputs] if len(args) > self._inputs else kwargs.get("out")
-        if out is not None:
+        outs = args[self._inputs :] or kwargs.get("out")
+        if outs is not None:
             flush_statement()
-            out = out[0] if type(out) is tuple and out else out
-            if not self._may_fault(backend, inputs, out):
+            outs = outs if type(outs) is tuple and outs else (outs,)
+            if not self._may_fault(backend, inputs, outs[0]):
                 return enclosed(self._real, args, kwargs)
             try:
-                inputs = _safe_from(backend, inputs, out)
+                for out in outs:
+                    inputs = _safe_from(backend, inputs, out)
             except MemoryError:
                 CUPY.note_unseen(f"{self._name} in place, with no memory for a copy of its operand")
                 return enclosed(self._real, args, kwargs)

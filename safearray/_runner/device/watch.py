@@ -103,7 +103,7 @@ class CupyWatch:
                 declare(ufunc, DEFERRING if ufunc.nout == 1 else QUIET)
 
     def _add_route(self, ufunc: Any, is_numpys: bool) -> Route:
-        real = Relauncher(self._call_ufunc.__get__(ufunc), ufunc.nin, True)
+        real = Relauncher(self._call_ufunc.__get__(ufunc), ufunc, True)
         route = Route(real, cupy_api.name_of(ufunc), ufunc.nin, is_numpys)
         return self._routes.setdefault(id(ufunc), (ufunc, route))[1]
 
