@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from safearray._runner import command as parsing
-from tests.runner.support import ROOT, command, python, write
+from tests.runner.support import ROOT, command, needs_hooks, python, write
 
 FAULTY = "import numpy as np\nnp.log(np.ones(2) / 0 * 0 - 1)\n"
 
@@ -137,3 +137,15 @@ def test_the_readmes_example_prints_what_it_shows():
     report = done.stderr[done.stderr.index("safearray: ") :].replace(f"{ROOT}/", "")
     assert "5391 of 115008 elements" in report
     assert done.stdout + report in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+@needs_hooks
+def test_code_that_first_runs_while_python_empties_its_modules(tmp_path):
+    source = """
+        import numpy, sys, textwrap
+        sys.modules["safearray._runner.hooks"].STANDARD = None
+        print(textwrap.shorten("a  b", 9), flush=True)
+        import os; os._exit(0)
+    """
+    write(tmp_path, a=source)
+    assert command(tmp_path, "a.py").stdout == "a b\n"

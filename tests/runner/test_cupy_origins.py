@@ -1,6 +1,7 @@
 """Origins, notes and stories on a GPU, where nothing waits for a look."""
 
 import textwrap
+import threading
 
 import pytest
 
@@ -43,6 +44,25 @@ def report(source, **options):
 def test_a_librarys_fault_counts_if_it_comes_back(device, line, is_shown):
     summary = report(line)
     assert ([at for at, *_ in faults(summary.errors)], summary.notes) == ([2] * is_shown, [])
+
+
+@on_cuda
+def test_what_another_thread_has_deferred_does_not_keep_a_fault_from_being_excused(device):
+    has_deferred, may_end = threading.Event(), threading.Event()
+
+    @sa.fuse
+    def waiting(x):
+        y = x * 2
+        has_deferred.set(), may_end.wait()
+        return y
+
+    thread = threading.Thread(target=waiting, args=[sa.ones(2, device=device)])
+    thread.start()
+    try:
+        has_deferred.wait()
+        assert not report("print(library.swallowed(v))").errors
+    finally:
+        may_end.set(), thread.join()
 
 
 @on_cuda

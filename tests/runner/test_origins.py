@@ -85,6 +85,14 @@ def test_what_other_code_computes_is_a_fault_of_the_users_line(row):
     assert (lineno, summary.notes, summary.findings.unseen) == (2, [], [])
 
 
+def test_what_a_library_computes_as_it_is_imported_is_not_mentioned(tmp_path):
+    write(tmp_path / "site-packages", limits="big = 1e308\nis_bounded = big * big < big")
+    _, found = run_program(
+        tmp_path, "import numpy\nimport limits", path=[tmp_path / "site-packages"]
+    )
+    assert found["coverage"]["unseen"] == []
+
+
 def test_a_ufunc_that_warns_of_a_nan_in_an_unnamed_operand_has_no_fault():
     summary = report("np.logaddexp(x, np.array([0x7FF8 << 48]).view(float))")
     assert (faults(summary.errors), notes(summary)) == ([], [(2, "arrived", "NAN_FOUND")])

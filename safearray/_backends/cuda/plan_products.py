@@ -20,7 +20,6 @@ from safearray._status.history import CLEAN
 # Up to so many multiplications, our kernel is done before a second launch could start.
 _FEW_TERMS: Final[Size] = 1 << 19
 _FEW_ELEMENTS: Final[Size] = 1 << 22  # the same, for a matrix and a vector
-_LONG_ROW: Final[Size] = 256
 _DEEP: Final[Size] = 1024  # see `_is_deep`
 
 
@@ -108,10 +107,8 @@ class CudaProductsPlan(ProductsPlan):
     def _with_vector(
         self, matrix: DeviceView, vector: DeviceView, shape: Shape, outer: Size
     ) -> DeviceView | None:
-        """Multiply by cuBLAS, or return None if our kernel is as fast, as it is on long rows."""
+        """Multiply by cuBLAS, or return None if our kernel is as fast, as on a small matrix."""
         if len(shape) != 2 or outer != 1 or vector.shape[0] != 1 or matrix.size < _FEW_ELEMENTS:
-            return None
-        if matrix.strides[1] == matrix.itemsize and shape[1] >= _LONG_ROW:
             return None
         if self._conjugates or not has_gemm(self.dtype) or matrix.itemsize == 2:
             return None

@@ -108,6 +108,9 @@ class Pending(WorkQueue):
     def flush(self, reason: str) -> None:
         if not self.is_empty():
             self.run(None, reason, True)
+        elif self._stranded:
+            self._drop_unheld_stranded()
+            self.update_listing()
 
     def run(self, wanted: list[Deferred] | None, reason: str, writing: bool) -> None:
         """Compute the `wanted` entries, or with None all that are held, and report their faults.
@@ -280,14 +283,18 @@ class Pending(WorkQueue):
     def waiting(self, mark: Size) -> list[Deferred]:
         """Return every entry that may yet have to run, except those that bear the mark."""
         found: list[Deferred] = []
-        each: Deferred
-        for each in self._stranded.copy():
-            if each.args is None or not each.is_held():
-                each.release()
-                self._stranded.remove(each)
+        self._drop_unheld_stranded()
         for each in self._prune() + self.writes + self._stranded:
             collect(each, mark, found)
         return found
+
+    def _drop_unheld_stranded(self) -> None:
+        each: Deferred
+        with self._lock:
+            for each in self._stranded.copy():
+                if each.args is None or not each.is_held():
+                    each.release()
+                    self._stranded.remove(each)
 
     def _copy_operands(self, targets: list[View], backend: Backend, mark: Size) -> None:
         """Give a copy to each operation that would read what is about to be overwritten."""

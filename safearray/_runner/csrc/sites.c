@@ -76,6 +76,7 @@ static Code *learn_code(PyObject *object, Code *code) {
     PyObject *role = args ? call_unwatched(watch.role_of, args) : NULL;
     Py_XDECREF(args);
     if (!role) return set_error_aside(), NULL;
+    if (!PyLong_Check(role)) return Py_DECREF(role), NULL;  // Python is emptying its modules
     if (code->session == watch.session) return Py_DECREF(role), code;  // another thread was first
     code->role = (Role)PyLong_AsLong(role), code->session = watch.session;
     Py_DECREF(role);

@@ -7,7 +7,7 @@ from typing import Final, final
 import numpy as np
 
 from safearray._backends.protocol import Backend
-from safearray._core.storage import OPEN
+from safearray._core.defer.recorder import recorder_of_thread
 from safearray._ir.dtypes import View
 from safearray._ir.rules import Family
 from safearray._native import Size, identity
@@ -85,7 +85,9 @@ class Scans:
 
 def _free_backend() -> Backend | None:
     """The backend, or None during a deferral, a taping or a capture, which must get no scan."""
-    backend = None if OPEN or is_being_taped() else launching_backend()
+    recorder = recorder_of_thread()
+    defers: bool = recorder.is_running or recorder.scope.is_function or not recorder.is_empty()
+    backend = None if defers or is_being_taped() else launching_backend()
     return None if backend is None or backend.is_recording() else backend
 
 

@@ -226,7 +226,8 @@ class Lookout:
             judge.check_inputs(watched, frame, watched.inputs(frame))
         elif not outputs and (spoilt := _spoilt_numbers(watched.inputs(frame))):
             judge.check_inputs(watched, frame, spoilt)
-        if flags and not (watched.is_foreign or watched.is_on_gpu or run.is_explained):
+        is_others = watched.is_foreign or watched.statement.imports
+        if flags and not (is_others or watched.is_on_gpu or run.is_explained):
             self.recorder.note_lost(flags, f" at {watched.place()}")
         self.recorder.fates.pass_on(frame, run.read, [value for _, value in outputs], returned)
         needs_each_pass = self.gpu is not None and self.gpu.end(run, frame, outputs)

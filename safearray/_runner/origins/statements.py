@@ -55,6 +55,7 @@ class Statement:
         self.constants: list[object] = []
         self.targets: set[Path] = set()  # the variables into whose items it stores
         self.computes = False  # it has a call or an operator
+        self.imports = False
 
 
 class Loop(NamedTuple):
@@ -136,6 +137,8 @@ class Layout:
                     path = variable if way == "LOAD" else None
                     if path is None:
                         statement.writes[variable] = None
+            elif name == "IMPORT_NAME":
+                statement.imports = True
             elif name == "LOAD_CONST":
                 if type(constant := code.co_consts[argument]) in (float, str, tuple):
                     statement.constants.append(constant)

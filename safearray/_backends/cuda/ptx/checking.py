@@ -349,8 +349,10 @@ class Checking:
         made = [
             (r.name, floats.formats[r], self._tag_of(r)) for r in values if r in floats.computed
         ]
+        # The registers that a float64's tag holds up to a branch cost more than the branch saves.
+        may_branch = store in self._free_to_branch and all(each[1] != F64 for each in made)
         for is_staged, guard in guards.items():
-            if made and store in self._free_to_branch:
+            if made and may_branch:
                 self._tally.check_if_special(made, site, guard, is_staged)
             else:
                 for value in made:

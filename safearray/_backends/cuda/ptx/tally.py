@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from safearray._backends.cuda.ptx.formats import F64, Format
+from safearray._backends.cuda.ptx.formats import Format
 from safearray._backends.cuda.ptx.sites import Site, site_and_kind
 from safearray._backends.cuda.ptx.tags import (
     GIVEN_INF,
@@ -130,11 +130,9 @@ class Tally:
                 writer.computed(tag)
         is_special = ""
         for value, format, _ in values:
-            sizes = [writer.new("abs.f64", value, kind="b64")] if format == F64 else []
-            for size in sizes or writer.magnitudes(value, format):
-                kind, infinity = ("f64", "0d7FF" + "0" * 13) if sizes else ("f32", "0f7F800000")
-                opcode = f"setp.geu.or.{kind}" if is_special else f"setp.geu.{kind}"
-                operands = filter(None, [size, infinity, is_special])
+            for size in writer.magnitudes(value, format):
+                opcode = "setp.geu.or.f32" if is_special else "setp.geu.f32"
+                operands = filter(None, [size, "0f7F800000", is_special])
                 is_special = writer.new(opcode, *operands, kind="pred")
         with writer.only_if(is_special):
             for value, format, tag in values:
