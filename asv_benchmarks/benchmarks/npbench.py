@@ -10,6 +10,7 @@ import json
 import os
 import re
 import signal
+import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ import safearray as sa
 
 from ._case import Case, OnDefaultDevice, Skipped, Suite
 from ._command import as_under_the_command
-from ._libraries import CHECKED, CUPY, NUMPY, UNFUSED, backend, statements_unfused
+from ._libraries import CHECKED, CUPY, NUMPY, UNFUSED, backend, finish_compiling, statements_unfused
 from ._meters import Best, Call, synchronized_seconds, wall_seconds
 from ._small import WHERE
 from ._targets import Ratio
@@ -28,6 +29,7 @@ from ._verify import leaves
 
 ROOT = os.environ.get("NPBENCH")
 PATIENCE = 6  # seconds for one run
+MOST_RUNS_TO_WARM, SECONDS_TO_WARM = 14, 0.1
 RTOL = 1e-4
 
 
@@ -43,6 +45,16 @@ def time_limit() -> Iterator[None]:
     finally:
         signal.alarm(0)
         signal.signal(signal.SIGALRM, previous)
+
+
+def warm_up_check(run: Callable[[], object], device: str) -> None:
+    """A new check reads each function as it first runs. On a GPU it fuses and tapes what recurs."""
+    deadline = time.perf_counter() + SECONDS_TO_WARM
+    for finished in range(1 if device == "cpu" else MOST_RUNS_TO_WARM):
+        if finished >= 2 and time.perf_counter() > deadline:
+            break
+        run()
+        finish_compiling()
 
 
 def load(path: Path, name: str, checked: bool = False) -> Callable[..., Any]:
@@ -122,9 +134,7 @@ class Program:
             stack = contextlib.ExitStack()
             stack.enter_context(setting())
             if setting is as_under_the_command:
-                # A new check reads each function as it first runs, and tapes a call that recurs.
-                for _ in range(1 if device == "cpu" else 2):
-                    run(fresh())
+                warm_up_check(lambda: run(fresh()), device)
             copies = [fresh() for _ in range(calls)]
 
             def loop() -> Any:
