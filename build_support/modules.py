@@ -39,6 +39,7 @@ _BY_FOLDER = {
         "_routines/mathematics": "cumulative rounding totals",
         "_routines/statistics": "moments",
         "_interop": "cupy_kernels rows",
+        "_interop/dask": "stack",
         "_fuse": "call",
         "_array": "array attributes conversions methods operators protocols",
         "_namespace": "dispatch",

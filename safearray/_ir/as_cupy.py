@@ -17,8 +17,8 @@ from safearray._ir.rules import Family, Rule, cast_rule
 from safearray._ir.table import CLIP, OPS, REAL_PART, WHERE, Op
 from safearray._status.fault import Kind
 
-_LONG_FORMULAS = """
-    power cbrt hypot exp expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan arctan2
+_REAL_FUNCTIONS = """
+    power cbrt hypot expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan arctan2
     sinh cosh tanh arcsinh arccosh arctanh
 """
 # Both tables list ops by the kinds of dtype for which our kernels give CuPy's bits.
@@ -26,10 +26,10 @@ _LONG_FORMULAS = """
 _WITH_OWN_FORMULAS = {
     "biufc": "add multiply absolute",
     "iufc": "subtract square",
-    "fc": "divide",
-    "iuf": "floor_divide",
+    "fc": "divide exp",
+    "iuf": "floor_divide remainder",
     "biuf": "maximum minimum clip",
-    "f": _LONG_FORMULAS,
+    "f": _REAL_FUNCTIONS,
 }
 # CuPy computes these ops as NumPy does, except that it flushes subnormal numbers to zero.
 _AS_IN_NUMPY = {
@@ -37,10 +37,12 @@ _AS_IN_NUMPY = {
     "iufc": "negative conjugate",
     "biuf": "equal not_equal less less_equal greater greater_equal",
     "biu": "bitwise_and bitwise_or bitwise_xor invert",
-    "iu": "remainder",
     "b": "logical_and logical_or logical_xor logical_not",
     "f": "sqrt reciprocal rint floor ceil trunc isnan isinf isfinite",
 }
+_LONG_FORMULAS = frozenset(["exp", *_REAL_FUNCTIONS.split()])
+# These ufuncs of CuPy's own give a NaN or an Inf only where they are given one.
+_HARMLESS = "angle", "angle_deg", "nan_to_num_"
 OWN_FORMULAS = frozenset(" ".join(_WITH_OWN_FORMULAS.values()).split())
 _KINDS = {
     name: kinds
@@ -95,7 +97,7 @@ def simple_programs(loop: DType) -> tuple[Program, ...]:
     """The programs of one short step whose operands have this dtype, but for a condition."""
     programs = [lower_copy(loop, loop)] if loop in PLAIN_DTYPES else []
     for name, op in FOLLOWING.items():
-        if programs and loop.kind in _KINDS[name] and name not in _LONG_FORMULAS.split():
+        if programs and loop.kind in _KINDS[name] and name not in _LONG_FORMULAS:
             types = (BOOL, loop, loop) if op.function is np.where else (loop,) * op.function.nin
             programs.append(lower_call(op, types).program)
     return tuple(programs)
@@ -117,7 +119,8 @@ def lower_verdict(name: str, operands: tuple[DType, ...], result: DType) -> Prog
             args = [builder.compute(REAL_PART, args, source)]
         rule = cast_rule(source, result)
     elif op is None:
-        rule = Rule(Family.COMPLEX if is_complex else Family.REAL) if is_inexact(result) else None
+        can_fault = is_inexact(result) and name not in _HARMLESS
+        rule = Rule(Family.COMPLEX if is_complex else Family.REAL) if can_fault else None
     elif is_inexact(result):
         rule = op.rule([np.dtype(complex) if is_complex else result])
     else:

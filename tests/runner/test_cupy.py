@@ -118,6 +118,11 @@ FAULTY = """
 cp.log(cp.random.rand(3) - 2) | INVALID log
 i // (i - 1) | DIVIDE_BY_ZERO floor_divide
 cp.fmod(v, 0) | INVALID fmod
+v % 0 | INVALID remainder
+cp.exp(v * 1000 + 1j) | OVERFLOW exp
+cp.round(big, 5) | OVERFLOW round
+cp.trace(cp.diag(big)) | OVERFLOW sum
+cp.diag(big).trace() | OVERFLOW sum
 (v * 1e300).astype("f4") | OVERFLOW cast
 i[:] = v * 1e300 | INVALID cast
 (v.astype("f2") * 300) ** 2 | OVERFLOW square
@@ -148,6 +153,7 @@ cp.fuse(kernel_name="f")(lambda a: 1 / (a - 1))(v) | OVERFLOW fuse
 """
 HARMLESS = """
 cp.sinc(v - 1), cp.nan_to_num(v * cp.inf), cp.nanmean(cp.array([1, cp.nan])), cp.roll(v, 5)
+cp.round(big), cp.angle(v * 0j), cp.angle(big + big * 1j, True), cp.nan_to_num(v * cp.nan, nan=cp.inf)
 cp.linalg.pinv(x * 0), cp.linalg.norm(v * 0), cp.linalg.slogdet(cp.eye(2)), cp.unwrap(v), cp.median(x)
 cp.pad(v, 7, "wrap"), cp.histogram(v), cp.unique(i), cp.interp(v, v * 0 + i, v), cp.percentile(v, 100)
 cp.put(v, i + 5, v, mode="wrap"), cp.random.standard_gamma(0.1, 99), cp.random.choice(3, 5, p=v / 6)

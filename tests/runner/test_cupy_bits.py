@@ -111,6 +111,17 @@ def test_complex_arithmetic_on_mixed_operands(device, xp, dtype, other):
     assert differences({source: eval(f"lambda: {source}", scope) for source in sources}) == {}
 
 
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_a_complex_exponential_whose_size_overflows(device, xp, dtype):
+    limits, rng = np.finfo(dtype), np.random.default_rng(0)
+    ends = np.log(limits.max), np.log(limits.max) - np.log(limits.smallest_subnormal)
+    near = [end * (1 + np.arange(-256, 256) * step) for end in ends for step in (limits.eps, 1e-8)]
+    real = np.concatenate([*near, np.linspace(0.9 * ends[0], 1.1 * ends[1], 2048)])
+    imag = rng.normal(size=64) * 2.0 ** np.linspace(limits.minexp - 5, 3, 64)
+    z = xp.asarray((real[:, None] + 1j * imag).astype(dtype))
+    assert differences({"exp": lambda: xp.exp(z)}) == {}
+
+
 @pytest.mark.parametrize("source", DTYPES)
 def test_each_cast(device, xp, source):
     x = xp.asarray(sample(source, 0)).T
@@ -142,7 +153,7 @@ def expression(rng, depth):
         [f"({x} {operator} {y})"] * 6
         + [f"({x} {operator} 0.3)", f"(2 {operator} {x})", f"(-{x})", f"abs({x})", f"{x} ** 2"]
         + [f"cp.{rng.choice(['exp', 'sqrt', 'sin', 'log', 'tanh'])}({x})"] * 2
-        + [f"cp.where({x} > 1, {y}, 0.5)", f"cp.maximum({x}, {y})"]
+        + [f"cp.where({x} > 1, {y}, 0.5)", f"cp.maximum({x}, {y})", f"(abs({x}) % abs({y}))"]
     )
 
 

@@ -5,21 +5,23 @@ Every private name of Dask's is here. tests/interop/test_dask*.py fail if one ch
 
 import operator
 import sys
-from types import FrameType
+from types import ModuleType
 
+from safearray._native import frame_back, frame_code, running_frame
 from safearray._status.callsite import calling_frame, module_of
 from safearray._status.schedulers import Chunk
 
 # Dask finds a result's dtype and array type by running the code on zeros and on empty arrays.
 INFERENCE = frozenset({"apply_infer_dtype", "compute_meta", "meta_from_array", "partial_reduce"})
+_modules: dict[str, ModuleType] = sys.modules
 
 
 def dask_is_inferring() -> bool:
-    frame: FrameType | None = sys._getframe(1) if "dask" in sys.modules else None
+    frame = running_frame() if "dask" in _modules else None
     while frame is not None:
-        if frame.f_code.co_name in INFERENCE and module_of(frame).startswith("dask.array."):
+        if frame_code(frame).co_name in INFERENCE and module_of(frame).startswith("dask.array."):
             return True
-        frame = frame.f_back
+        frame = frame_back(frame)
     return False
 
 
@@ -28,15 +30,15 @@ def running_chunk() -> Chunk | None:
 
     A worker's own record of its task will not do: that names only the last of many fused tasks.
     """
-    task = getattr(sys.modules.get("dask._task_spec"), "Task", None)
+    task = getattr(_modules.get("dask._task_spec"), "Task", None)
     if task is None:
         return None
-    call = task.__call__.__code__
-    frame: FrameType | None = sys._getframe(1)
+    call, frame = task.__call__.__code__, running_frame()
     while frame is not None:
-        if frame.f_code is call and (chunk := _chunk_in(frame.f_locals["self"].key)) is not None:
+        chunk = _chunk_in(frame.f_locals["self"].key) if frame_code(frame) is call else None
+        if chunk is not None:
             return chunk
-        frame = frame.f_back
+        frame = frame_back(frame)
     return None
 
 
@@ -49,6 +51,7 @@ def is_cutting_shards() -> bool:
 
 def _chunk_in(key: object) -> Chunk | None:
     """Return the chunk's index from a task's key, which is an array's name and then that index."""
-    if isinstance(key, tuple) and all(hasattr(part, "__index__") for part in key[1:]):
-        return tuple(map(operator.index, key[1:]))
-    return None
+    try:
+        return tuple([operator.index(part) for part in key[1:]]) if isinstance(key, tuple) else None
+    except TypeError:
+        return None

@@ -28,8 +28,8 @@ COMPUTING = (
 # These functions of those modules only move values, or call ufuncs that fault where they do.
 THIN = frozenset(
     """
-    angle around conj diagonal diff ediff1d fftshift ifftshift imag matrix_transpose outer real
-    round round_
+    angle around conj diagonal diff ediff1d fftshift ifftshift imag matrix_transpose nan_to_num
+    outer real round round_ trace
     """.split()  # noqa: SIM905
 )
 _GIVING_ARRAYS = (

@@ -41,6 +41,8 @@ class Verdicts:
             kwargs = {name: settled(value) for name, value in kwargs.items()}
         inputs = args[: self._inputs]
         outs = args[self._inputs :] or kwargs.get("out")
+        if outs is None and self._name == "round" and type(args[-1]) is int and not args[-1]:
+            return enclosed(self._real, args, kwargs)  # with no decimals, nothing is scaled
         if outs is not None:
             flush_statement()
             outs = outs if type(outs) is tuple and outs else (outs,)

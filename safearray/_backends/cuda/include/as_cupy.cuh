@@ -54,6 +54,11 @@ template <class T> T floor_divide(T a, T b) {
   else return ops::floor_divide(a, b);
 }
 
+template <class T> T remainder(T a, T b) {
+  if constexpr (is_float<T>) return rounded_fma(-b, floor_divide(a, b), a);
+  else return ops::remainder(a, b);
+}
+
 template <class T> T absolute(T a) { return ops::absolute(a); }
 template <class T> T absolute(Complex<T> z) { return finished(::hypot(opaque(z.re), opaque(z.im))); }
 
@@ -71,13 +76,41 @@ template <class T> T clip(T a, T low, T high) { return low > high ? high : a < l
 
 #define FROM_CUDA(name, function) \
   template <class... T> auto name(T... args) { return finished(::function(opaque(args)...)); }
-FROM_CUDA(power, pow) FROM_CUDA(cbrt, cbrt) FROM_CUDA(hypot, hypot)
-FROM_CUDA(exp, exp) FROM_CUDA(expm1, expm1)
+FROM_CUDA(power, pow) FROM_CUDA(cbrt, cbrt) FROM_CUDA(hypot, hypot) FROM_CUDA(expm1, expm1)
 FROM_CUDA(log, log) FROM_CUDA(log2, log2) FROM_CUDA(log10, log10) FROM_CUDA(log1p, log1p)
 FROM_CUDA(sin, sin) FROM_CUDA(cos, cos) FROM_CUDA(tan, tan)
 FROM_CUDA(arcsin, asin) FROM_CUDA(arccos, acos) FROM_CUDA(arctan, atan) FROM_CUDA(arctan2, atan2)
 FROM_CUDA(sinh, sinh) FROM_CUDA(cosh, cosh) FROM_CUDA(tanh, tanh)
 FROM_CUDA(arcsinh, asinh) FROM_CUDA(arccosh, acosh) FROM_CUDA(arctanh, atanh)
 #undef FROM_CUDA
+
+template <class T> T exp(T a) { return finished(::exp(opaque(a))); }
+
+// Where exp(x) overflows though its product with a sine may not, CuPy takes exp(x - SHIFT ln 2), and
+// scales the product back. It tells that range by the high 32 bits of x.
+template <class T> struct ScaledExp {
+  static constexpr bool IS_SINGLE = sizeof(T) == 4;
+  static constexpr uint32 FIRST = IS_SINGLE ? 0x42b17218 : 0x40862e42, LAST = IS_SINGLE ? 0x43400074 : 0x4096b8e4;
+  static constexpr int SHIFT = IS_SINGLE ? 235 : 1799, HEADROOM = IS_SINGLE ? 128 : 1024;
+  static constexpr T SHIFT_LN2 = IS_SINGLE ? 162.88958740f : 1246.97177782734161156;
+
+  static bool is_needed(T x) { return uint32(bit_cast<Bits<T>>(x) >> (8 * sizeof(T) - 32)) - FIRST <= LAST - FIRST; }
+
+  static __noinline__ Complex<T> times(T x, Complex<T> phase) {
+    int exponent;
+    T size = ::ldexp(::frexp(exp(rounded_difference(x, SHIFT_LN2)), &exponent), HEADROOM);
+    exponent += SHIFT - HEADROOM;
+    return {::ldexp(rounded_product(phase.re, size), exponent), ::ldexp(rounded_product(phase.im, size), exponent)};
+  }
+};
+
+template <class T> Complex<T> exp(Complex<T> z) {
+  T size = exp(z.re);
+  if (!(bit_cast<Bits<T>>(z.im) << 1)) return {size, z.im};  // a subnormal is not 0 here
+  if (is_inf(z.re) && !is_finite(z.im)) return {size, z.re < 0 ? T(0) : not_a_number<T>()};
+  Complex<T> phase = {cos(z.im), sin(z.im)};
+  if (ScaledExp<T>::is_needed(z.re)) return ScaledExp<T>::times(z.re, phase);
+  return {rounded_product(size, phase.re), rounded_product(size, phase.im)};
+}
 
 }  // namespace as_cupy
