@@ -49,9 +49,7 @@ struct alignas(16) AnyScalar { int64 low, high; };
 
 // As `Reporter`, with one copy of the code that writes to a slot, however many rules there are.
 inline __noinline__ void locate(Slot* slot, Verdict verdict, uint64 position, Evidence evidence) {
-#pragma unroll 1
-  for (int lane = 0; lane < LANES; ++lane)
-    if ((verdict & faults_in_lane(lane)) && claim(slot, lane, ~position)) testify(slot, lane, ~position, evidence);
+  claim_lanes(slot, verdict, position, [&](int lane) { testify(slot, lane, ~position, evidence); });
 }
 
 struct CompactReporter : Reporter {

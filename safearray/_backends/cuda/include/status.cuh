@@ -148,13 +148,17 @@ inline __noinline__ void report(Slot* slot, Verdict verdict) {
   if (verdict & ~*(volatile uint64*)&slot->verdicts) atomicOr(&slot->verdicts, uint64(verdict));
 }
 
+// Calls `claimed` with each of a verdict's lanes in which this position is now the slot's earliest.
+template <class Action> void claim_lanes(Slot* slot, Verdict verdict, uint64 position, Action claimed) {
+#pragma unroll 1
+  for (int lane = 0; lane < LANES; ++lane)
+    if ((verdict & faults_in_lane(lane)) && claim(slot, lane, ~position)) claimed(lane);
+}
+
 // Out of line, and called with no branch, so that a long program stays quick to compile.
 template <class Rule, class... Values> __noinline__ Verdict verdict_of(Slot* slot, uint64 position, Rule rule, Values... values) {
   Verdict verdict = Rule::suspect(values...) ? Rule::verdict(values...) : 0;
-  if (verdict)
-#pragma unroll 1
-    for (int lane = 0; lane < LANES; ++lane)
-      if ((verdict & faults_in_lane(lane)) && claim(slot, lane, ~position)) testify(slot, lane, ~position, shown_by(rule, values...));
+  if (verdict) claim_lanes(slot, verdict, position, [&](int lane) { testify(slot, lane, ~position, shown_by(rule, values...)); });
   return verdict;
 }
 
@@ -243,9 +247,7 @@ template <class K> struct ResultTally {
 
   void add(Verdict verdict, uint64 position) {
     if constexpr (K::STANDS_IN) {
-#pragma unroll 1
-      for (int lane = 0; lane < LANES; ++lane)
-        if (verdict & faults_in_lane(lane)) claim(slot, lane, ~position);
+      claim_lanes(slot, verdict, position, [](int) {});
       report(slot, verdict);
     } else {
       tally.add(verdict, position);
