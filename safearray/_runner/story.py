@@ -82,9 +82,14 @@ def _likelihood(source: Entry, fault: Fault) -> tuple[bool, ...]:
     return (
         _share_a_line(source.fault, fault),
         spread,
+        _extent(source.fault) == _extent(fault),
         source.reason is None,
         source.fault.shape != (),
     )
+
+
+def _extent(fault: Fault) -> object:
+    return fault.count, fault.index, fault.shape
 
 
 def _share_a_line(first: Fault, second: Fault) -> bool:
@@ -99,8 +104,8 @@ def _are_of_one_call(first: Fault, second: Fault) -> bool:
 
 def _is_in_same_elements(cast: Fault, fault: Fault) -> bool:
     """Whether a bad index is in the same elements as a bad cast, which may have made it."""
-    extents = [(each.count, each.index, each.shape) for each in (cast, fault)]
-    return cast.op == "cast" and fault.kind is Kind.OUT_OF_BOUNDS and extents[0] == extents[1]
+    is_index = fault.kind is Kind.OUT_OF_BOUNDS
+    return cast.op == "cast" and is_index and _extent(cast) == _extent(fault)
 
 
 def _is_in_blow_up_of(entry: Entry, first: Entry) -> bool:

@@ -204,9 +204,8 @@ def _story_of(cause: Entry) -> Iterator[str]:
     yield from [f"  first when {', '.join(values)}"] * bool(values)
     yield from _listed([_rise_of(each) for each in context.growth], _MOST_GROWING)
     yield from details
-    yield from [
-        "  It seems to have been absorbed: what was next computed from it is finite."
-    ] * context.is_absorbed
+    if context.is_absorbed:
+        yield "  It seems to have been absorbed: it is not in the values that were next stored."
 
 
 def _rise_of(growth: Growth) -> str:

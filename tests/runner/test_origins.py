@@ -335,6 +335,24 @@ def test_comments_options_and_errstate_apply():
     assert not summary.errors and faults(summary.acknowledged) == [(3, "OVERFLOW", "lfilter")]
 
 
+@pytest.mark.parametrize(
+    ("op", "call"),
+    [
+        ("exp", "np.exp(np.full(2, 1e3))"),
+        ("lfilter", "signal.lfilter([1], [1, -3.0], np.ones(999))"),
+        ("y", "float(len(__name__)) * 1e308"),
+    ],
+)
+def test_an_ignore_block_applies_to_plain_values(op, call):
+    def kinds_under(arguments):
+        imports = "import safearray as sa; from scipy import signal"
+        summary = report(f"{imports}\nwith sa.ignore({arguments}):\n    y = {call}\nprint(y)")
+        return [fault.kind.name for fault in summary.errors]
+
+    assert kinds_under("") == kinds_under("'overflow'") == kinds_under(f"op={op!r}") == []
+    assert kinds_under("'invalid'") == kinds_under("op='other'") == ["OVERFLOW"]
+
+
 def test_strict_raises_only_for_what_comes_back():
     with checking(strict=True), pytest.warns(RuntimeWarning):
         scope = execute(SETUP + "library.inside(x), pd.Series(x).shift()")

@@ -35,6 +35,17 @@ def test_consequences_fold_under_their_cause_and_the_json_keeps_them():
     assert summary.text().count('File "program') == 2
 
 
+def test_of_two_infs_the_cause_is_the_one_in_the_same_elements():
+    summary = report_of("""
+        import numpy as np
+        a = np.exp(np.array([1000.0]))
+        b = np.array([np.inf, 1, 2])
+        c = b - b
+    """)
+    found = {fault["op"]: fault["follows"] for fault in summary.to_dict()["faults"]}
+    assert found == {"exp": None, "subtract": {"in": "notes", "index": 0}}
+
+
 @pytest.mark.parametrize(
     ("origin", "consequence", "reason"),
     [

@@ -27,7 +27,8 @@ from safearray._runner.origins.values import (
     is_array_like,
     value_at,
 )
-from safearray._status.fault import Fault, Span
+from safearray._status.fault import NO_KINDS, Fault, Kind, Span
+from safearray._status.owners import module_variable
 
 __tracebackhide__ = True  # from pytest
 Named = Sequence[tuple[str, object]]
@@ -186,7 +187,8 @@ class Judge:
         new = sorts & ~self._inherited(run, read) & ~(filled & INF) & ~watched.literals
         given, place = read | filled, recorder.place(frame, watched.statement.line, span)
         callee = None if span else watched.name_of_callee(frame)
-        if recorder.add_computed(place, found, new, flags, callee):
+        silenced = _ignored_in_block(frame, callee or found[0][0])
+        if recorder.add_computed(place, found, new, flags, callee, silenced):
             run.is_explained = True
             return
         if run.given is None and not is_in_place:
@@ -212,6 +214,16 @@ class Judge:
         if reader is not None:
             sweep_inputs(frame, reader, self._recorder)
         self._spent += time.perf_counter_ns() - began
+
+
+def _ignored_in_block(frame: FrameType, op: str) -> Kind:
+    """The kinds that an open `sa.ignore` silences. Most programs never load its module."""
+    declared_policy = module_variable("safearray._status.policy", "declared_policy")
+    if declared_policy is None:
+        return NO_KINDS
+    policy, modules = declared_policy(), (str(frame.f_globals.get("__name__")),)
+    narrow = [each.kinds_for(op, modules) for each in policy.filters]
+    return functools.reduce(Kind.__or__, narrow, Kind(policy.ignored))
 
 
 def _shows_in(found: Sequence[Found], fault: Fault) -> bool:

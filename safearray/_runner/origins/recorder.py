@@ -24,7 +24,7 @@ from safearray._runner.origins.sightings import (
 )
 from safearray._runner.origins.statements import Layout
 from safearray._runner.origins.values import INF, NAN, SPECIAL, is_array_like
-from safearray._status.fault import Fault, Frame, Kind, Span
+from safearray._status.fault import NO_KINDS, Fault, Frame, Kind, Span
 from safearray._status.marks import acknowledged_kinds, marks_of
 from safearray._status.silences import silenced_at
 
@@ -149,14 +149,21 @@ class Recorder:
         return dataclasses.replace(sighting(place.stack, name, value, sort, kind), _span=place.span)
 
     def add_computed(
-        self, place: Place, found: Sequence[Found], sorts: int, flags: int, callee: str | None
+        self,
+        place: Place,
+        found: Sequence[Found],
+        sorts: int,
+        flags: int,
+        callee: str | None,
+        silenced: Kind = NO_KINDS,
     ) -> bool:
         """Record as faults those of `sorts` that the flags show were computed. True if any was."""
         kinds = {sort: kind for sort in (INF, NAN) if (kind := kind_computed(sorts & sort, flags))}
         acknowledged = acknowledged_kinds(marks_of(settings.variable().get(None)))
         faults = []
         for sort, kind in kinds.items():
-            if (fault := self._sighting(place, found, sort, kind)) is not None:
+            fault = None if kind in silenced else self._sighting(place, found, sort, kind)
+            if fault is not None:
                 changes = {"op": callee or fault.op, "_is_acknowledged": kind in acknowledged}
                 faults.append(dataclasses.replace(fault, **changes))  # type: ignore[arg-type]
                 self.journal.add_fault(faults[-1], 1)
