@@ -20,9 +20,10 @@ _INCLUDE = Path(cuda.__file__).with_name("include")
 
 _COMMON = "-std=c++17 -pipe -fPIC -ffp-contract=off -fno-exceptions -fno-rtti -fcf-protection=none"
 # Compile time is what counts: most kernels run once, on a few elements.
-_KERNEL = f"""{_COMMON} -O0 -nostdinc -fwhole-program -fno-strict-aliasing -fno-threadsafe-statics
+_DEVICE = f"""{_COMMON} -O0 -nostdinc -fno-strict-aliasing -fno-threadsafe-statics
     -fno-asynchronous-unwind-tables -fno-stack-protector -fsanitize=alignment
     -Werror=return-type -Werror=invalid-pch"""
+_KERNEL = f"{_DEVICE} -fwhole-program"
 _LINK = "-shared -nostdlib -fno-use-linker-plugin -s"
 
 
@@ -54,8 +55,13 @@ def _toolchain():
     folder.mkdir(parents=True, exist_ok=True)
     includes = [f'#include "{path}"\n' for path in headers]
     source = "".join([includes[0], slots.header(), *includes[1:]])
+    # The headers' inline functions are built once, here. `#pragma interface` keeps them out of
+    # each kernel, and `#line` says which header it is meant for.
+    options = f"{_DEVICE} {_LINK} -fkeep-inline-functions"
+    _build(folder / "inlines.so", options, "-xc++", "-", "-lgcc", source=source)
+    interfaces = "".join(f'#line 1 "{path}"\n#pragma interface\n' for path in headers)
     with tempfile.NamedTemporaryFile("w", suffix=".h") as header:
-        print(source, file=header, flush=True)
+        print(interfaces, source, file=header, flush=True)
         _build(folder / "all.h.gch", _KERNEL, "-xc++-header", header.name)
     _build(folder / "scheduler.so", f"{_COMMON} -O2 -shared", _NATIVE / "scheduler.cpp", "-ldl")
     return folder
@@ -63,8 +69,9 @@ def _toolchain():
 
 @functools.cache
 def scheduler():
-    """Loaded globally, so that kernels find it and the math library without linking to them."""
+    """Loaded globally, so that kernels find it, the inlines and the math library with no linking."""
     library = ctypes.PyDLL(_toolchain() / "scheduler.so", ctypes.RTLD_GLOBAL)
+    ctypes.PyDLL(_toolchain() / "inlines.so", ctypes.RTLD_GLOBAL)
     address, count = ctypes.c_void_p, ctypes.c_uint
     library.emulator_launch.argtypes = address, count, count, address
     library.emulator_launch.restype = ctypes.c_char_p
