@@ -69,7 +69,7 @@ def _toolchain():
 
 @functools.cache
 def scheduler():
-    """Loaded globally, so that kernels find it, the inlines and the math library with no linking."""
+    """Loaded globally, so that kernels find it, the inlines and the math library unlinked."""
     library = ctypes.PyDLL(_toolchain() / "scheduler.so", ctypes.RTLD_GLOBAL)
     ctypes.PyDLL(_toolchain() / "inlines.so", ctypes.RTLD_GLOBAL)
     address, count = ctypes.c_void_p, ctypes.c_uint
