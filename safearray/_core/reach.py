@@ -6,9 +6,9 @@ attributes that any reached code names, and whatever the functions among those r
 
 import builtins
 import dis
-import functools
 from collections import OrderedDict, deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -137,11 +137,24 @@ class Reach:
                 return
             self._add(value)
 
+    def _add_items(self, mapping: Any) -> None:
+        self._add_all(dict.values(mapping))
+        self._add_all(dict.keys(mapping))
+
     def _look_into(self, value: Any) -> None:
         kind = type(value)
-        if kind is result_class() or id(value) in _TRUSTED_IDS or role_of(value) is not FOREIGN:
+        if kind is result_class():
             return
-        if kind is FunctionType:
+        if kind is tuple or kind is list:
+            self._add_all(value)
+        elif kind is dict:
+            if value:
+                self._add_items(value)
+        elif kind is partial:
+            self._add_all((value.func, value.args, value.keywords))
+        elif id(value) in _TRUSTED_IDS or role_of(value) is not FOREIGN:
+            return
+        elif kind is FunctionType:
             self._follow(value)
         elif kind is ModuleType:
             if _package_of(value.__dict__.get("__name__")) not in _TRUSTED_PACKAGES:
@@ -158,7 +171,7 @@ class Reach:
             self._add_instance(value, kind)
 
     def _add_parts(self, value: Any, kind: type) -> bool:
-        """Add what a cell, method, partial or the like holds. False if `value` is none of those."""
+        """Add what a cell, method, property or the like holds. False if `value` is none of those."""
         if kind is CellType:
             try:  # noqa: SIM105  (quicker compiled)
                 self._add(value.cell_contents)
@@ -170,8 +183,6 @@ class Reach:
             is_bound: bool = value.__self__ is not None and type(value.__self__) is not ModuleType
             self._add(value.__self__ if is_bound else None)
             self.is_complete &= is_bound or _package_of(value.__module__) in _TRUSTED_PACKAGES
-        elif kind is functools.partial:
-            self._add_all((value.func, value.args, value.keywords))
         elif kind is property:
             self._add_all((value.fget, value.fset, value.fdel))
         elif kind is staticmethod or kind is classmethod:
@@ -221,12 +232,11 @@ class Reach:
 
     def _add_instance(self, value: Any, kind: type) -> None:
         if issubclass(kind, dict):
-            self._add_all(dict.values(value))
-            self._add_all(dict.keys(value))
+            self._add_items(value)
         for collection in _COLLECTIONS:
             if issubclass(kind, collection):
                 self._add_all(collection.__iter__(value))
-        if kind is dict or kind in _COLLECTIONS:
+        if kind in _COLLECTIONS:
             return
         attributes = object.__getattribute__(value, "__dict__") if kind.__dictoffset__ else {}
         if _package_of(kind.__module__) in _TRUSTED_PACKAGES:  # follow only what it may call

@@ -18,7 +18,7 @@ from tests.backends.cuda.support import require
     ("version", "is_hip", "words"), [("13.6.0", False, "13.6.0"), ("14.0.1", True, "for ROCm")]
 )
 def test_an_unsupported_cupy(monkeypatch, version, is_hip, words):
-    require("cupy"), require("cupyx")
+    require("cupy")
     cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(is_hip=is_hip))
     monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(__version__=version, cuda=cuda))
     monkeypatch.setattr(devices, "gpus", devices.Gpus(runtime.load_platform))

@@ -12,7 +12,6 @@ from safearray._backends.cuda.runtime import Compiler, Platform
 from tests.emulator.compiler import compile_cubin
 from tests.emulator.cuda import capture_paused, monitor
 from tests.emulator.functions import cupy, lapack, load_bare_gemm, special
-from tests.emulator.memory import empty_pinned
 
 __all__ = ["cupy", "load_platform", "monitor"]
 
@@ -25,7 +24,7 @@ def recall_cubin(source, architecture):
 @functools.cache
 def load_platform():
     scipy = SimpleNamespace(special=special)
-    cupyx = SimpleNamespace(empty_pinned=empty_pinned, lapack=lapack, scipy=scipy)
+    cupyx = SimpleNamespace(lapack=lapack, scipy=scipy)
     compilers = compile_cubin, compile_cubin, recall_cubin
     others = lambda: [75, 90], load_bare_gemm, capture_paused, nullcontext, lambda: None
-    return Platform(cupy, cupyx, Compiler(*compilers, *others))
+    return Platform(cupy, lambda: cupyx, Compiler(*compilers, *others))

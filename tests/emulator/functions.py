@@ -300,7 +300,7 @@ class PlanCache:
 cupy = _namespace("cupy", np)
 cupy.digitize, cupy.interp = _forward("digitize", _digitize), _forward("interp", _interp)
 cuda.MemoryPool, cuda.using_allocator = memory.MemoryPool, memory.using_allocator
-cuda.alloc = memory.alloc
+cuda.alloc, cuda.alloc_pinned_memory = memory.alloc, memory.alloc_pinned_memory
 cuda.cublas = SimpleNamespace(gemmEx=_gemm, setStream=lambda handle, stream: None)
 cuda.get_cublas_handle, cuda.runtime.pointerGetAttributes = int, memory.pointer_attributes
 cupy._core = SimpleNamespace(get_compute_type=lambda dtype: 1, elementwise_copy=_Copy())

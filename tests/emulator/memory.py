@@ -130,10 +130,8 @@ def memory_at(address):
     return next(_holding(address))
 
 
-def empty_pinned(shape, dtype=float, order="C"):
-    array = np.empty(shape, dtype, order)
-    array.reshape(-1, order="A").view(np.uint8).fill(POISON)
-    return array
+def alloc_pinned_memory(size):
+    return np.full(size, POISON, np.uint8)
 
 
 def pointer_attributes(address):

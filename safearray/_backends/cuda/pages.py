@@ -104,7 +104,7 @@ class DevicePage(Slots):
 
     def __init__(self, runtime: Runtime, stream: Stream, capacity: Size) -> None:
         device = runtime.zeros_apart(capacity * SLOT.itemsize)
-        host = runtime.empty_pinned(device.shape, np.uint8)
+        host = runtime.empty_pinned(device.size, np.uint8)
         Slots.__init__(self, runtime, device.data.ptr, capacity)
         self._parts, self._copy_event = (device, host, runtime.shareable(stream)), None
         self._faulty, self._faults, self._lock = 0, {}, threading.RLock()

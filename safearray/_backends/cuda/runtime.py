@@ -1,6 +1,7 @@
 """Everything that the backend asks of CuPy, and the only place that imports it."""
 
 import contextlib
+import functools
 import importlib
 import re
 import threading
@@ -8,6 +9,9 @@ import weakref
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from safearray._backends.cuda import driver
 from safearray._backends.cuda.background import Background
@@ -24,6 +28,8 @@ _UNREGISTERED = 0  # of cudaMemoryType
 _MOST_FOLLOWERS = 256
 _MARGIN = 1 << 18  # bytes
 MOST_LOADED = 4096  # kernels to cache. A plan keeps its own loaded beyond that.
+# Gives `cupyx`, whose import takes as long as CuPy's own, since it imports SciPy.
+Importer = Callable[[], ModuleType]
 
 
 class Stream(Protocol):
@@ -68,7 +74,7 @@ def array_maker(ndarray: Any) -> Callable[[Shape, DType, object, Shape | None], 
 class Runtime:
     """One GPU. Its methods, but for `current`, expect it to be the current device."""
 
-    def __init__(self, cupy: ModuleType, cupyx: ModuleType, compiler: Compiler, index: int) -> None:
+    def __init__(self, cupy: ModuleType, cupyx: Importer, compiler: Compiler, index: int) -> None:
         self.xp, self.index = cupy, index
         self.array_type, self.array_over = cupy.ndarray, array_maker(cupy.ndarray)
         self.allocate: Callable[[int], Any] = cupy.cuda.alloc
@@ -76,7 +82,6 @@ class Runtime:
         self.current_stream: Callable[[int], Stream] = cupy.cuda.get_current_stream
         self.launch: Callable[..., None] = cupy.cuda.driver.launchKernel
         self.cublas_handle: Callable[[], int] = cupy.cuda.get_cublas_handle
-        self.empty_pinned: Callable[..., Raw] = cupyx.empty_pinned
         self.is_alone: bool = cupy.cuda.runtime.getDeviceCount() == 1
         device = cupy.cuda.Device(index)
         self.processors: int = device.attributes["MultiProcessorCount"]
@@ -209,6 +214,10 @@ class Runtime:
             module.load(cubin)
             return self._functions.setdefault(source, module.get_function(name))
 
+    def empty_pinned(self, size: int, dtype: DTypeLike) -> Array:
+        memory = self.xp.cuda.alloc_pinned_memory(size * np.dtype(dtype).itemsize)
+        return np.frombuffer(memory, dtype, size)
+
     def is_pinned(self, array: Array) -> bool:
         """Whether a NumPy array's memory is registered with CUDA, as pinned memory is."""
         attributes = self.xp.cuda.runtime.pointerGetAttributes(array.ctypes.data)
@@ -267,11 +276,11 @@ class Runtime:
 
     def solve_in_place(self, a: Raw, b: Raw) -> None:
         """Leave the LU factors in `a` and the solution in `b`, which are in Fortran order."""
-        self._cupyx.lapack.gesv(a, b)
+        self._cupyx().lapack.gesv(a, b)
 
     def special_function(self, name: str) -> Callable[..., Raw] | None:
         """CuPy's version of a function of `scipy.special`, or None."""
-        return getattr(self._cupyx.scipy.special, name, None)
+        return getattr(self._cupyx().scipy.special, name, None)
 
     def shareable(self, stream: Stream) -> Stream:
         """A stream that follows `stream`'s work and means the same in every thread."""
@@ -292,7 +301,7 @@ def _require_compiler_for(index: int, architecture: int, known: list[int]) -> No
 class Platform:
     """CuPy and the compiler, once both are known to be there."""
 
-    def __init__(self, cupy: ModuleType, cupyx: ModuleType, compiler: Compiler) -> None:
+    def __init__(self, cupy: ModuleType, cupyx: Importer, compiler: Compiler) -> None:
         self._cupy, self._cupyx, self._compiler = cupy, cupyx, compiler
         self.array_type: type = cupy.ndarray
 
@@ -328,9 +337,8 @@ class Platform:
 
 
 def load_platform() -> Platform:
-    names = "cupy", "cupyx", "safearray._backends.cuda.compiler"
     try:
-        cupy, cupyx, compiler = map(importlib.import_module, names)
+        cupy, compiler = map(importlib.import_module, ["cupy", "safearray._backends.cuda.compiler"])
     except ImportError as error:
         raise RuntimeError(
             f"the GPU needs CuPy ({error}); install safearray's cuda12 or "
@@ -347,7 +355,7 @@ def load_platform() -> Platform:
         apart_from_captures=driver.apart_from_captures,
         load_graph_driver=driver.load_graph_driver,
     )
-    return Platform(cupy, cupyx, helpers)
+    return Platform(cupy, functools.partial(importlib.import_module, "cupyx"), helpers)
 
 
 def _require_supported(cupy: ModuleType) -> None:
