@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
 
+from safearray._status.collector import CollectorPaused
+
 _MISSING = object()
 
 
@@ -159,10 +161,11 @@ class _ImportWatcher:
         def exec_module(module: ModuleType) -> None:
             vars(loader).pop("exec_module", None)
             execute(module)
-            if of_package := self.by_package.get(module.__name__.partition(".")[0]):
-                of_package(module)
-            for callback in self.waiting.pop(module.__name__, ()):
-                callback()
+            with CollectorPaused():
+                if of_package := self.by_package.get(module.__name__.partition(".")[0]):
+                    of_package(module)
+                for callback in self.waiting.pop(module.__name__, ()):
+                    callback()
 
         vars(loader)["exec_module"] = exec_module
 

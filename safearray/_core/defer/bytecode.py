@@ -11,6 +11,7 @@ from types import CodeType
 
 from safearray._core.defer import terms
 from safearray._core.defer.terms import Term
+from safearray._status.collector import CollectorPaused
 
 _NEWEST_PYTHON = 3, 15
 _SKIPPED = {"EXTENDED_ARG", "KW_NAMES", "NOP", "PRECALL", "PUSH_NULL"}
@@ -56,6 +57,11 @@ def read_sites(code: CodeType) -> dict[int, Term]:
     """Return each operation's term, under every offset that a frame may show while it runs."""
     if why_unreadable():
         return {}
+    with CollectorPaused():
+        return _sites_in(code)
+
+
+def _sites_in(code: CodeType) -> dict[int, Term]:
     reader, sites, start = _Reader(), {}, 0
     instructions = list(dis.get_instructions(code))
     ends = [*(each.offset for each in instructions[1:]), len(code.co_code)]

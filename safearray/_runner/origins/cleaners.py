@@ -9,6 +9,7 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from safearray._status.collector import CollectorPaused
 from safearray._status.fault import Span
 from safearray._status.source import lines_of
 
@@ -69,7 +70,6 @@ class _Source:
                 return node
         return None
 
-    @functools.cached_property
     def cleaning_lines(self) -> set[int]:
         """The lines that clean up after an operation that can fault on ordinary numbers."""
         return {
@@ -244,7 +244,8 @@ class _Source:
 @functools.lru_cache(16)
 def _parsed(text: str) -> _Source | None:
     try:
-        return _Source(text)
+        with CollectorPaused():
+            return _Source(text)
     except (RecursionError, SyntaxError, ValueError):
         return None
 
@@ -260,6 +261,21 @@ def cleaners_at(filename: str, span: Span | None) -> list[Cleaner]:
     return source.cleaners_of(node) if source and node else []
 
 
-def has_cleaner(filename: str, lines: range) -> bool:
-    source = _source_of(filename)
-    return source is not None and not source.cleaning_lines.isdisjoint(lines)
+@functools.lru_cache(256)
+def _cleaning_lines(text: str) -> set[int] | None:
+    source = _parsed.__wrapped__(text)  # its tree is not kept
+    return None if source is None else source.cleaning_lines()
+
+
+def has_cleaner(filename: str, lines: range, definition: range | None) -> bool:
+    """Whether some lines clean up. `definition` has the lines of their function, if any.
+
+    No value is followed out of its function, so the rest of a long file need not be parsed.
+    """
+    rows, found = lines_of(filename), None
+    if definition and (text := "".join(rows[definition.start - 1 : definition.stop - 1])):
+        heading = "if True:" * text[0].isspace()
+        found = _cleaning_lines(heading + "\n" * (definition.start - 1) + text)
+    if found is None:  # a closing bracket may lie below the function's last instruction
+        found = _cleaning_lines("".join(rows))
+    return found is not None and not found.isdisjoint(lines)

@@ -20,6 +20,7 @@ from safearray._runner.origins.sightings import sorts_of, span_at
 from safearray._runner.origins.statements import Layout
 from safearray._runner.origins.sweeps import sweep_module
 from safearray._runner.origins.values import NAN, SPECIAL, UNKNOWN, is_a, is_array_like, value_at
+from safearray._status.collector import CollectorPaused
 from safearray._status.errors import NumericsError
 from safearray._status.fault import Fault
 from safearray._status.owners import USER, owner_of
@@ -71,7 +72,8 @@ class Lookout:
     def layout_of(self, frame: FrameType) -> Layout:
         code = frame.f_code
         if id(code) not in self._layouts:
-            layout = Layout(code)
+            with CollectorPaused():
+                layout = Layout(code)
             remover = weakref.ref(code, functools.partial(self._layouts.pop, id(code)))
             self._layouts[id(code)] = layout, [None] * len(layout.statements), remover
             if layout.name == "<module>" and frame.f_globals.get("__name__") == "__main__":

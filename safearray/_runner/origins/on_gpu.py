@@ -122,7 +122,8 @@ class GpuLooks:
         statement, is_stopping = watched.statement, self._recorder.stops is not None
         if scanned.may_clean is None and watched.is_on_gpu:
             is_likely = bool(statement.targets) or not CLEANING_WORDS.isdisjoint(statement.words)
-            scanned.may_clean = is_likely and has_cleaner(watched.layout.filename, watched.lines())
+            place = watched.layout.filename, watched.lines(), watched.layout.definition
+            scanned.may_clean = is_likely and has_cleaner(*place)
         may_write_inputs = watched.is_foreign or not outputs or _launches(watched, frame)
         # A value that is only moved, or is from a user's function, was scanned where it was made.
         is_new = watched.looks == 1 and statement.computes and not watched.calls_users_code

@@ -2,7 +2,10 @@
 
 import array
 import bisect
+import inspect
 import itertools
+import math
+import re
 from collections.abc import Sequence
 from types import CodeType
 from typing import NamedTuple
@@ -24,6 +27,7 @@ _INTO_PARTS = "STORE_SUBSCR", "STORE_SLICE", "STORE_ATTR"
 _COMBINING = "CALL", "BUILD_", "BINARY_", "COMPARE_", "LIST_", "DICT_"
 _TAKING = "LOAD_", "STORE_", "RETURN_VALUE", "YIELD_VALUE", "POP_TOP"
 _GROWING_METHODS = "append", "extend"
+_NUMBER_AS_TEXT = re.compile(r"\s*[-+]?([\d.]|nan|inf)", re.IGNORECASE)
 
 
 class Path(NamedTuple):
@@ -47,15 +51,26 @@ class Path(NamedTuple):
 class Statement:
     """A statement, or the heading of a block. Statements that share a line count as one."""
 
+    # Most statements have neither, and a library has thousands of statements.
+    constants: tuple[object, ...] = ()
+    targets: tuple[Path, ...] = ()  # the variables into whose items it stores
+
     def __init__(self, line: int) -> None:
         self.line = self.last_line = line
         self.reads: dict[Path, int] = {}  # each with the number of times that it is named
         self.writes: dict[Path, None] = {}  # the variables that it binds or stores into
         self.words: set[str] = set()  # the names of all its variables and attributes
-        self.constants: list[object] = []
-        self.targets: set[Path] = set()  # the variables into whose items it stores
         self.computes = False  # it has a call or an operator
         self.imports = False
+
+
+def _may_be_special(constant: object) -> bool:
+    """Whether a constant may hold a NaN or an Inf, or be text that `float` turns into one."""
+    if type(constant) is float:
+        return not math.isfinite(constant)
+    if type(constant) is tuple:
+        return any(type(each) in (float, complex, tuple) for each in constant)
+    return type(constant) is str and _NUMBER_AS_TEXT.match(constant) is not None
 
 
 class Loop(NamedTuple):
@@ -74,6 +89,9 @@ class Layout:
         self._locals = [Path((n,), slot, n in cells) for slot, n in enumerate(variables_of(code))]
         steps = steps_of(code)
         self._index_by_line = self._divide(steps)
+        self.definition: range | None = None  # its lines, if it is the code of a `def`
+        if code.co_flags & inspect.CO_OPTIMIZED and self.name.isidentifier():
+            self.definition = range(code.co_firstlineno, max(step[4] for step in steps) + 1)
         self.indices = array.array("I")  # the statement at each unit of the bytecode
         for start, end, line in code.co_lines():
             self.indices.extend([self._index_by_line.get(line or 0, 0)] * ((end - start) // 2))
@@ -140,15 +158,15 @@ class Layout:
             elif name == "IMPORT_NAME":
                 statement.imports = True
             elif name == "LOAD_CONST":
-                if type(constant := code.co_consts[argument]) in (float, str, tuple):
-                    statement.constants.append(constant)
+                if _may_be_special(constant := code.co_consts[argument]):
+                    statement.constants += (constant,)
             elif name.startswith("CALL") or (name == "BINARY_OP" and argument != SUBSCRIPT):
                 statement.computes = True
             elif name in _INTO_PARTS and statement.reads:  # it starts where its variable does
                 target = by_start.get(start) or next(reversed(statement.reads))
                 attribute = [name_in(code, name, argument)] if name == "STORE_ATTR" else []
                 statement.writes[target._replace(names=(*target.names, *attribute))] = None
-                statement.targets.update([target] * (not attribute))
+                statement.targets += (target,) * (not attribute)
 
     def _find_loops(self, code: CodeType, steps: list[Step]) -> list[Loop]:
         units = [step[1] for step in steps]
