@@ -5,11 +5,14 @@ from __future__ import annotations
 from types import CodeType, FrameType
 from typing import Final, final
 
-from safearray._native import Size, acyclic, frame_back, frame_code, frame_offset
+from safearray._native import Size, acyclic, frame_back, frame_code, frame_offset, identity, unchecked
 from safearray._status.callsite import is_library_file, locate
 from safearray._status.fault import Frame
 
 DEPTH: Final[Size] = 32  # callers that are looked at, those in libraries included
+_MOST_LISTS: Final[Size] = 2048
+_MIXER: Final[Size] = 0x5851F42D4C957F2D
+_DIGEST_BITS: Final[Size] = 0x7FFFFFFFFFFFFFFF
 
 
 @final
@@ -23,22 +26,25 @@ class Caller:
     frames: tuple[Frame, ...] | None  # a cache of `frames_of(self)`
 
 
-_latest: Caller | None = None
+# By a digest of their code objects' ids and offsets. A list keeps its code, so no id is reused.
+_lists: dict[object, Caller | None] = {}
 
 
 def callers_of(frame: FrameType) -> Caller | None:
-    """Return a frame's callers. Most calls have the same as the last, and reuse its list."""
-    global _latest
-    first = _latest
-    known, above = first, frame_back(frame)
+    """Return a frame's callers. Calls with the same callers share one list."""
+    above = frame_back(frame)
+    digest: Size = 0
     depth: Size = 0
-    while above is not None and known is not None:
-        if known.code is not frame_code(above) or known.offset != frame_offset(above):
-            break
-        known, depth = known.outer, depth + 1
+    while above is not None:
+        digest = (digest + identity(frame_code(above))) * _MIXER + frame_offset(above)
+        digest, depth = digest * _MIXER & _DIGEST_BITS, depth + 1
         above = frame_back(above) if depth < DEPTH else None
-    if above is not None or known is not None:
-        first = _latest = _link_callers(frame_back(frame))
+    key: object = digest
+    first: Caller | None = unchecked(Caller, _lists.get(key))
+    if first is None and depth:
+        if len(_lists) >= _MOST_LISTS:
+            _lists.clear()
+        first = _lists[key] = _link_callers(frame_back(frame))
     return first
 
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 
 from safearray._runner import hooks
+from safearray._runner.origins.budget import SHARE_OF_TIME
 from safearray._runner.origins.passes import Held, Pass, Watched
 from safearray._runner.origins.recorder import Found, Recorder
 from safearray._runner.origins.sightings import credible, has_hardware_nan, sorts_of
@@ -32,7 +33,6 @@ from safearray._status.owners import module_variable
 
 __tracebackhide__ = True  # from pytest
 Named = Sequence[tuple[str, object]]
-SHARE_OF_TIME = 0.03
 _FIRST_ALLOWANCE = 5_000_000  # nanoseconds
 _FEW_ELEMENTS = 1 << 16  # an array this small is scanned even when the time is spent
 

@@ -13,7 +13,8 @@ import numpy as np
 from safearray._runner import hooks
 from safearray._runner.host.callers import is_printing, parameters_of
 from safearray._runner.host.suspects import is_from_program
-from safearray._runner.origins.judge import SHARE_OF_TIME, Judge, Named, sorts_in
+from safearray._runner.origins.budget import Budget
+from safearray._runner.origins.judge import Judge, Named, sorts_in
 from safearray._runner.origins.passes import Held, Pass, Watched, add_held
 from safearray._runner.origins.recorder import Recorder
 from safearray._runner.origins.sightings import sorts_of, span_at
@@ -35,6 +36,7 @@ RETIRED = -1  # in place of a number of passes to skip: never look again
 # Every one of a statement's first passes is looked at: 3 of them, or 100 if it prints.
 _FIRST_PASSES, _FIRST_SHOWN = 3, 100
 _MOST_SKIPPED = 1 << 20
+_PASSES_TO_RECUR = 16  # a statement that has run so often is on its function's usual path
 _MOST_PASSES = 1000  # the most that are open at once. An exception leaves some behind.
 
 
@@ -67,7 +69,7 @@ class Lookout:
         self._layouts: dict[int, tuple[Layout, list[Watched | None], object]] = {}  # by code's id
         self._passes: dict[int, Pass] = {}  # by the frame's id
         self._main: tuple[dict[str, object], Layout] | None = None
-        self._judge = Judge(self.recorder, self.layout_of)
+        self._judge, self._budget = Judge(self.recorder, self.layout_of), Budget()
 
     def layout_of(self, frame: FrameType) -> Layout:
         code = frame.f_code
@@ -234,7 +236,7 @@ class Lookout:
         self.recorder.fates.pass_on(frame, run.read, [value for _, value in outputs], returned)
         needs_each_pass = self.gpu is not None and self.gpu.end(run, frame, outputs)
         run.cost += time.perf_counter_ns() - began
-        return run.is_explained, 0 if needs_each_pass else _passes_to_skip(run, outputs)
+        return run.is_explained, 0 if needs_each_pass else _passes_to_skip(run, outputs, self._budget)
 
     @_guarded
     def sweep(self, frame: FrameType, flags: int) -> None:
@@ -286,22 +288,38 @@ def _spoilt_numbers(named: Named) -> Named:
     return [each for each in numbers if hooks.specials_of(each[1]) & SPECIAL]
 
 
-def _passes_to_skip(run: Pass, outputs: Named) -> int:
+def _must_be_counted(watched: Watched) -> bool:
+    """Whether the story of a blow-up on a GPU needs the number of a statement's passes.
+
+    That gives a loop's variable at a fault. Outside loops, one statement times the samples.
+    """
+    layout, line = watched.layout, watched.statement.line
+    if layout.loops_around(line):
+        return True
+    layout.counted_line = layout.counted_line or line
+    return layout.counted_line == line
+
+
+def _passes_to_skip(run: Pass, outputs: Named, budget: Budget) -> int:
     """How many passes to skip, so that looks take only their share of the statement's time."""
     watched = run.watched
+    if watched.looks > (_FIRST_SHOWN if watched.shows else _FIRST_PASSES):
+        budget.spend(run.cost)
     if watched.shows:
         # A print is quick, so budget by the time between prints and not by its own time.
         now = time.perf_counter_ns()
         interval, watched.shown_at = (now - watched.shown_at) / (watched.skip + 1), now
-        watched.skip = int(run.cost / interval / SHARE_OF_TIME) * (watched.looks >= _FIRST_SHOWN)
+        watched.skip = int(run.cost / interval / budget.share) * (watched.looks >= _FIRST_SHOWN)
         return min(watched.skip, _MOST_SKIPPED)
-    if watched.is_closed:  # on a GPU its passes are still counted, for the story of a blow-up
-        return _MOST_SKIPPED if watched.is_on_gpu else RETIRED
+    if watched.is_closed and watched.is_on_gpu and watched.looks == 1:
+        return _PASSES_TO_RECUR
+    if watched.is_closed:
+        return _MOST_SKIPPED if watched.is_on_gpu and _must_be_counted(watched) else RETIRED
     if not watched.is_foreign and not any(is_array_like(value) for _, value in outputs):
         return RETIRED
     if run.is_due and watched.looks >= _FIRST_PASSES:
         duration = max(1, time.perf_counter_ns() - run.began - run.cost)
-        skip = run.cost / duration / SHARE_OF_TIME
+        skip = run.cost / duration / budget.share
         # A line runs slowly while we look at it, so its skips, once needed, only grow.
         watched.skip = min(int(max(skip, watched.skip * 1.25) if skip >= 1 else 0), _MOST_SKIPPED)
     return watched.skip

@@ -55,7 +55,8 @@ class Watched:
     def __init__(self, layout: Layout, statement: Statement) -> None:
         self.layout, self.statement = layout, statement
         self.leaves_unwritten = statement.computes and not _UNWRITTEN.isdisjoint(statement.words)
-        self.shows = not _SHOWING.isdisjoint(statement.words)  # it prints, logs or saves
+        # Whether it prints, logs or saves.
+        self.shows = statement.computes and not _SHOWING.isdisjoint(statement.words)
         self.given: dict[Path, int] = {}  # the specials in its variables at the last look
         for constant in statement.constants:
             if type(constant) in (float, tuple) or "float" in statement.words:
@@ -89,6 +90,7 @@ class Watched:
                 is_open |= owner is Owner.STANDARD
                 self.calls_users_code |= owner is Owner.USER
                 reads_others |= not is_empty(value)
+        self.shows = self.shows and not _only_names_data(frame, self.statement)
         converts = (reads_others or not reads_numbers) and not _CONVERTERS.isdisjoint(words)
         is_open |= converts or bool(self.literals) or not _READERS.isdisjoint(words)
         self.is_foreign |= is_foreign
@@ -126,6 +128,14 @@ class Watched:
         """The names and values of the variables that the statement reads and does not write."""
         paths = [path for path in self.variables(frame) if path not in self.statement.writes]
         return [(name_of(frame, path), value_at(frame, path)) for path in paths]
+
+
+def _only_names_data(frame: FrameType, statement: Statement) -> bool:
+    """Whether a statement's words of showing are all variables that hold data, as `info` may."""
+    paths = (*statement.reads, *statement.writes)
+    data = {path.names[0] for path in paths if not callable(value_at(frame, path.root()))}
+    attributes = {name for path in paths for name in path.names[1:]}
+    return _SHOWING & statement.words <= data - attributes
 
 
 def _is_constant(frame: FrameType, path: Path) -> bool:

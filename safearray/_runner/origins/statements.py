@@ -82,6 +82,8 @@ class Loop(NamedTuple):
 class Layout:
     """A code object's statements and loops. It does not keep the code object alive."""
 
+    counted_line = 0  # that of the statement whose passes stand for the code's calls
+
     def __init__(self, code: CodeType) -> None:
         self.filename, self.name = code.co_filename, code.co_name
         self.statements = [Statement(0)]  # the first is for the instructions with no line

@@ -110,6 +110,9 @@ def is_empty(value: object) -> bool:
         return False
     if is_a(value, _EMPTY) or is_compiled(value):
         return True
+    logger = module_variable("logging", "Logger")  # from which all other loggers can be reached
+    if isinstance(logger, type) and is_a(value, logger):
+        return True
     module = module_of(type(value))
     return module.startswith("numpy.random") or (callable(value) and _is_internal(module))
 
