@@ -47,8 +47,8 @@ _BY_FOLDER = {
     "command": {
         "_backends/cuda/user_kernels": "copies launching",
         "_runner/device": """
-            arrays copies functions gathers indexing judging kernels links methods operators
-            outlines relaunches repeats scans ufuncs unchecked verdicts
+            arrays copies functions gathers indexing judging kernels links methods moves operators
+            outlines relaunches repeats scans transforms ufuncs unchecked verdicts
         """,
     },
 }

@@ -171,7 +171,7 @@ class Reach:
             self._add_instance(value, kind)
 
     def _add_parts(self, value: Any, kind: type) -> bool:
-        """Add what a cell, method, property or the like holds. False if `value` is none of those."""
+        """Add what a cell, method, property or the like holds. False if `value` is no such."""
         if kind is CellType:
             try:  # noqa: SIM105  (quicker compiled)
                 self._add(value.cell_contents)

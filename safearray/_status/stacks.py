@@ -5,7 +5,15 @@ from __future__ import annotations
 from types import CodeType, FrameType
 from typing import Final, final
 
-from safearray._native import Size, acyclic, frame_back, frame_code, frame_offset, identity, unchecked
+from safearray._native import (
+    Size,
+    acyclic,
+    frame_back,
+    frame_code,
+    frame_offset,
+    identity,
+    unchecked,
+)
 from safearray._status.callsite import is_library_file, locate
 from safearray._status.fault import Frame
 

@@ -200,6 +200,14 @@ def _nan_if_singular(name):
     return _forward(name, compute)
 
 
+def _in_c_order(name):
+    def join(tup, axis=0, out=None, *, dtype=None, casting="same_kind"):
+        joined = getattr(np, name)(tup, axis, out, dtype=dtype, casting=casting)
+        return joined if out is not None else np.ascontiguousarray(joined)
+
+    return join
+
+
 def _digitize(x, bins, right=False):
     """CuPy tells the direction of the bins from their ends, and does not check their order."""
     step = -1 if bins.size and bins[0] > bins[-1] else 1
@@ -298,6 +306,7 @@ class PlanCache:
 
 
 cupy = _namespace("cupy", np)
+cupy.concatenate, cupy.stack = (_forward(x, _in_c_order(x)) for x in ("concatenate", "stack"))
 cupy.digitize, cupy.interp = _forward("digitize", _digitize), _forward("interp", _interp)
 cuda.MemoryPool, cuda.using_allocator = memory.MemoryPool, memory.using_allocator
 cuda.alloc, cuda.alloc_pinned_memory = memory.alloc, memory.alloc_pinned_memory

@@ -518,7 +518,7 @@ def test_cupys_lazy_modules_stay_lazy(tmp_path):
 
 
 @on_gpu
-def test_checking_imports_neither_cupyx_nor_scipy(tmp_path):
+def test_checking_imports_neither_cupyx_nor_scipy(device, tmp_path):
     source = """
         import sys, cupy
         x = cupy.arange(9.0)

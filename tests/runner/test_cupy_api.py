@@ -47,6 +47,23 @@ def test_the_modules_that_compute_exist(cupy):
         assert last in {each.partition(".")[0] for each in os.listdir(parent)}
 
 
+def test_each_transform_takes_a_norm(cupy):
+    for module in map(importlib.import_module, cupy_api.TRANSFORMING):
+        for name in cupy_api.TRANSFORMS:
+            assert "norm" in cupy_api.parameters_of(getattr(module, name))
+
+
+@on_gpu
+def test_what_decides_a_plan_of_cuffts(device, cupy):
+    cufft, settings = importlib.import_module(cupy_api.CUFFT_MODULE), cupy_api.fft_settings(cupy)
+    plans = importlib.import_module("cupyx.scipy.fftpack").get_fft_plan
+    x = cupy.ones((2, 3, 5), complex)
+    lengths = [cupy_api.length_of(plans(x, axes=axes)) for axes in (2, (1, 2))]
+    assert (lengths, cufft.CUFFT_FORWARD, settings()) == ([5, 15], cupy_api.FORWARD, True)
+    with plans(x):
+        assert settings() is None
+
+
 def test_the_thin_functions_exist(cupy):
     assert cupy_api.THIN - {*vars(cupy), *vars(cupy.fft), *vars(cupy.linalg)} == set()
 

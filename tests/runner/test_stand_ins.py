@@ -29,6 +29,7 @@ cube[0, 0, 0] / cube, cp.where(k, f, x), cp.clip(x, 0, 2), x > 1, cp.add(x, x, o
 z / x, z * 1e200j, abs(z), i // i, i % 0, ~k, x.astype("D")
 cp.log(x), x.astype("f4"), x.astype("i4"), cp.fmod(f, f), cp.divide(x, 0, out=f.copy())
 *np.divmod(s, 0), np.log(s, out=s.copy(), where=k), s.astype("f2") * 9e3
+cube.sum((1, 3)), cube[::2, :, ::2].var((0, 2)), (cube * 3e305)[::2, :, :, ::2, 1:].sum((0, 3))
 x @ x.T, z.T @ z, x.sum(0), np.cumsum(s[:1] * 1e108 + 1e308), np.fft.fft(s[:1].astype("f4"))
 """
 

@@ -37,6 +37,10 @@ ODD_OPERANDS = [
     "m[m[:, 0] > -1][0]",
     "a[b > -2]",  # which is sometimes too short
     "a.cumsum()",
+    "cp.roll(a, at + 1, 0)",
+    "cp.concatenate([a[:2], b[2:]])",
+    "cp.stack((a, b))[at]",
+    "cp.asarray(N)",
     "(a if step % 2 else b * N)",
     "others[step % 7 == 6]",
 ]

@@ -213,12 +213,16 @@ class Walk:
             for place in range(self.rank):
                 argument.word(0 if self._axes[place] < 0 else self.stride(row, self._axes[place]))
 
-    def pack(self, argument: Argument, operands: list[View]) -> None:
+    def pack(self, argument: Argument, operands: list[View], least_rank: Size = 1) -> None:
         """Join the axes for all rows, and write the part of the C `Walk` that follows the data.
 
         The pattern gains the rank, and the access of each operand. Theirs must be the first rows.
+        Axes of length 1 are added at the end, up to `least_rank`.
         """
         self.join(0)
+        while self.rank < least_rank:
+            self._lengths[self.rank], self._axes[self.rank] = 1, -1
+            self.rank += 1
         argument.word(self.size)
         self._pack(argument, 0)
         argument.note(self.rank)

@@ -47,6 +47,7 @@ class Function:
     awaited: Arrival | None  # the kernel for which this one stands in
     suffix: tuple[int, ...]  # the words that a stand-in takes after the real kernel's argument
     place_of_suffix: Size
+    least_rank: Size  # the axes that a stand-in's walk must be given, if more than the kernel's
     _work: Size
     shortcut: Shortcut
     _loaded: object  # CuPy's function, which unloads the kernel when it is freed
@@ -55,6 +56,7 @@ class Function:
         self._loaded, self.handle, self.threads, self.tile = loaded, int(loaded.ptr), threads, tile
         self.short_pattern, self.shortcut = short_pattern, Shortcut()
         self.awaited, self.suffix, self.place_of_suffix, self._work = None, (), 0, 0
+        self.least_rank = 0
 
     def prepare_stand_in(self, argument: Argument, blocks: Size) -> None:
         """Finish a stand-in's argument, and ask for the real kernel once that is worth having."""
@@ -113,7 +115,7 @@ class Functions:
         other = stand_in(kernel)
         function = Function(runtime.load(other.source, other.name), other.threads, other.tile, 0)
         function.awaited, function.suffix = awaited, other.suffix
-        function.place_of_suffix = other.place
+        function.place_of_suffix, function.least_rank = other.place, other.least_rank
         return function
 
 

@@ -192,13 +192,15 @@ class CudaReducePlan(ReducePlan):
         for operand in (result, states, parameters[0], parameters[1], parameters[2]):
             argument.datum(operand)
             walk.add_zero_row()
-        walk.pack(argument, inputs)
-        walk.pack_positions(argument, len(self._checks) > 0)
-        results.pack_positions(argument, True)
+        after_data, rows = argument.length, walk.rows
+        self._pack_walks(argument, inputs, walk, results, 1)
         argument.note(split.columns > 1)
         argument.note(split.packs)
         argument.note(split.width)
         function = context.function(self._functions)
+        if function.least_rank:
+            argument.length, walk.rows, results.rows = after_data, rows, 0
+            self._pack_walks(argument, inputs, walk, results, function.least_rank)
         shared, partials = argument.length, split.splits
         split.pack(argument, 0)
         context.launch(function, split.blocks() * partials)
@@ -208,6 +210,13 @@ class CudaReducePlan(ReducePlan):
             split.pack(argument, partials)
             context.launch(function, split.blocks())
         return context.finish()
+
+    def _pack_walks(
+        self, argument: Argument, inputs: list[View], walk: Walk, results: Walk, least_rank: Size
+    ) -> None:
+        walk.pack(argument, inputs, least_rank)
+        walk.pack_positions(argument, len(self._checks) > 0)
+        results.pack_positions(argument, True)
 
 
 def _sort_kept_axes(walk: Walk, axes: Shape) -> None:

@@ -21,6 +21,7 @@ LOOPS = "map", "reduce", "judge"
 _WORDS_STEP = 128
 _WORDS_AFTER_LOCATOR = {"map": 6, "judge": 4}
 _MENU_OPERANDS = 4
+_SHARED_RANK = 6  # of the stand-in that serves the reductions of tensors, whose ranks vary
 _JUDGED = "float16", "bfloat16", "float32", "float64", "complex64", "complex128"
 
 
@@ -31,6 +32,7 @@ class StandIn(NamedTuple):
     threads: int
     place: int = 0  # of the first word of `suffix`
     suffix: tuple[int, ...] = ()  # the rest of a `StandInArgs`
+    least_rank: int = 0
 
 
 def stand_in(kernel: Kernel) -> StandIn:
@@ -42,8 +44,12 @@ def stand_in(kernel: Kernel) -> StandIn:
 def _for_reduction(kernel: Kernel) -> StandIn:
     """It keeps the kernel's packs, which decide the order of its sums."""
     inputs = [x if x.is_scalar else x._replace(access="STRIDED") for x in kernel.inputs]
-    general = kernel._replace(inputs=tuple(inputs), stands_in=True)
-    return StandIn(codegen.render(general), kernel.name, kernel.tile, kernel.threads)
+    constants = dict(kernel.constants)
+    rank = _SHARED_RANK if 2 < constants["NDIM"] < _SHARED_RANK else 0
+    constants["NDIM"] = rank or constants["NDIM"]
+    general = kernel._replace(inputs=tuple(inputs), constants=(*constants.items(),), stands_in=True)
+    source = codegen.render(general)
+    return StandIn(source, kernel.name, kernel.tile, kernel.threads, least_rank=rank)
 
 
 def _for_judge(kernel: Kernel) -> StandIn:

@@ -1,7 +1,9 @@
 """What we assume of CuPy beyond its documents. `tests/runner/test_cupy_api.py` pins all of it."""
 
 import functools
+import importlib
 import inspect
+import math
 import os
 import re
 from collections.abc import Callable
@@ -17,6 +19,9 @@ COPY = "cupy_copy"  # the ufunc behind every cast
 OWN_KERNELS = "cupy_"  # how CuPy names the kernels that its compiled code calls
 SCATTER_METHOD = "_scatter_op"
 JIT_MODULE, JIT_KERNEL = "cupyx.jit._interface", "_JitRawKernel"
+CUFFT_MODULE, FORWARD = "cupy.cuda.cufft", -1
+TRANSFORMING = "cupy.fft._fft", "cupyx.scipy.fft._fft"
+TRANSFORMS = frozenset(f"{a}fft{b}" for a in ("", "i", "r", "ir") for b in ("", "2", "n"))
 # The functions of these modules compute, often by guarded steps or by CUDA's libraries, so their
 # results are judged. The others make or move arrays, by casts and ufuncs that are checked.
 COMPUTING = (
@@ -126,6 +131,26 @@ def power_shortcuts(cupy: ModuleType) -> dict[tuple[type, float], str]:
 def waits_allowed(cupy: ModuleType) -> Callable[[], bool]:
     """A function that is false within ``cupyx.allow_synchronize(False)``, which CuPy may drop."""
     return getattr(getattr(cupy._core, "syncdetect", None), "_is_allowed", lambda: True)
+
+
+def fft_settings(cupy: ModuleType) -> Callable[[], object]:
+    """A function that gives all else on which a transform's plan depends, besides its arguments.
+
+    That is None while the program has a plan of its own, callbacks or several GPUs in force.
+    """
+    config, own_plan = cupy.fft.config, importlib.import_module(CUFFT_MODULE).get_current_plan
+    nd_planning = getattr(config, "_enable_nd_planning", None)
+
+    def settings() -> object:
+        is_plain = own_plan() is None and config.get_current_callback_manager() is None
+        return nd_planning.get() if nd_planning and is_plain and not config.use_multi_gpus else None
+
+    return settings
+
+
+def length_of(plan: Any) -> int:
+    """The number of elements in each of a cuFFT plan's transforms."""
+    return int(plan.nx if hasattr(plan, "nx") else math.prod(plan.shape))
 
 
 def name_of(ufunc: Any) -> str:

@@ -1,5 +1,6 @@
 """CuPy's reductions and products. Our kernels may compute these, though rounding may differ."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from safearray._backends.protocol import Backend
 from safearray._core.storage import Tracked
 from safearray._ir.as_cupy import PLAIN_DTYPES
-from safearray._ir.dtypes import DType
+from safearray._ir.dtypes import DType, Shape
 from safearray._native import Size, unchecked
 from safearray._routines.linalg.contraction import matrix_product
 from safearray._routines.registry import run
@@ -33,6 +34,7 @@ from safearray._runner.device.ufuncs import Route, by_our_kernel
 _MOST_AXES = 16
 _NORM_OPTIONS: dict[str, object] = {"ord": None, "axis": None, "keepdims": False}
 _EUCLIDEAN = (1, int, 2), (2, str, "fro")  # a norm's number of axes, and its order with its type
+_TO_VECTOR = re.compile("[a-zA-Z, ]+-> *[a-zA-Z]? *")
 _DEFAULTS: dict[str, object] = {"keepdims": False, "ddof": 0}  # the other options default to None
 
 
@@ -42,6 +44,7 @@ class Served(Handler):
     _real: Method
     _by_cupy: Judged | None  # None if the function cannot fault
     _repeater: Repeater
+    _gives_view: bool = False  # CuPy's result does not own its memory
 
     def __init__(self, real: Method, by_cupy: Judged | None) -> None:
         self._real, self._by_cupy = real, by_cupy
@@ -50,9 +53,9 @@ class Served(Handler):
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
         backend = checking_backend()
         if backend is not None and args:
-            result = self._repeater.run(backend, args, kwargs)
+            result: Any = self._repeater.run(backend, args, kwargs)
             if result is not None:
-                return result
+                return result.view() if self._gives_view else result
         if self._by_cupy is None:
             return call_settled(self._real, args, kwargs)
         return self._by_cupy.run(args, kwargs)
@@ -77,7 +80,7 @@ class Reduction(Served):
 
     def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         x = as_operand(args[0], backend)
-        options = None if x is None else self._options(args[0].dtype, args[0].ndim, args, kwargs)
+        options = None if x is None else self._options(args[0].dtype, args[0].shape, args, kwargs)
         if x is None or options is None:
             return None
         if not _has_our_layout(args[0], options.get("axis"), "keepdims" in options):
@@ -95,7 +98,7 @@ class Reduction(Served):
 
     def _fused(self, link: Link, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
         ndim = len(link.result_shape())
-        options = self._options(link.result_dtype(), ndim, args, kwargs)
+        options = self._options(link.result_dtype(), link.result_shape(), args, kwargs)
         if options is None:
             return None
         try:
@@ -105,10 +108,11 @@ class Reduction(Served):
         return link.reduce(partial(_reduce, self._name, options))
 
     def _options(
-        self, dtype: Any, ndim: Size, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, dtype: Any, shape: Shape, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> dict[str, Any] | None:
         """The options for our reduction, or None for a call that is left to CuPy."""
         given: Size = len(args) - 1
+        ndim: Size = len(shape)
         if dtype.kind not in self._kinds or not ndim or given > len(self._parameters):
             return None
         options: dict[str, Any] = {}
@@ -117,7 +121,9 @@ class Reduction(Served):
                 return None
             names_axes: bool = name == "axis" and _names_axes(value)
             widens: bool = name == "dtype" and _widens(dtype, value)
-            if names_axes or widens or (name == "keepdims" and value is True):
+            # Whichever axes are reduced, some freedom is left.
+            is_spare: bool = name == "ddof" and type(value) is int and 0 < value < min(shape)
+            if names_axes or widens or is_spare or (name == "keepdims" and value is True):
                 options[name] = value
             elif value is not _DEFAULTS.get(name):
                 return None
@@ -234,6 +240,28 @@ class Product(Served):
                 return None
             operands.append(x)
         return operands
+
+
+class Einsum(Served):
+    """Serves `einsum` where one pass over a factor gives a result that has no choice of layout."""
+
+    def __init__(self, real: Method) -> None:
+        Served.__init__(self, real, Judged(real, "einsum", [], []))
+        self._gives_view = True
+
+    def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if kwargs or len(args) < 3 or backend.is_recording():
+            return None
+        if type(args[0]) is not str or not _TO_VECTOR.fullmatch(args[0]):
+            return None
+        terms = args[0].replace(" ", "").partition("->")[0].split(",")
+        if set("".join(terms)) not in map(set, terms):
+            return None
+        factors = [as_operand(value, backend) for value in args[1:]]
+        dtypes = {None if x is None else x._lazy_view.dtype.char for x in factors}
+        if len(dtypes) > 1 or not dtypes <= set("fdFD"):
+            return None
+        return enclosed(run, [np.einsum, args[0], *factors])
 
 
 class Elementwise(Handler):

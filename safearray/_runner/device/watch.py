@@ -21,9 +21,18 @@ from safearray._runner.device.cupy_api import Method
 from safearray._runner.device.functions import Judged
 from safearray._runner.device.graphs import Graphs
 from safearray._runner.device.links import Link
-from safearray._runner.device.methods import Elementwise, Norm, Product, Reduction, as_method
+from safearray._runner.device.methods import (
+    Einsum,
+    Elementwise,
+    Norm,
+    Product,
+    Reduction,
+    as_method,
+)
+from safearray._runner.device.moves import FromNumber, Join, Roll
 from safearray._runner.device.relaunches import Relauncher
 from safearray._runner.device.repeats import forget_tapes
+from safearray._runner.device.transforms import Transformer, heard
 from safearray._runner.device.ufuncs import Route
 from safearray._runner.kernel_checks import rewrite_kernels
 from safearray._runner.patches import Patches, copy_of
@@ -79,6 +88,7 @@ class CupyWatch:
         self._watch_operators()
         self._watch_indexing()
         self._watch_reductions_and_products()
+        self._watch_moves()
         CUPY.give_temporaries(Link, self._temporary)
         Graphs(patches, cupy)
         patches.after_each_import(("cupy", "cupyx"), self._watch_module)
@@ -199,9 +209,18 @@ class CupyWatch:
         for name in "dot", "vdot", "tensordot":
             self._redirect(getattr(cupy, name), partial(Product, name))
         self._redirect(cupy.linalg.norm, Norm)
+        self._redirect(cupy.einsum, Einsum)
         self._set_method("dot", partial(as_method, partial(Product, "dot")), False)
         self._set_method("__matmul__", partial(as_method, partial(Product, "matmul")), False)
         self._watch_matmul(cupy.matmul, type(cupy.matmul))
+
+    def _watch_moves(self) -> None:
+        cupy = self._cupy
+        self._redirect(cupy.concatenate, functools.partial(Join, False))
+        self._redirect(cupy.stack, functools.partial(Join, True))
+        self._redirect(cupy.roll, Roll)
+        for function in cupy.array, cupy.asarray:
+            self._redirect(function, FromNumber)
 
     def _watch_matmul(self, matmul: object, cls: Any) -> None:
         if cls is FunctionType:
@@ -227,10 +246,21 @@ class CupyWatch:
         if module.__name__ == cupy_api.JIT_MODULE and not self._rewrites:
             cls = getattr(module, cupy_api.JIT_KERNEL)
             self._patches.set_method(cls, "__call__", kernels.listing(cls.__call__, "cupyx.jit"))
+        if module.__name__ == cupy_api.CUFFT_MODULE:
+            for cls in module.Plan1d, module.PlanNd:
+                self._patches.set_method(cls, "fft", heard(cls.fft))
         if "._" not in module.__name__:
             for function in _public_functions(module, self._seen):
                 if (function.__module__ or "").startswith(cupy_api.COMPUTING):
-                    self._redirect(function, _judged)
+                    self._redirect(function, self._judged)
+
+    def _judged(self, real: FunctionType) -> Judged:
+        defaults = [*(real.__defaults__ or ()), *(real.__kwdefaults__ or {}).values()]
+        name, parameters = real.__name__, cupy_api.parameters_of(real)
+        call: Method = real
+        if name in cupy_api.TRANSFORMS and real.__module__ in cupy_api.TRANSFORMING:
+            call = Transformer(real, parameters, self._cupy)
+        return Judged(call, None if name == "__call__" else name.strip("_"), parameters, defaults)
 
 
 def _end_stand_ins() -> None:
@@ -240,12 +270,6 @@ def _end_stand_ins() -> None:
 
 def _elementwise(name: str, real: Method) -> Elementwise:
     return Elementwise(Route(real, name, 3, True))
-
-
-def _judged(real: FunctionType) -> Judged:
-    defaults = [*(real.__defaults__ or ()), *(real.__kwdefaults__ or {}).values()]
-    name = None if real.__name__ == "__call__" else real.__name__.strip("_")
-    return Judged(real, name, cupy_api.parameters_of(real), defaults)
 
 
 def _public_functions(module: ModuleType, seen: set[type]) -> Iterator[FunctionType]:

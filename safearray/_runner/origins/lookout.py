@@ -236,7 +236,9 @@ class Lookout:
         self.recorder.fates.pass_on(frame, run.read, [value for _, value in outputs], returned)
         needs_each_pass = self.gpu is not None and self.gpu.end(run, frame, outputs)
         run.cost += time.perf_counter_ns() - began
-        return run.is_explained, 0 if needs_each_pass else _passes_to_skip(run, outputs, self._budget)
+        return run.is_explained, 0 if needs_each_pass else _passes_to_skip(
+            run, outputs, self._budget
+        )
 
     @_guarded
     def sweep(self, frame: FrameType, flags: int) -> None:
