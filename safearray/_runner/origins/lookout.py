@@ -236,8 +236,10 @@ class Lookout:
         self.recorder.fates.pass_on(frame, run.read, [value for _, value in outputs], returned)
         needs_each_pass = self.gpu is not None and self.gpu.end(run, frame, outputs)
         run.cost += time.perf_counter_ns() - began
+        if watched.looks > (_FIRST_SHOWN if watched.shows else _FIRST_PASSES):
+            self._budget.spend(run.cost, self.gpu is not None)
         return run.is_explained, 0 if needs_each_pass else _passes_to_skip(
-            run, outputs, self._budget
+            run, outputs, self._budget.share
         )
 
     @_guarded
@@ -302,16 +304,14 @@ def _must_be_counted(watched: Watched) -> bool:
     return layout.counted_line == line
 
 
-def _passes_to_skip(run: Pass, outputs: Named, budget: Budget) -> int:
+def _passes_to_skip(run: Pass, outputs: Named, share: float) -> int:
     """How many passes to skip, so that looks take only their share of the statement's time."""
     watched = run.watched
-    if watched.looks > (_FIRST_SHOWN if watched.shows else _FIRST_PASSES):
-        budget.spend(run.cost)
     if watched.shows:
         # A print is quick, so budget by the time between prints and not by its own time.
         now = time.perf_counter_ns()
         interval, watched.shown_at = (now - watched.shown_at) / (watched.skip + 1), now
-        watched.skip = int(run.cost / interval / budget.share) * (watched.looks >= _FIRST_SHOWN)
+        watched.skip = int(run.cost / interval / share) * (watched.looks >= _FIRST_SHOWN)
         return min(watched.skip, _MOST_SKIPPED)
     if watched.is_closed and watched.is_on_gpu and watched.looks == 1:
         return _PASSES_TO_RECUR
@@ -321,7 +321,7 @@ def _passes_to_skip(run: Pass, outputs: Named, budget: Budget) -> int:
         return RETIRED
     if run.is_due and watched.looks >= _FIRST_PASSES:
         duration = max(1, time.perf_counter_ns() - run.began - run.cost)
-        skip = run.cost / duration / budget.share
+        skip = run.cost / duration / share
         # A line runs slowly while we look at it, so its skips, once needed, only grow.
         watched.skip = min(int(max(skip, watched.skip * 1.25) if skip >= 1 else 0), _MOST_SKIPPED)
     return watched.skip
