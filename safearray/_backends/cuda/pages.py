@@ -117,10 +117,13 @@ class DevicePage(Slots):
         return [fault for slot in _members(slots & self._faulty) for fault in self._faults[slot]]
 
     def wait(self, slots: int) -> None:
-        if (parts := self._parts) and slots & ~self.known:
+        if (parts := self._parts) and (unknown := slots & ~self.known):
             device, _, stream = parts
+            # A loop that reads a value at each step wants only the few slots that are new.
+            first, end = (unknown & -unknown).bit_length() - 1, unknown.bit_length()
             with self.runtime.current():
-                self._decode(device.get(stream=stream), slots)
+                copy = device[first * SLOT.itemsize : end * SLOT.itemsize].get(stream=stream)
+            self._decode(copy, first, unknown)
 
     def wait_for_all(self) -> None:
         self.wait(_slots(0, self.used))
@@ -141,19 +144,21 @@ class DevicePage(Slots):
             return False
         if not event.done:
             return False
-        self._decode(host, _slots(0, self.capacity))
+        self._decode(host, 0, _slots(0, self.capacity))
         self._parts, self._copy_event, self.origins = None, None, []
         return True
 
-    def _decode(self, copy: Array, slots: int) -> None:
+    def _decode(self, copy: Array, first: int, slots: int) -> None:
+        """Read some slots from a copy of the page that begins at the slot `first`."""
         records = copy.view(SLOT)
         with self._lock:
             slots &= ~self.known
-            faulty = sum([1 << slot for slot in records["verdicts"].nonzero()[0].tolist()]) & slots
+            places = records["verdicts"].nonzero()[0].tolist()
+            faulty = sum([1 << place for place in places]) << first & slots
             origin: Origin
             for origin in self.origins if faulty else ():
                 for slot in _members(faulty & _slots(origin.slot, origin.checks.count)):
-                    record = records[slot : slot + 1].tobytes()
+                    record = records[slot - first : slot - first + 1].tobytes()
                     self._faults[slot] = _faults_in(record, origin, slot - origin.slot)
                     for kinds, asked in self.polled.copy().items():
                         if asked >> slot & 1:

@@ -217,15 +217,15 @@ def _indexed(view: DeviceView, items: tuple[Any, ...]) -> DeviceView:
         raise IndexError(
             f"too many indices for array: array is {view.ndim}-dimensional, but {used} were indexed"
         )
-    shape: list[int] = []
-    strides: list[int] = []
+    shape: Shape = ()  # few parts have more than two axes, and a tuple costs less than a list
+    strides: Shape = ()
     axis: Size = 0
     offset: Size = 0
     start: Size
     for item in items:
         if item is None:
-            shape.append(1)
-            strides.append(0)
+            shape += (1,)
+            strides += (0,)
         elif item is ...:
             shape += view.shape[axis : axis + view.ndim - used]
             strides += view.strides[axis : axis + view.ndim - used]
@@ -235,23 +235,23 @@ def _indexed(view: DeviceView, items: tuple[Any, ...]) -> DeviceView:
             stride: Size = view.strides[axis]
             if type(item) is slice and unchecked(slice, item).step is None:
                 start = _bound(unchecked(slice, item).start, 0, extent)
-                shape.append(max(0, _bound(unchecked(slice, item).stop, extent, extent) - start))
-                strides.append(view.strides[axis])
+                shape += (max(0, _bound(unchecked(slice, item).stop, extent, extent) - start),)
+                strides += (view.strides[axis],)
             elif type(item) is slice:
                 start, stop, step = item.indices(extent)
                 length = _length(start, stop, max(-extent - 1, min(step, extent + 1)))
-                shape.append(length)
-                strides.append(stride * step if length > 1 else stride)
+                shape += (length,)
+                strides += (stride * step if length > 1 else stride,)
             else:
-                start = _position(index(item), extent, axis)
+                start = _position(item if type(item) is int else index(item), extent, axis)
             offset += start * stride
             axis += 1
-    for rest in range(axis, view.ndim):
-        shape.append(view.shape[rest])
-        strides.append(view.strides[rest])
+    if axis < view.ndim:
+        shape += view.shape[axis:]
+        strides += view.strides[axis:]
     if len(shape) > MOST_AXES:
         raise IndexError(f"number of dimensions must be within [0, {MOST_AXES}]")
-    return view.derived(tuple(shape), tuple(strides), offset)
+    return view.derived(shape, strides, offset)
 
 
 def _bound(given: object, default: Size, extent: Size) -> Size:
