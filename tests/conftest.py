@@ -100,6 +100,6 @@ def as_cupy(request, monkeypatch):
     if "device" in request.fixturenames:
         xp = request.getfixturevalue("xp")
         # The emulator finds the real CuPy while it can.
-        _ = xp.vdot, xp.tensordot, xp.linalg.norm, xp.fft.fft, xp.einsum, xp.roll
+        _ = xp.vdot, xp.tensordot, xp.linalg.norm, xp.fft.fft, xp.roll
         monkeypatch.setitem(sys.modules, "cupy", xp)
         request.addfinalizer(finish_compiling)  # which would otherwise go on in later tests

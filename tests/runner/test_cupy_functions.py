@@ -85,6 +85,7 @@ NUMBERS = "2.5, -0.0, 7, 2**63, 1e300, 1e-42, np.nan, True, np.float32(1e-42), n
         "cp.asarray(N, copy=False)",
         "cp.array(N, ndmin=1)",
         "cp.array(N, int)",
+        "cp.array(cp.array(N, np.dtype('d', metadata={'a': 1})).dtype.metadata is None)",
     ],
 )
 def test_arrays_of_numbers(device, xp, call):
@@ -123,6 +124,7 @@ def test_random_transforms(device, xp, seed):
 @pytest.mark.parametrize(
     "call",
     [
+        "fft.fftn(x[0, :1].copy()[..., None], s=(4, 1), overwrite_x=True)",
         "cp.fft.ifft(x, None, -1, 'ortho')",
         "fft.fft(x if step < 3 else x[...], overwrite_x=True)",
         "fft.fft(x if step > 2 else x[...], overwrite_x=True)",
@@ -144,30 +146,9 @@ def test_what_else_decides_a_transform(device, xp, call):
 
 
 @on_gpu
-@pytest.mark.parametrize(
-    "call",
-    [
-        "cp.einsum('ij,ij->i', x, x)",
-        "cp.einsum('i, ij, j -> j', x[:, 0], x, x[0])",
-        "cp.einsum('ij,ji->', x, x.T)",
-        "cp.einsum('ij,j->j', x, x[0, :1])",
-        "cp.einsum('i,i->i', x[0], x[1])",
-        "cp.einsum('ij,j->k', x, x[0])",
-        "cp.einsum('ij,i->i', x, x[0])",
-        "cp.einsum('ij,j->i', x, x[0].real)",
-        "cp.einsum('ij,j->i', x[:, :0], x[0, :0])",
-        "cp.var(x.real[:, :2] * 2, 1, ddof=1)",
-        "cp.std(x.real[:, :2], 1, ddof=2)",
-    ],
-)
-@pytest.mark.parametrize("dtype", "fD")
-def test_sums_of_whole_numbers(device, xp, call, dtype):
-    def without_signs_of_zero(*arguments):
-        return passes(xp, f"add_zero({call})", *arguments, add_zero=lambda y: y.__iadd__(0))
-
-    expected = without_signs_of_zero((4, 6), dtype)
-    with checking():
-        assert without_signs_of_zero((4, 6), dtype) == expected
+@pytest.mark.parametrize("call", ["cp.var(x[:, :2] * 2, 1, ddof=1)", "x[:, :2].std(1, ddof=2)"])
+def test_a_spread_with_freedom_to_spare_or_none(device, xp, call):
+    assert_as_unchecked(xp, call, (4, 6), "d")
 
 
 @on_gpu
@@ -180,7 +161,6 @@ def test_sums_of_whole_numbers(device, xp, call, dtype):
         "cp.asarray(2.0)",
         "cp.fft.ifft2(x)",
         "cp.fft.rfft(x, 9)",
-        "cp.einsum('ij,ij->i', x, x)",
     ],
 )
 def test_a_call_that_recurs_runs_none_of_cupys_function(device, xp, call):
@@ -198,14 +178,11 @@ def test_a_call_that_recurs_runs_none_of_cupys_function(device, xp, call):
 
 
 @on_gpu
-@pytest.mark.parametrize(
-    ("call", "op"), [("cp.fft.fft2(x)", "fft2"), ("cp.einsum('ij,ij->i', x, x)", "einsum")]
-)
-def test_a_fault_on_a_late_pass_is_reported(device, call, op):
-    source = f"""
+def test_a_fault_in_a_late_transform_is_reported(device):
+    source = """
         import cupy as cp
         for step in range(9):
             x = cp.full((4, 4), 1e308 if step == 7 else 1.0)
-            y = {call}
+            y = cp.fft.fft2(x)
     """
-    assert (4, "OVERFLOW", op) in faults(report_of(source).errors)
+    assert (4, "OVERFLOW", "fft2") in faults(report_of(source).errors)

@@ -217,7 +217,7 @@ class Walk:
         """Join the axes for all rows, and write the part of the C `Walk` that follows the data.
 
         The pattern gains the rank, and the access of each operand. Theirs must be the first rows.
-        Axes of length 1 are added at the end, up to `least_rank`.
+        For a kernel that has been picked already, axes of length 1 are added up to `least_rank`.
         """
         self.join(0)
         while self.rank < least_rank:
@@ -226,7 +226,7 @@ class Walk:
         argument.word(self.size)
         self._pack(argument, 0)
         argument.note(self.rank)
-        for row in range(len(operands)):
+        for row in range(len(operands) if least_rank == 1 else 0):
             argument.note(self.access(row, operands[row]))
 
     def pack_locator(self, argument: Argument, offset: Size) -> None:

@@ -1,6 +1,5 @@
 """CuPy's reductions and products. Our kernels may compute these, though rounding may differ."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -34,7 +33,6 @@ from safearray._runner.device.ufuncs import Route, by_our_kernel
 _MOST_AXES = 16
 _NORM_OPTIONS: dict[str, object] = {"ord": None, "axis": None, "keepdims": False}
 _EUCLIDEAN = (1, int, 2), (2, str, "fro")  # a norm's number of axes, and its order with its type
-_TO_VECTOR = re.compile("[a-zA-Z, ]+-> *[a-zA-Z]? *")
 _DEFAULTS: dict[str, object] = {"keepdims": False, "ddof": 0}  # the other options default to None
 
 
@@ -44,7 +42,6 @@ class Served(Handler):
     _real: Method
     _by_cupy: Judged | None  # None if the function cannot fault
     _repeater: Repeater
-    _gives_view: bool = False  # CuPy's result does not own its memory
 
     def __init__(self, real: Method, by_cupy: Judged | None) -> None:
         self._real, self._by_cupy = real, by_cupy
@@ -53,9 +50,9 @@ class Served(Handler):
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
         backend = checking_backend()
         if backend is not None and args:
-            result: Any = self._repeater.run(backend, args, kwargs)
+            result = self._repeater.run(backend, args, kwargs)
             if result is not None:
-                return result.view() if self._gives_view else result
+                return result
         if self._by_cupy is None:
             return call_settled(self._real, args, kwargs)
         return self._by_cupy.run(args, kwargs)
@@ -240,28 +237,6 @@ class Product(Served):
                 return None
             operands.append(x)
         return operands
-
-
-class Einsum(Served):
-    """Serves `einsum` where one pass over a factor gives a result that has no choice of layout."""
-
-    def __init__(self, real: Method) -> None:
-        Served.__init__(self, real, Judged(real, "einsum", [], []))
-        self._gives_view = True
-
-    def compute(self, backend: Backend, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if kwargs or len(args) < 3 or backend.is_recording():
-            return None
-        if type(args[0]) is not str or not _TO_VECTOR.fullmatch(args[0]):
-            return None
-        terms = args[0].replace(" ", "").partition("->")[0].split(",")
-        if set("".join(terms)) not in map(set, terms):
-            return None
-        factors = [as_operand(value, backend) for value in args[1:]]
-        dtypes = {None if x is None else x._lazy_view.dtype.char for x in factors}
-        if len(dtypes) > 1 or not dtypes <= set("fdFD"):
-            return None
-        return enclosed(run, [np.einsum, args[0], *factors])
 
 
 class Elementwise(Handler):

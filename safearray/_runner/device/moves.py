@@ -29,8 +29,8 @@ _DEFAULT_DTYPES: dict[type, Any] = {
     np.float32: np.dtype(np.float32),
     np.float64: np.dtype(float),
 }
-_FLOATS: dict[object, Any] = {
-    name: np.dtype(name) for kind in (np.float32, np.float64) for name in (kind, np.dtype(kind))
+_FLOATS: dict[int, Any] = {  # by the id of a type or of its dtype, which then has no metadata
+    id(name): np.dtype(kind) for kind in (np.float32, np.float64) for name in (kind, np.dtype(kind))
 }
 
 
@@ -165,8 +165,7 @@ class FromNumber(Handler):
                 elif name != "copy" or kwargs[name] is not None:
                     dtype = None
             if dtype is not None and wanted is not None:
-                is_name: bool = type(wanted) is type or isinstance(wanted, np.dtype)
-                dtype = _FLOATS.get(wanted) if is_name and type(args[0]) is not int else None
+                dtype = None if type(args[0]) is int else _FLOATS.get(id(wanted))
         if dtype is not None:
             result = CUPY.ndarray((), dtype)
             if copy_into(args[0], result):

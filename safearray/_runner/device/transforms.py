@@ -130,6 +130,9 @@ def _transform_of(
     if source is not given:
         if source.base is not None or source.flags.c_contiguous != out.flags.c_contiguous:
             return None
+        has_either_order: bool = source.flags.c_contiguous and source.flags.f_contiguous
+        if out is source and source.ndim > 1 and has_either_order:  # the strides would tell
+            return None
         transform.source = source.shape, source.dtype, "C" if source.flags.c_contiguous else "F"
     if source.shape != given.shape:
         pairs = zip(source.shape, given.shape, strict=True)

@@ -21,14 +21,7 @@ from safearray._runner.device.cupy_api import Method
 from safearray._runner.device.functions import Judged
 from safearray._runner.device.graphs import Graphs
 from safearray._runner.device.links import Link
-from safearray._runner.device.methods import (
-    Einsum,
-    Elementwise,
-    Norm,
-    Product,
-    Reduction,
-    as_method,
-)
+from safearray._runner.device.methods import Elementwise, Norm, Product, Reduction, as_method
 from safearray._runner.device.moves import FromNumber, Join, Roll
 from safearray._runner.device.relaunches import Relauncher
 from safearray._runner.device.repeats import forget_tapes
@@ -209,7 +202,6 @@ class CupyWatch:
         for name in "dot", "vdot", "tensordot":
             self._redirect(getattr(cupy, name), partial(Product, name))
         self._redirect(cupy.linalg.norm, Norm)
-        self._redirect(cupy.einsum, Einsum)
         self._set_method("dot", partial(as_method, partial(Product, "dot")), False)
         self._set_method("__matmul__", partial(as_method, partial(Product, "matmul")), False)
         self._watch_matmul(cupy.matmul, type(cupy.matmul))
@@ -248,7 +240,7 @@ class CupyWatch:
             self._patches.set_method(cls, "__call__", kernels.listing(cls.__call__, "cupyx.jit"))
         if module.__name__ == cupy_api.CUFFT_MODULE:
             for cls in module.Plan1d, module.PlanNd:
-                self._patches.set_method(cls, "fft", heard(cls.fft))
+                self._patches.set_method(cls, "fft", functools.wraps(cls.fft)(heard(cls.fft)))
         if "._" not in module.__name__:
             for function in _public_functions(module, self._seen):
                 if (function.__module__ or "").startswith(cupy_api.COMPUTING):

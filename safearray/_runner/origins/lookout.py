@@ -236,7 +236,8 @@ class Lookout:
         self.recorder.fates.pass_on(frame, run.read, [value for _, value in outputs], returned)
         needs_each_pass = self.gpu is not None and self.gpu.end(run, frame, outputs)
         run.cost += time.perf_counter_ns() - began
-        if watched.looks > (_FIRST_SHOWN if watched.shows else _FIRST_PASSES):
+        is_budgeted = not needs_each_pass and (watched.shows or not watched.is_closed)
+        if is_budgeted and watched.looks > (_FIRST_SHOWN if watched.shows else _FIRST_PASSES):
             self._budget.spend(run.cost, self.gpu is not None)
         return run.is_explained, 0 if needs_each_pass else _passes_to_skip(
             run, outputs, self._budget.share
