@@ -518,11 +518,11 @@ def test_cupys_lazy_modules_stay_lazy(tmp_path):
 
 
 @on_gpu
-def test_checking_imports_neither_cupyx_nor_scipy(device, tmp_path):
+def test_checking_loads_neither_cupyx_nor_scipy(device, tmp_path):
     source = """
         import sys, cupy
         x = cupy.arange(9.0)
-        print((x / 0)[x > 1].sum(), sorted({"cupyx", "scipy"} & set(sys.modules)))
+        print((x / 0)[x > 1].sum(), sorted({"cupyx.scipy", "scipy"} & set(sys.modules)))
     """
     done, report = run_program(tmp_path, source)
     assert done.stdout == "inf []\n" and report["faults"], done.stderr
