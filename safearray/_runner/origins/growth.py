@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import NamedTuple
@@ -26,6 +27,8 @@ Magnitude = float | Callable[[], float]  # a GPU array's is read only when a rep
 Key = tuple[str, str, str]  # a variable's file, function and name
 _MOST_FRAMES, _MOST_VARIABLES, _MOST_SAMPLES = 4, 48, 256
 _SHARE_OF_TIME, _FIRST_ALLOWANCE = 0.01, 300_000  # nanoseconds
+_MOST_SAVED = 5_000_000  # nanoseconds, or a long start-up would pay for a burst of samples later
+_MOST_REGULAR = 4  # samples at one count of passes while time is short, in all functions
 _ELEMENTS_PER_NANOSECOND = 1
 _FEW_ELEMENTS = 1 << 14
 _RISE = 1.25  # the least ratio between successive samples that counts as growth
@@ -43,21 +46,26 @@ class Growths:
     def __init__(self, layout_of: Callable[[FrameType], Layout]) -> None:
         self._layout_of = layout_of
         self._samples: list[Sample] = []
-        self._began, self._spent = time.perf_counter_ns(), 0
+        self._allowed, self._allowed_at = float(_FIRST_ALLOWANCE), time.perf_counter_ns()
+        self._regular = Counter[int]()  # the samples that time did not allow, by the count
         self._fed_back: set[Key] = set()  # the variables that a loop's next pass reads back
         self.sample_on_gpu: Callable[[object], Magnitude | None] = lambda array: None
 
     def sample(self, frame: FrameType, count: int) -> None:
         """Take a sample if time allows, and of small arrays at least at passes 128, 256, ..."""
         began = time.perf_counter_ns()
-        allowed = _FIRST_ALLOWANCE + _SHARE_OF_TIME * (began - self._began) - self._spent
+        allowed = min(self._allowed + _SHARE_OF_TIME * (began - self._allowed_at), _MOST_SAVED)
+        self._allowed, self._allowed_at = allowed, began
+        if allowed > 0:
+            self._regular.clear()
         is_regular = count >= 128 and count.bit_count() == 1
-        if allowed > 0 or is_regular:
+        if allowed > 0 or (is_regular and self._regular[count] < _MOST_REGULAR):
+            self._regular[count] += allowed <= 0
             sample = self._take(frame, max(_FEW_ELEMENTS, allowed * _ELEMENTS_PER_NANOSECOND))
             if len(self._samples) >= _MOST_SAMPLES:
                 del self._samples[: _MOST_SAMPLES // 2 : 2]
             self._samples += [sample] * bool(sample.magnitudes)
-            self._spent += time.perf_counter_ns() - began
+            self._allowed -= time.perf_counter_ns() - began
 
     def _frames(self, innermost: FrameType) -> list[tuple[FrameType, Layout, list[Loop]]]:
         """The user's frames, outermost first, each with its layout and its running loops."""
