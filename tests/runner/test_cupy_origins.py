@@ -1,5 +1,7 @@
 """Origins, notes and stories on a GPU, where nothing waits for a look."""
 
+import importlib
+import sys
 import textwrap
 import threading
 
@@ -7,7 +9,7 @@ import pytest
 
 import safearray as sa
 from tests.backends.cuda.support import on_cuda, on_gpu
-from tests.runner.support import checking, execute, faults, needs_hooks, notes, report_of
+from tests.runner.support import checking, execute, faults, needs_hooks, notes, report_of, write
 
 pytestmark = [needs_hooks, pytest.mark.usefixtures("as_cupy", "library")]
 LIBRARY = """
@@ -178,3 +180,32 @@ def test_a_nan_from_a_users_kernel_is_a_fault_of_its_line(device):
     """,
     )
     assert (faults(summary.errors), summary.notes) == ([(3, "INVALID", "f")], [])
+
+
+@on_cuda
+@pytest.mark.parametrize("first_use", ["", "cp.ones(1) + 1"])
+@pytest.mark.parametrize(
+    ("lines", "faulty", "noted"),
+    [
+        ("y = library.outside(given)", [(2, "DIVIDE_BY_ZERO", "divide")], []),
+        ("y = library.inside(given)", [], []),
+        ("y = cp.where(given > 0, 1 / given, 0)", [], [(2, "discarded", "DIVIDE_BY_ZERO")]),
+        ("class Table:\n    y = library.inside(given)", [], []),
+        ("y = given * 2\nz = library.filling(y)", [], [(3, "arrived", "NAN_FOUND")]),
+    ],
+)
+def test_the_top_level_of_an_included_module(
+    device, xp, tmp_path, monkeypatch, first_use, lines, faulty, noted
+):
+    source = f"import cupy as cp, library; given = library.given\n{lines}"
+    monkeypatch.setattr(threading, "active_count", lambda: 1)  # earlier tests may have left some
+    write(tmp_path / "site-packages", included=source)
+    importlib.invalidate_caches()
+    importlib.import_module("library").given = xp.array([3.0, 0])
+    try:
+        summary = report_of(
+            f"import cupy as cp; {first_use}\nimport included", include=("included",)
+        )
+    finally:
+        sys.modules.pop("included", None)
+    assert (faults(summary.errors), notes(summary)) == (faulty, noted)

@@ -2,10 +2,12 @@
 
 import ctypes
 import ctypes.util
+import importlib
 import json
 import math
 import sys
 import textwrap
+import threading
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ import safearray as sa
 from tests.runner.support import (
     assert_as_unchecked,
     checking,
+    command,
     execute,
     faults,
     needs_hooks,
@@ -437,3 +440,33 @@ def test_coverage_measures_what_it_does_unchecked(tmp_path, words):
     python(tmp_path, "-m", "coverage", "json", "--include=a.py")
     measured = json.loads((tmp_path / "coverage.json").read_text())["files"]["a.py"]
     assert measured["executed_lines"] == [1, 2, 3, 5] and "1 fault" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("lines", "faulty", "noted"),
+    [
+        ("from math import inf\nbound = inf", [], []),
+        ("y = library.quietly(library.x)", [(2, "DIVIDE_BY_ZERO", "divide")], []),
+        ("y = library.quietly_inside(library.x)", [], []),
+        ("x = np.sqrt(library.x)\ny = library.filling(x)", [], [(3, "arrived", "NAN_FOUND")]),
+        ("class Table:\n    y = library.x / 0", [(3, "DIVIDE_BY_ZERO", "divide")], []),
+    ],
+)
+def test_the_top_level_of_an_included_module(tmp_path, monkeypatch, lines, faulty, noted):
+    monkeypatch.setattr(threading, "active_count", lambda: 1)  # earlier tests may have left some
+    write(tmp_path / "site-packages", included=f"import numpy as np, library\n{lines}")
+    importlib.invalidate_caches()
+    try:
+        summary = report("library.x = x; import included", include=("included",))
+    finally:
+        sys.modules.pop("included", None)
+    assert (faults(summary.errors), notes(summary)) == (faulty, noted)
+
+
+def test_an_included_module_that_is_the_program_is_looked_at_from_its_start(tmp_path):
+    write(tmp_path / "site-packages", included="import numpy, json\ny = json.loads('[NaN]')")
+    words = "--include=included", "--json=r.json", "-m", "included"
+    command(tmp_path, *words, path=[tmp_path / "site-packages"])
+    assert [note["lineno"] for note in json.loads((tmp_path / "r.json").read_text())["notes"]] == [
+        2
+    ]

@@ -83,6 +83,7 @@ class WatchedCupy:
     note_unseen: Callable[[str], None]
     note_call: Callable[[], None] | None  # on Python 3.11, `hooks.note_gpu_call`
     # See `hooks.pyi`.
+    note_first_call: Callable[[], None]  # `end_dormancy`
     signature_of: Method
     header_of: Method
     array_from: Method
@@ -148,6 +149,7 @@ def launching_backend() -> Backend | None:
 def _open_backend() -> Backend | None:
     if not CUPY.is_usable:
         return None
+    CUPY.note_first_call()
     try:
         backend: Backend = backend_named("cuda")
     except RuntimeError as error:
