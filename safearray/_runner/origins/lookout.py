@@ -281,7 +281,9 @@ def _is_generated(frame: FrameType) -> bool:
     if code.co_filename == "<string>":
         is_command = frame.f_globals.get("__name__") == "__main__" and home is None  # `python -c`
         is_expression = all((line or 0) <= 1 for *_, line in code.co_lines()) and not is_command
-        if is_expression or code.co_name != "<module>":
+        caller = "" if frame.f_back is None else frame.f_back.f_code.co_filename
+        is_librarys = is_installed(caller) and owner_of(caller) != USER and not is_command
+        if is_expression or is_librarys or code.co_name != "<module>":
             return True
     return code.co_filename.startswith("<") and isinstance(home, str) and owner_of(home) != USER
 
