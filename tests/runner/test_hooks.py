@@ -116,8 +116,8 @@ AROUND_A_FAULT = {
     """,
     "an alarm": """
         def ring(*_): raise ValueError
-        signal.signal(signal.SIGALRM, ring), signal.setitimer(signal.ITIMER_REAL, 0.02)
-        try: fault(), time.sleep(60)
+        signal.signal(signal.SIGALRM, ring)
+        try: signal.setitimer(signal.ITIMER_REAL, 0.02), fault(), time.sleep(60)
         except ValueError: print("rang")
     """,
     "reused descriptors": """

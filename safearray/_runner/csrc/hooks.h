@@ -262,6 +262,7 @@ int leave_library(PyFrameObject *frame, PyObject *value);
 bool is_dormant(PyFrameObject *frame, Code *code);
 PyObject *end_dormancy(PyObject *module, PyObject *unused);
 void open_statement(PyFrameObject *frame);
+void open_before_gpu_work(PyFrameObject *frame);
 void enter_foreign_code(PyFrameObject *user, PyFrameObject *entry);
 void sample_at_milestone(PyFrameObject *frame, uint64_t count);
 void note_stray_flags(const Call *call, unsigned flags);

@@ -40,7 +40,7 @@ void hear_return_of(PyFrameObject *entry) {
 
 void wake_at_new_site(PyFrameObject *frame) {
     Code *code = watch.lookout ? code_of(frame) : NULL;
-    if (code && code->is_dormant) open_statement(frame);
+    if (code && code->is_dormant) open_before_gpu_work(frame);
     if (code && !code->is_heard) hear_all_lines(frame, code);  // its thread is older than the hooks
 }
 
@@ -158,13 +158,13 @@ bool hear_all_lines(PyFrameObject *frame, Code *code) {
 
 void hear_return_of(PyFrameObject *entry) {}
 
-void wake_at_new_site(PyFrameObject *frame) { open_statement(frame); }
+void wake_at_new_site(PyFrameObject *frame) { open_before_gpu_work(frame); }
 
 PyObject *note_gpu_call(PyObject *module, PyObject *unused) {
     PyFrameObject *frame = PyThreadState_Get()->c_tracefunc ? NULL : PyEval_GetFrame();
     Code *code = NULL;
     while (frame && (code = code_of(frame)) && code->role != USER) frame = frame_before(frame);
-    if (frame && code && !is_explaining()) open_statement(frame);
+    if (frame && code && !is_explaining()) open_before_gpu_work(frame);
     Py_RETURN_NONE;
 }
 

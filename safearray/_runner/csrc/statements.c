@@ -14,6 +14,7 @@ typedef struct {
     unsigned flags, recent_flags;  // raised outside NumPy, and those since a library last returned
     uint32_t values, flagged_values;  // counts, since a one-line loop may give any number of values
     bool is_due, has_held, has_recent_held;
+    bool is_late;  // we missed its beginning, and have not told the GPU's looks of it
 } Opening;
 
 static _Thread_local struct {
@@ -230,12 +231,22 @@ static Opening *open_late(PyFrameObject *frame, bool is_due) {
     is_due |= !statement->skip && !statement->is_retired;
     statement->passes++, statement->skip -= statement->skip > 0;
     sample_at_milestone(frame, statement->passes);
-    return push_opening(frame, code, index, is_due);
+    opening = push_opening(frame, code, index, is_due);
+    opening->is_late = true;
+    return opening;
 }
 
 void open_statement(PyFrameObject *frame) { open_late(frame, false); }
 
-// A GPU's fault is excused only by a look that began before it, so none may come too late.
+// Opens a running statement that has given the GPU no work yet. A GPU's fault is excused only by a
+// look that began before it.
+void open_before_gpu_work(PyFrameObject *frame) {
+    Opening *opening = open_late(frame, false);
+    if (!opening || !opening->is_late || !opening->is_due) return;
+    opening->is_late = false;
+    tell_or_set_aside(ask_lookout("begin_on_gpu", "(OI)", frame, opening->index));
+}
+
 PyObject *end_dormancy(PyObject *module, PyObject *unused) {
     if (!watch.lookout || wakeful_session == watch.session) Py_RETURN_NONE;
     wakeful_session = watch.session;
@@ -245,8 +256,7 @@ PyObject *end_dormancy(PyObject *module, PyObject *unused) {
     for (Py_ssize_t i = 0; frames && i < PyList_GET_SIZE(frames); i++) {  // outermost first
         PyFrameObject *frame = (PyFrameObject *)PyList_GET_ITEM(frames, i);
         Code *code = code_of(frame);
-        Opening *opening = code && code->is_dormant ? open_late(frame, true) : NULL;
-        if (opening) tell_or_set_aside(ask_lookout("begin", "(OI)", frame, opening->index));
+        if (code && code->is_dormant) open_before_gpu_work(frame);
     }
     Py_XDECREF(frames);
     return frames ? Py_NewRef(Py_None) : NULL;

@@ -138,6 +138,12 @@ class Lookout:
                 self._judge.note_given(run, frame)
             run.cost = time.perf_counter_ns() - run.began
 
+    @_guarded
+    def begin_on_gpu(self, frame: FrameType, index: int) -> None:
+        """A statement whose beginning we missed is about to give the GPU its first work."""
+        if self.gpu is not None:
+            self.gpu.begin(self._pass_in(frame, index))
+
     def hold(self, frame: FrameType | None, held: Sequence[Held]) -> None:
         """Hold a library's faults until we see whether they come back to the frame's statement."""
         if frame is None or not hooks.hold_statement(frame):
