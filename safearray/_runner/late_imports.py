@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 
-from safearray._status.collector import CollectorPaused
+from safearray._status.collector import with_collector_paused
 from safearray._status.owners import is_standard
 
 # A fork waits for this lock. Otherwise the child would hang on a module that another thread was
@@ -66,5 +66,5 @@ def _standard_library_first() -> Iterator[None]:
 
 def import_late(name: str) -> ModuleType:
     """Import one of our modules while the program runs."""
-    with _importing, _standard_library_first(), CollectorPaused():
-        return importlib.import_module(name)
+    with _importing, _standard_library_first():
+        return with_collector_paused(importlib.import_module, name)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
 
-from safearray._status.collector import CollectorPaused
+from safearray._status.collector import with_collector_paused
 
 _MISSING = object()
 
@@ -161,13 +161,15 @@ class _ImportWatcher:
         def exec_module(module: ModuleType) -> None:
             vars(loader).pop("exec_module", None)
             execute(module)
-            with CollectorPaused():
-                if of_package := self.by_package.get(module.__name__.partition(".")[0]):
-                    of_package(module)
-                for callback in self.waiting.pop(module.__name__, ()):
-                    callback()
+            with_collector_paused(self._call_back, module)
 
         vars(loader)["exec_module"] = exec_module
+
+    def _call_back(self, module: ModuleType) -> None:
+        if of_package := self.by_package.get(module.__name__.partition(".")[0]):
+            of_package(module)
+        for callback in self.waiting.pop(module.__name__, ()):
+            callback()
 
     def stop(self) -> None:
         self.waiting.clear()

@@ -6,16 +6,23 @@ that has imported SciPy. Objects made during a pause count only once, and only i
 
 import gc
 import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+Given = TypeVar("Given")
+Result = TypeVar("Result")
 
 
-class CollectorPaused:
-    """A context manager. With other threads it does nothing, since they would see the pause."""
-
-    def __enter__(self) -> None:
-        self._pauses = gc.isenabled() and threading.active_count() == 1
-        if self._pauses:
-            gc.disable()
-
-    def __exit__(self, *error: object) -> None:
-        if self._pauses:
-            gc.enable()
+def with_collector_paused(work: Callable[[Given], Result], given: Given) -> Result:
+    """Call `work(given)`. With other threads there is no pause, since they would see it."""
+    if not gc.isenabled() or threading.active_count() > 1:
+        return work(given)
+    # Ctrl-C can come between any two lines, and so at the start of an `__exit__` or a `finally`.
+    try:
+        gc.disable()
+        result = work(given)
+        gc.enable()
+    except BaseException:
+        gc.enable()
+        raise
+    return result

@@ -1,5 +1,6 @@
 """What keeps the looks, and our own allocations, from slowing a program."""
 
+import contextlib
 import gc
 import logging
 import sys
@@ -9,8 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from safearray._runner.origins.cleaners import has_cleaner
-from safearray._status.collector import CollectorPaused
+from safearray._status.collector import with_collector_paused
 from tests.runner.support import checking, execute, needs_hooks
+from tests.stress.support import at_every_line
 
 pytestmark = needs_hooks
 
@@ -81,8 +83,24 @@ def test_a_cleaner_is_found_from_its_function_alone():
 @pytest.mark.parametrize("threads", [1, 2])
 def test_the_collector_pauses_only_where_no_thread_would_see_it(monkeypatch, threads):
     monkeypatch.setattr(threading, "active_count", lambda: threads)
-    with CollectorPaused():
-        with CollectorPaused():
-            pass
-        assert gc.isenabled() == (threads > 1)
+
+    def collects_after_an_inner_pause(text):
+        with_collector_paused(len, text)
+        return gc.isenabled()
+
+    assert with_collector_paused(collects_after_an_inner_pause, "") == (threads > 1)
     assert gc.isenabled()
+
+
+def test_the_collector_is_on_again_wherever_ctrl_c_comes(monkeypatch):
+    def press_ctrl_c():
+        states.append(gc.isenabled())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading, "active_count", lambda: 1)
+    states = []
+    for intrusion in at_every_line(press_ctrl_c):
+        with contextlib.suppress(KeyboardInterrupt), intrusion:
+            with_collector_paused(len, "")
+        assert gc.isenabled()
+    assert False in states

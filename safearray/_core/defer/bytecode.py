@@ -11,7 +11,7 @@ from types import CodeType
 
 from safearray._core.defer import terms
 from safearray._core.defer.terms import Term
-from safearray._status.collector import CollectorPaused
+from safearray._status.collector import with_collector_paused
 
 _NEWEST_PYTHON = 3, 15
 _SKIPPED = {"EXTENDED_ARG", "KW_NAMES", "NOP", "PRECALL", "PUSH_NULL"}
@@ -57,8 +57,7 @@ def read_sites(code: CodeType) -> dict[int, Term]:
     """Return each operation's term, under every offset that a frame may show while it runs."""
     if why_unreadable():
         return {}
-    with CollectorPaused():
-        return _sites_in(code)
+    return with_collector_paused(_sites_in, code)
 
 
 def _sites_in(code: CodeType) -> dict[int, Term]:

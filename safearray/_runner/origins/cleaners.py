@@ -9,7 +9,7 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from safearray._status.collector import CollectorPaused
+from safearray._status.collector import with_collector_paused
 from safearray._status.fault import Span
 from safearray._status.source import lines_of
 
@@ -244,8 +244,7 @@ class _Source:
 @functools.lru_cache(16)
 def _parsed(text: str) -> _Source | None:
     try:
-        with CollectorPaused():
-            return _Source(text)
+        return with_collector_paused(_Source, text)
     except (RecursionError, SyntaxError, ValueError):
         return None
 

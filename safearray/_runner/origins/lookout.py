@@ -22,7 +22,7 @@ from safearray._runner.origins.sightings import sorts_of, span_at
 from safearray._runner.origins.statements import Layout
 from safearray._runner.origins.sweeps import sweep_module
 from safearray._runner.origins.values import NAN, SPECIAL, UNKNOWN, is_a, is_array_like, value_at
-from safearray._status.collector import CollectorPaused
+from safearray._status.collector import with_collector_paused
 from safearray._status.errors import NumericsError
 from safearray._status.fault import Fault
 from safearray._status.owners import USER, is_installed, owner_of
@@ -75,8 +75,7 @@ class Lookout:
     def layout_of(self, frame: FrameType) -> Layout:
         code = frame.f_code
         if id(code) not in self._layouts:
-            with CollectorPaused():
-                layout = Layout(code)
+            layout = with_collector_paused(Layout, code)
             remover = weakref.ref(code, functools.partial(self._layouts.pop, id(code)))
             self._layouts[id(code)] = layout, [None] * len(layout.statements), remover
             if layout.name == "<module>" and frame.f_globals.get("__name__") == "__main__":
