@@ -89,13 +89,18 @@ def collect_garbage():
 
 def bytes_kept_by(work, warm_up):
     """How much more memory Python holds after `work()` than it did after `warm_up()`."""
+    return bytes_kept_by_each([work], warm_up)[0]
+
+
+def bytes_kept_by_each(works, warm_up):
+    """The same for several in turn, within one tracing."""
     tracemalloc.start()
     try:
         held = []
-        for step in warm_up, work:  # from one line, since a fault remembers each new caller
+        for step in warm_up, *works:  # from one line, since a fault remembers each new caller
             step()
             collect_garbage()
             held.append(tracemalloc.get_traced_memory()[0])
-        return held[1] - held[0]
+        return [after - before for before, after in itertools.pairwise(held)]
     finally:
         tracemalloc.stop()

@@ -14,7 +14,7 @@ from safearray._loader import CORE
 from tests.assertions import assert_clean, report
 from tests.fuse.support import finish_compiling
 from tests.stress.small_calls import STATEMENTS, operands, runner
-from tests.stress.support import bytes_kept_by, collect_garbage
+from tests.stress.support import bytes_kept_by, bytes_kept_by_each, collect_garbage
 
 SHARED = [sa.SafeArray, np.ndarray, np.float32, np.add, np.divide, Kind.DIVIDE_BY_ZERO]
 SHARED += [None, True, False, ..., NotImplemented, (), *map(np.dtype, ["bool", "int32", "int64"])]
@@ -116,6 +116,7 @@ def test_the_plan_cache_does_not_grow_with_new_sizes_or_scalars(device):
         finish_compiling()  # or the statements' kernels would arrive while memory is traced
         work(seen)
     # Whatever is kept for each size shows in both halves. The tracing also sees other threads, and
-    # a table from before it that is rebuilt, but those happen once.
-    halves, warm_up = (new[::2], new[1::2]), partial(work, seen[:20])
-    assert min(bytes_kept_by(partial(work, half), warm_up) / len(half) for half in halves) < 8
+    # a table from before it that is rebuilt, but in one tracing those happen once.
+    halves = new[::2], new[1::2]
+    kept = bytes_kept_by_each([partial(work, half) for half in halves], partial(work, seen[:20]))
+    assert min(size / len(half) for size, half in zip(kept, halves, strict=True)) < 8
