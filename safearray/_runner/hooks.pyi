@@ -93,9 +93,6 @@ def on_return(code: CodeType, offset: int, value: object, /) -> object: ...
 def note_gpu_call() -> None:
     """On Python 3.11, make sure that the end of the running statement is seen."""
 
-def end_dormancy() -> None:
-    """Follow the bodies of included modules and classes from now on, those that are running too."""
-
 def linger() -> None:
     """On Python 3.11, keep tracing through a library that is about to call the user's code."""
 

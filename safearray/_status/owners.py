@@ -27,7 +27,7 @@ def _find_owner(filename: str) -> int:
         return INTERNAL
     if any(filename == path or filename.startswith(path + os.sep) for path in _included):
         return USER
-    return LIBRARY if is_installed(filename) or is_standard(filename) else USER
+    return LIBRARY if _is_installed(filename) or is_standard(filename) else USER
 
 
 def module_variable(module: str, name: str) -> Any:
@@ -43,12 +43,12 @@ def is_in_package(filename: str, package: str) -> bool:
     return any(filename.startswith(folder + os.sep) for folder in folders)
 
 
-def is_installed(filename: str) -> bool:
+def _is_installed(filename: str) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(filename.split(os.sep))
 
 
 def is_standard(filename: str) -> bool:
-    return filename.startswith(_STANDARD_LIBRARY) and not is_installed(filename)
+    return filename.startswith(_STANDARD_LIBRARY) and not _is_installed(filename)
 
 
 def is_ours(filename: str) -> bool:

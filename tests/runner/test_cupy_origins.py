@@ -196,11 +196,8 @@ def test_a_nan_from_a_users_kernel_is_a_fault_of_its_line(device):
         ("y = given * 2\nz = library.filling(y)", [], [(3, "arrived", "NAN_FOUND")]),
     ],
 )
-def test_the_top_level_of_an_included_module(
-    device, xp, tmp_path, monkeypatch, first_use, lines, faulty, noted
-):
+def test_the_top_level_of_an_included_module(device, xp, tmp_path, first_use, lines, faulty, noted):
     source = f"import cupy as cp, numpy, library; given = library.given\n{lines}"
-    monkeypatch.setattr(threading, "active_count", lambda: 1)  # earlier tests may have left some
     write(tmp_path / "site-packages", included=source)
     importlib.invalidate_caches()
     importlib.import_module("library").given = xp.array([3.0, 0])

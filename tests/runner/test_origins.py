@@ -7,7 +7,6 @@ import json
 import math
 import sys
 import textwrap
-import threading
 
 import numpy as np
 import pytest
@@ -442,18 +441,23 @@ def test_coverage_measures_what_it_does_unchecked(tmp_path, words):
     assert measured["executed_lines"] == [1, 2, 3, 5] and "1 fault" in done.stderr
 
 
+before_numpy = pytest.mark.xfail(
+    sys.version_info < (3, 12), reason="an import is traced only from its first call", strict=True
+)
+
+
 @pytest.mark.parametrize(
     ("lines", "faulty", "noted"),
     [
-        ("from math import inf\nbound = inf", [], []),
+        pytest.param("bound = np.inf", [], [(2, "arrived", "INF_FOUND")], marks=before_numpy),
+        pytest.param("big = 1e308 * float(10)", [(2, "OVERFLOW", "big")], [], marks=before_numpy),
         ("y = library.quietly(library.x)", [(2, "DIVIDE_BY_ZERO", "divide")], []),
         ("y = library.quietly_inside(library.x)", [], []),
         ("x = np.sqrt(library.x)\ny = library.filling(x)", [], [(3, "arrived", "NAN_FOUND")]),
         ("class Table:\n    y = library.x / 0", [(3, "DIVIDE_BY_ZERO", "divide")], []),
     ],
 )
-def test_the_top_level_of_an_included_module(tmp_path, monkeypatch, lines, faulty, noted):
-    monkeypatch.setattr(threading, "active_count", lambda: 1)  # earlier tests may have left some
+def test_the_top_level_of_an_included_module(tmp_path, lines, faulty, noted):
     write(tmp_path / "site-packages", included=f"import numpy as np, library\n{lines}")
     importlib.invalidate_caches()
     try:

@@ -145,7 +145,6 @@ typedef struct {
     uint32_t last_statement;
     uint64_t sampled;  // the count of calls or passes when its variables were last sampled
     bool is_heard, has_lines_off;  // we have asked for its events, and have since disabled some
-    bool was_asked, is_dormant;    // see `is_dormant`
 } Code;
 
 typedef struct {
@@ -259,8 +258,6 @@ PyFrameObject *frame_before(PyFrameObject *frame);
 int reach_line(PyFrameObject *frame, Code *code);
 int leave_frame(PyFrameObject *frame, Code *code, PyObject *value);
 int leave_library(PyFrameObject *frame, PyObject *value);
-bool is_dormant(PyFrameObject *frame, Code *code);
-PyObject *end_dormancy(PyObject *module, PyObject *unused);
 void open_statement(PyFrameObject *frame);
 void open_before_gpu_work(PyFrameObject *frame);
 void enter_foreign_code(PyFrameObject *user, PyFrameObject *entry);

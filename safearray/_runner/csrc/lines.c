@@ -40,7 +40,6 @@ void hear_return_of(PyFrameObject *entry) {
 
 void wake_at_new_site(PyFrameObject *frame) {
     Code *code = watch.lookout ? code_of(frame) : NULL;
-    if (code && code->is_dormant) open_before_gpu_work(frame);
     if (code && !code->is_heard) hear_all_lines(frame, code);  // its thread is older than the hooks
 }
 
@@ -59,11 +58,9 @@ static PyObject *answer_event(Code *code, int is_needed) {
 PyObject *on_start(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     PyFrameObject *frame, *caller;
     Code *code = running_code(&frame), *calling;
-    if (code && code->role == USER) {
-        if (!is_dormant(frame, code)) hear_all_lines(frame, code);
-    } else if (code && code->role == LIBRARY && !is_explaining() &&
-               (caller = frame_before(frame)) && (calling = code_of(caller)) &&
-               calling->role == USER)
+    if (code && code->role == USER) hear_all_lines(frame, code);
+    else if (code && code->role == LIBRARY && !is_explaining() && (caller = frame_before(frame)) &&
+             (calling = code_of(caller)) && calling->role == USER)
         enter_foreign_code(caller, frame);
     return Py_NewRef(disable);
 }

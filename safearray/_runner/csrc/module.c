@@ -122,7 +122,6 @@ static PyMethodDef functions[] = {
     {"on_line", (PyCFunction)on_line, METH_FASTCALL},
     {"on_return", (PyCFunction)on_return, METH_FASTCALL},
 #endif
-    {"end_dormancy", end_dormancy, METH_NOARGS},
     {"note_gpu_call", note_gpu_call, METH_NOARGS},
     {"linger", linger, METH_NOARGS},
     {"has_given_way", has_given_way, METH_NOARGS},

@@ -84,7 +84,6 @@ static Code *learn_code(PyObject *object, Code *code) {
         if (code->sites[i]) forget_verdicts(code->sites[i]), *code->sites[i] = (Site){0};
     free(code->statement_at), free(code->statements);
     code->statement_at = NULL, code->statements = NULL, code->sampled = 0, code->is_heard = false;
-    code->was_asked = code->is_dormant = false;
     return code;
 }
 

@@ -47,25 +47,8 @@ static void tell_or_set_aside(PyObject *answer) {
     else set_error_aside();
 }
 
-static unsigned wakeful_session;  // in which no more bodies are left dormant
-
-// Whether we leave a body of the user's unfollowed, until it first computes or has a fault held.
-bool is_dormant(PyFrameObject *frame, Code *code) {
-    if (code->was_asked) return code->is_dormant;
-    code->was_asked = true;
-    PyCodeObject *object = PyFrame_GetCode(frame);
-    Py_DECREF(object);  // the frame keeps it
-    bool is_function = object->co_flags & CO_OPTIMIZED;
-    if (is_function || wakeful_session == watch.session) return false;
-    PyObject *answer = ask_lookout("only_defines", "(O)", frame);
-    code->is_dormant = answer == Py_True;
-    tell_or_set_aside(answer);
-    return code->is_dormant;
-}
-
 static bool has_statements(PyFrameObject *frame, Code *code) {
     if (code->statements) return true;
-    code->was_asked = true, code->is_dormant = false;
     PyObject *places = ask_lookout("index_statements", "(O)", frame);
     if (!places) return set_error_aside(), false;
     size_t size = code->length * sizeof *code->statement_at;
@@ -187,7 +170,6 @@ static int end_statement(PyFrameObject *frame, Code *code, PyObject *value) {
 // Handles a line event in the user's code. Returns 1 if the event is still needed, 0 if it can be
 // disabled, or -1 on an error.
 int reach_line(PyFrameObject *frame, Code *code) {
-    if (is_dormant(frame, code)) return 0;
     uint32_t index = has_statements(frame, code) ? index_here(frame, code) : 0;
     if (!index) return 0;
     Opening *opening = opening_of(frame, code, true);
@@ -247,25 +229,9 @@ void open_before_gpu_work(PyFrameObject *frame) {
     tell_or_set_aside(ask_lookout("begin_on_gpu", "(OI)", frame, opening->index));
 }
 
-PyObject *end_dormancy(PyObject *module, PyObject *unused) {
-    if (!watch.lookout || wakeful_session == watch.session) Py_RETURN_NONE;
-    wakeful_session = watch.session;
-    PyObject *frames = PyList_New(0);
-    for (PyFrameObject *frame = PyEval_GetFrame(); frames && frame; frame = frame_before(frame))
-        if (PyList_Insert(frames, 0, (PyObject *)frame) < 0) Py_CLEAR(frames);
-    for (Py_ssize_t i = 0; frames && i < PyList_GET_SIZE(frames); i++) {  // outermost first
-        PyFrameObject *frame = (PyFrameObject *)PyList_GET_ITEM(frames, i);
-        Code *code = code_of(frame);
-        if (code && code->is_dormant) open_before_gpu_work(frame);
-    }
-    Py_XDECREF(frames);
-    return frames ? Py_NewRef(Py_None) : NULL;
-}
-
 // The user's frame has called a library, whose frame is `entry`.
 void enter_foreign_code(PyFrameObject *user, PyFrameObject *entry) {
-    Code *code = code_of(user);
-    Opening *opening = code && is_dormant(user, code) ? NULL : open_late(user, false);
+    Opening *opening = open_late(user, false);
     if (!opening) return;
     Statement *statement = &opening->code->statements[opening->index];
     if (!statement->is_foreign) statement->is_retired = false, opening->is_due = true;
@@ -377,8 +343,7 @@ PyObject *follow_statements(PyObject *module, PyObject *args) {
     open_late(frame, true);
     lines.following = count;
     for (Code *code; frame; frame = frame_before(frame))
-        if ((code = code_of(frame)) && code->role == USER && has_statements(frame, code))
-            hear_all_lines(frame, code);
+        if ((code = code_of(frame)) && code->role == USER) hear_all_lines(frame, code);
     Py_RETURN_NONE;
 }
 

@@ -82,7 +82,6 @@ class WatchedCupy:
     vocabulary: Vocabulary
     note_unseen: Callable[[str], None]
     note_call: Callable[[], None] | None  # on Python 3.11, `hooks.note_gpu_call`
-    note_first_call: Callable[[], None]  # `hooks.end_dormancy`
     # See `hooks.pyi`.
     signature_of: Method
     header_of: Method
@@ -100,10 +99,9 @@ class WatchedCupy:
         vocabulary: Vocabulary,
         note_unseen: Callable[[str], None],
         note_call: Callable[[], None] | None,
-        note_first_call: Callable[[], None],
         waits_allowed: Callable[[], bool],
     ) -> None:
-        self.waits_allowed, self.note_first_call = waits_allowed, note_first_call
+        self.waits_allowed = waits_allowed
         self.ndarray, self.vocabulary, self.note_unseen = ndarray, vocabulary, note_unseen
         self.only_backend, self.is_usable, self.note_call = None, True, note_call
 
@@ -136,11 +134,11 @@ def launching_backend() -> Backend | None:
     """The current GPU's backend, or None if we may launch no kernel for the running call."""
     if activity_of_thread().counter is not None:
         return None
+    if CUPY.note_call is not None:
+        CUPY.note_call()
     backend = CUPY.only_backend
     if backend is None:
         backend = _open_backend()
-    if CUPY.note_call is not None:
-        CUPY.note_call()
     if backend is None or backend.can_launch():
         return backend
     CUPY.note_unseen("the operations in a CUDA graph whose capture CuPy did not begin")
@@ -150,7 +148,6 @@ def launching_backend() -> Backend | None:
 def _open_backend() -> Backend | None:
     if not CUPY.is_usable:
         return None
-    CUPY.note_first_call()
     try:
         backend: Backend = backend_named("cuda")
     except RuntimeError as error:

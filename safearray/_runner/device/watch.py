@@ -70,14 +70,7 @@ class CupyWatch:
         self._vocabulary = Vocabulary(cupy.ndarray, cupy.ufunc, methods, {"outer": QUIET})
         note_call = hooks.note_gpu_call if sys.version_info < (3, 12) else None
         waits_allowed = cupy_api.waits_allowed(cupy)
-        CUPY.begin(
-            cupy.ndarray,
-            self._vocabulary,
-            note_unseen,
-            note_call,
-            hooks.end_dormancy,
-            waits_allowed,
-        )
+        CUPY.begin(cupy.ndarray, self._vocabulary, note_unseen, note_call, waits_allowed)
         set_default(only_records=True)  # CuPy neither warns nor obeys `np.errstate`
         patches.on_undo(set_default, only_records=False)
         patches.on_undo(_end_stand_ins)

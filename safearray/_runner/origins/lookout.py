@@ -2,7 +2,6 @@
 
 import functools
 import re
-import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
@@ -25,7 +24,7 @@ from safearray._runner.origins.values import NAN, SPECIAL, UNKNOWN, is_a, is_arr
 from safearray._status.collector import with_collector_paused
 from safearray._status.errors import NumericsError
 from safearray._status.fault import Fault
-from safearray._status.owners import USER, is_installed, owner_of
+from safearray._status.owners import USER, owner_of
 
 if TYPE_CHECKING:
     from safearray._runner.origins.on_gpu import GpuLooks
@@ -96,16 +95,6 @@ class Lookout:
 
     def _running_pass(self, frame: FrameType) -> Pass:
         return self._pass_in(frame, self.layout_of(frame).indices[frame.f_lasti // 2])
-
-    @_guarded
-    def only_defines(self, frame: FrameType) -> bool:
-        """Whether the body of a module or a class is unlikely to compute: an included package's.
-
-        Those have thousands of statements, which would take longer to look at than to import.
-        """
-        is_program = frame.f_globals.get("__name__") == "__main__"
-        is_alone = threading.active_count() == 1  # another thread's use of a GPU would not wake it
-        return is_installed(frame.f_code.co_filename) and is_alone and not is_program
 
     @_guarded
     def index_statements(self, frame: FrameType) -> bytes:
@@ -286,9 +275,7 @@ def _is_generated(frame: FrameType) -> bool:
     if code.co_filename == "<string>":
         is_command = frame.f_globals.get("__name__") == "__main__" and home is None  # `python -c`
         is_expression = all((line or 0) <= 1 for *_, line in code.co_lines()) and not is_command
-        caller = "" if frame.f_back is None else frame.f_back.f_code.co_filename
-        is_librarys = is_installed(caller) and owner_of(caller) != USER and not is_command
-        if is_expression or is_librarys or code.co_name != "<module>":
+        if is_expression or code.co_name != "<module>":
             return True
     return code.co_filename.startswith("<") and isinstance(home, str) and owner_of(home) != USER
 
