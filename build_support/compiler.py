@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
@@ -73,12 +74,16 @@ def _compile_c(
     name: str, sources: list[Path], folder: str, flags: list[str], headers: Sequence[Path] = ()
 ) -> None:
     macros: list[tuple[str, str | None]] = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
+    # The headers' own times would not do: an edit that is unpacked or copied may keep an old one.
+    checksums = _WORK / f"{name}.checksums"
+    included = _PACKAGE / _FRAMES, *headers
+    _write_if_changed(checksums, repr([zlib.crc32(file.read_bytes()) for file in included]))
     extension = Extension(
         name,
         list(map(str, sources)),
         [np.get_include(), str(_PACKAGE)],
         macros,
-        depends=[str(_PACKAGE / _FRAMES), *map(str, headers)],
+        depends=[str(checksums)],
         extra_compile_args=flags,
     )
     command = Distribution({"ext_modules": [extension]}).get_command_obj("build_ext")
