@@ -441,16 +441,11 @@ def test_coverage_measures_what_it_does_unchecked(tmp_path, words):
     assert measured["executed_lines"] == [1, 2, 3, 5] and "1 fault" in done.stderr
 
 
-before_numpy = pytest.mark.xfail(
-    sys.version_info < (3, 12), reason="an import is traced only from its first call", strict=True
-)
-
-
 @pytest.mark.parametrize(
     ("lines", "faulty", "noted"),
     [
-        pytest.param("bound = np.inf", [], [(2, "arrived", "INF_FOUND")], marks=before_numpy),
-        pytest.param("big = 1e308 * float(10)", [(2, "OVERFLOW", "big")], [], marks=before_numpy),
+        ("bound = np.inf", [], [(2, "arrived", "INF_FOUND")]),
+        ("big = 1e308 * float(10)", [(2, "OVERFLOW", "big")], []),
         ("y = library.quietly(library.x)", [(2, "DIVIDE_BY_ZERO", "divide")], []),
         ("y = library.quietly_inside(library.x)", [], []),
         ("x = np.sqrt(library.x)\ny = library.filling(x)", [], [(3, "arrived", "NAN_FOUND")]),
@@ -465,6 +460,16 @@ def test_the_top_level_of_an_included_module(tmp_path, lines, faulty, noted):
     finally:
         sys.modules.pop("included", None)
     assert (faults(summary.errors), notes(summary)) == (faulty, noted)
+
+
+def test_code_that_a_library_executes_is_followed(tmp_path):
+    write(tmp_path, settings="scale = 10.0\nbig = 1e308 * scale")
+    summary = report(f"""
+        import runpy
+        runpy.run_path({str(tmp_path / "settings.py")!r}).clear()
+        assert hash(exec) == {hash(exec)}
+    """)
+    assert faults(summary.errors) == [(2, "OVERFLOW", "big")]
 
 
 def test_an_included_module_that_is_the_program_is_looked_at_from_its_start(tmp_path):

@@ -157,13 +157,19 @@ static int keep_hashes(void) {
     return apply(&swaps[swap_count++], true);
 }
 
-static int add_swap(Swap swap, Pool pool, Subject subject) {
+static int make_swap(Swap swap) {
     if (!swap_count && keep_hashes() < 0) return -1;
-    if (swap_count == sizeof swaps / sizeof *swaps) pool.size = 0;
+    if (swap_count == sizeof swaps / sizeof *swaps)
+        return PyErr_SetString(PyExc_LookupError, "NumPy has too many functions"), -1;
+    swaps[swap_count++] = swap;
+    return apply(&swap, true);
+}
+
+static int add_swap(Swap swap, Pool pool, Subject subject) {
     void **pointer = swap.type ? slot_in(swap.type, &swap) : swap.pointer;
     if (!(swap.entry = entry_for(pool, *pointer, subject))) return -1;
-    swap.entry->offset = swap.offset, swaps[swap_count++] = swap;
-    return apply(&swap, true);
+    swap.entry->offset = swap.offset;
+    return make_swap(swap);
 }
 
 int restore_entries(void) {
@@ -197,6 +203,16 @@ int watch_method(PyObject *function, Subject subject) {
         case METH_VARARGS: return add_swap(swap, POOL(binary, call_positional), subject);
         default: return refuse(method->ml_name);
     }
+}
+
+// Sends the calls of Python's `exec` to `entry->ours`, unless a program has replaced that builtin.
+int watch_exec(Entry *entry) {
+    PyObject *function = PyDict_GetItemString(PyEval_GetBuiltins(), "exec");
+    if (!function || !PyCFunction_Check(function)) return 0;
+    PyMethodDef *method = ((PyCFunctionObject *)function)->m_ml;
+    if (method->ml_flags != (METH_FASTCALL | METH_KEYWORDS)) return 0;
+    if (!entry->real) entry->real = (void *)method->ml_meth;
+    return make_swap((Swap){entry, (void **)&method->ml_meth});
 }
 
 int watch_slot(PyTypeObject *type, const char *name, Subject subject) {

@@ -214,6 +214,7 @@ extern Watch watch;
 // entries.c
 int watch_method(PyObject *function, Subject subject);
 int watch_slot(PyTypeObject *type, const char *name, Subject subject);
+int watch_exec(Entry *entry);
 int restore_entries(void);
 
 // handlers.c

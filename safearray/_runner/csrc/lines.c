@@ -5,7 +5,8 @@
 // as a comprehension, pays for one at every step, which is never reported and so cannot be ended.
 //
 // Python 3.11 can only trace a whole thread, and then runs it slowly. So the thread is paused in a
-// library, or after many needless events. It wakes when the frame ends, or when a hook needs it.
+// library, or after many needless events. It wakes when the frame ends, when `exec` runs a module,
+// or when a hook needs it.
 // It never takes the place of another trace function, such as a debugger's.
 #include "hooks.h"
 
@@ -196,8 +197,19 @@ static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *va
     return 0;
 }
 
+static Entry executing;
+
+// An import runs a module through `exec`, while tracing is paused in the import system. If that
+// code is not the user's, its first event pauses tracing again.
+static PyObject *trace_exec(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                            PyObject *names) {
+    set_tracing(true);
+    return ((_PyCFunctionFastWithKeywords)executing.real)(module, args, count, names);
+}
+
 PyObject *hear_lines(PyObject *module, PyObject *args) {
-    if (PyType_Ready(&alarm_type) < 0) return NULL;
+    executing.ours = (void *)trace_exec;
+    if (PyType_Ready(&alarm_type) < 0 || watch_exec(&executing) < 0) return NULL;
     tracing.spent = 0;
     set_tracing(true);
     Py_RETURN_NONE;
