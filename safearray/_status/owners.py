@@ -23,10 +23,13 @@ def owner_of(filename: str) -> int:
 
 
 def _find_owner(filename: str) -> int:
-    if any(is_in_package(filename, name) for name in INTERNAL_PACKAGES):
-        return INTERNAL
-    if any(filename == path or filename.startswith(path + os.sep) for path in _included):
-        return USER
+    for name in INTERNAL_PACKAGES:
+        # The first test is the cheaper by far, and a program imports thousands of files.
+        if name.partition(".")[0] in filename and is_in_package(filename, name):
+            return INTERNAL
+    for path in _included:
+        if filename == path or filename.startswith(path + os.sep):
+            return USER
     return LIBRARY if _is_installed(filename) or is_standard(filename) else USER
 
 

@@ -47,7 +47,8 @@ def hook_numpy(
     modes = is_detecting, Kind.WRAPAROUND not in options.ignored | options.detected
     try:
         traits, errstate = table.traits_of_functions(), settings.variable()
-        hooks.start(explainer.explain, callers.role_of, note_library, traits, errstate, *modes)
+        role_of = functools.lru_cache(callers.role_of)  # it is asked about each function that runs
+        hooks.start(explainer.explain, role_of, note_library, traits, errstate, *modes)
         table.watch_all()
     except (AttributeError, ImportError, LookupError, RuntimeError):
         hooks.stop()

@@ -73,6 +73,15 @@ def _may_be_special(constant: object) -> bool:
     return type(constant) is str and _NUMBER_AS_TEXT.match(constant) is not None
 
 
+def _lines_that_continue(spans: set[tuple[int, int]]) -> set[int]:
+    """The lines of all spans but for their first. Each item of a long table spans the table."""
+    lines, reached = set[int](), 0
+    for first, last in sorted(spans):
+        lines.update(range(max(first, reached) + 1, last + 1))
+        reached = max(reached, last)
+    return lines
+
+
 class Loop(NamedTuple):
     line: int
     last_line: int
@@ -106,17 +115,19 @@ class Layout:
 
     def _divide(self, steps: list[Step]) -> dict[int, int]:
         """Fill `statements`, and return the index of the statement on each line."""
-        continuing: set[int] = set()  # the lines that belong with the one above
+        spans: set[tuple[int, int]] = set()  # the first and last lines of parts of statements
         for before, (name, _, _, line, last_line, column) in itertools.pairwise(steps):
             if last_line > line and name.startswith(_COMBINING):
                 # The call that ends a `with` block, and its arguments, span the whole block.
                 if not before[0].startswith("LOAD") or before[3:] != (line, last_line, column):
-                    continuing.update(range(line + 1, last_line + 1))
-            elif 0 != before[3] != line != 0 and name.startswith(_TAKING):
-                low, high = sorted([line, before[3]])
-                continuing.update(
-                    range(low + 1, high + 1) if before[0].startswith(_COMBINING) else ()
-                )
+                    spans.add((line, last_line))
+            elif (
+                0 != before[3] != line != 0
+                and name.startswith(_TAKING)
+                and before[0].startswith(_COMBINING)
+            ):
+                spans.add((min(line, before[3]), max(line, before[3])))
+        continuing = _lines_that_continue(spans)
         by_line: dict[int, int] = {}
         for line in sorted({step[3] for step in steps} - {0} | continuing):
             if line not in continuing or len(self.statements) == 1:
