@@ -264,7 +264,7 @@ class Backend:
         return self.copy_plan(view.dtype).run([view], None, None, order).result
 
     def copy_apart(self, view: View) -> View:
-        """On a GPU: copy a vector into memory that the program's pool does not count."""
+        """On a GPU: copy a forward vector into memory that the program's pool does not count."""
         raise NotImplementedError
 
     def part(self, view: View, key: object) -> View:

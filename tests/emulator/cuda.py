@@ -266,6 +266,13 @@ def _run_kernel(function, blocks, threads, arguments):
         raise CUDADriverError(f"{function.name}: {failure.decode()}")
 
 
+def _copy_rows(target, target_pitch, source, source_pitch, width, height, kind, stream):
+    _refuse_capture()
+    assert width <= min(target_pitch, source_pitch) and stream == get_current_stream().ptr
+    for row in range(height):
+        ctypes.memmove(target + row * target_pitch, source + row * source_pitch, width)
+
+
 _PROPERTIES = {"name": b"Emulated", "major": 9, "minor": 0, "totalGlobalMem": 2**30}
 driver = SimpleNamespace(launchKernel=_launch_kernel, CUDADriverError=CUDADriverError)
 runtime = SimpleNamespace(
@@ -276,6 +283,8 @@ runtime = SimpleNamespace(
     getDeviceProperties=lambda _: _PROPERTIES,
     getDevice=lambda: _thread.device,
     getDeviceCount=lambda: _DEVICES,
+    memcpy2DAsync=_copy_rows,
+    memcpyDefault=4,
     setDevice=_set_device,
     streamLegacy=1,
     streamPerThread=2,

@@ -171,10 +171,10 @@ class CudaBackend(Backend):
         return view
 
     def copy_apart(self, view: View) -> View:
-        memory = self.runtime.zeros_apart(view.size * view.dtype.itemsize)
-        copy = self.adopt(memory.view(view.dtype))
-        self.copy_plan(view.dtype).run([view], [copy], None, "K")
-        return copy
+        width = view.dtype.itemsize
+        memory = self.runtime.zeros_apart(view.size * width)
+        self.runtime.copy_spaced(memory.data.ptr, view.address, view.strides[0], width, view.size)
+        return self.adopt(memory.view(view.dtype))
 
     def flat(self, view: View, order: str) -> View:
         source: DeviceView = view

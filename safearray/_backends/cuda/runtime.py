@@ -152,6 +152,13 @@ class Runtime:
         with self.xp.cuda.using_allocator(self._own_pool.malloc):
             return self.xp.zeros(size, "uint8")
 
+    def copy_spaced(self, target: int, source: int, step: int, width: int, count: int) -> None:
+        """Gather `count` items of `width` bytes, `step` apart, with no kernel to compile."""
+        runtime, stream = self.xp.cuda.runtime, self.current_stream(self.index).ptr
+        runtime.memcpy2DAsync(
+            target, width, source, step, width, count, runtime.memcpyDefault, stream
+        )
+
     def _between_margins(self, size: int) -> Any:
         """Allocate out of reach of a program's kernel that writes a little past its own array."""
         cuda, block = self.xp.cuda, self.xp.cuda.Memory(size + 2 * _MARGIN)
