@@ -228,6 +228,9 @@ def _gesv(a, b):
     b._host[...], _ = getrs(a._host, pivots, b._host)
 
 
+_DATA_TYPES = {0: "f4", 1: "f8", 2: "f2", 4: "c8", 5: "c16", 14: "bfloat16"}
+
+
 def _gemm(
     handle, flip_a, flip_b, m, n, k, one, a, kind, lda, b, _, ldb, zero, c, of_c, ldc, *modes
 ):
@@ -235,12 +238,11 @@ def _gemm(
     if cuda.get_current_stream().is_capturing():
         raise NotImplementedError("calling cuBLAS API during stream capture is unsupported")
     cuda.monitor.algorithm = modes[-1]
-    names = {0: "f4", 1: "f8", 2: "f2", 4: "c8", 5: "c16", 14: "bfloat16"}
-    result = np.dtype(names[of_c])
+    result = np.dtype(_DATA_TYPES[of_c])
 
     def matrix(address, rows, columns, leading, kind=kind):
         assert leading >= rows
-        dtype = np.dtype(names[kind])
+        dtype = np.dtype(_DATA_TYPES[kind])
         strides = dtype.itemsize, leading * dtype.itemsize
         return memory.memory_at(address).view((rows, columns), dtype, address, strides, "C")
 
@@ -250,6 +252,22 @@ def _gemm(
     assert scalars == [1, 0]
     with np.errstate(all="ignore"):
         matrix(c, m, n, ldc, of_c)[...] = left.astype(result) @ right.astype(result)
+
+
+def _gemm_of_stacks(*arguments):
+    heading, (*a, a_step), (*b, b_step) = arguments[:7], arguments[7:11], arguments[11:15]
+    zero, (*c, c_step), count, modes = (
+        arguments[15],
+        arguments[16:20],
+        arguments[20],
+        arguments[21:],
+    )
+    for place in range(count):
+        left, right, result = (
+            (address + place * step * np.dtype(_DATA_TYPES[kind]).itemsize, kind, leading)
+            for (address, kind, leading), step in ((a, a_step), (b, b_step), (c, c_step))
+        )
+        _gemm(*heading, *left, *right, zero, *result, *modes)
 
 
 def load_bare_gemm():
@@ -310,7 +328,9 @@ cupy.concatenate, cupy.stack = (_forward(x, _in_c_order(x)) for x in ("concatena
 cupy.digitize, cupy.interp = _forward("digitize", _digitize), _forward("interp", _interp)
 cuda.MemoryPool, cuda.using_allocator = memory.MemoryPool, memory.using_allocator
 cuda.alloc, cuda.alloc_pinned_memory = memory.alloc, memory.alloc_pinned_memory
-cuda.cublas = SimpleNamespace(gemmEx=_gemm, setStream=lambda handle, stream: None)
+cuda.cublas = SimpleNamespace(
+    gemmEx=_gemm, gemmStridedBatchedEx=_gemm_of_stacks, setStream=lambda handle, stream: None
+)
 cuda.get_cublas_handle, cuda.runtime.pointerGetAttributes = int, memory.pointer_attributes
 cupy._core = SimpleNamespace(get_compute_type=lambda dtype: 1, elementwise_copy=_Copy())
 cupy.__version__, cupy.fuse = "14.2.0", lambda function, cls=_kernel_class("Fusion"): cls()  # noqa: B008

@@ -5,7 +5,7 @@ import pytest
 
 import safearray as sa
 from safearray import Kind
-from tests.assertions import assert_clean, host
+from tests.assertions import assert_clean, host, report
 from tests.backends.cuda.support import on_cuda, on_gpu
 
 
@@ -91,3 +91,35 @@ def test_interp_with_one_node_and_a_nan(device, value, options):
     expected = np.interp(*arrays, **options)
     np.testing.assert_array_equal(host(got), expected, strict=True)
     assert not got.errors
+
+
+# Of two stacks of matrices, which cuBLAS can read as they lie in only some of these.
+STACKED_PRODUCTS = """
+a @ b
+a.mT @ b
+a[:, :, 1:, :-3] @ b[:, :, 3:].mT.mT
+a[:1] @ b
+a[:, :1] @ b
+a[0, 0] @ b
+a[::-1, ::-1] @ b
+a.swapaxes(0, 1) @ b.swapaxes(0, 1).mT
+a[:, ::2, :, ::2] @ b[:, 1:, ::2]
+np.broadcast_to(a[0, 0], a.shape) @ b
+np.einsum("pqij,pqkj->pqik", a, b)
+"""
+
+
+@pytest.mark.parametrize("dtype", "fD")
+@pytest.mark.parametrize("product", STACKED_PRODUCTS.strip().splitlines())
+def test_stacks_of_large_matrices_in_any_layout(device, product, dtype):
+    plain = np.random.default_rng(0).integers(-9, 9, (2, 2, 3, 72, 72)).astype(dtype)
+    a, b = sa.asarray(plain, device=device)
+    expected = eval(product, {"np": np, "a": plain[0], "b": plain[1]})
+    assert_clean(eval(product, {"np": np, "a": a, "b": b}), expected)
+
+
+def test_a_fault_in_a_stack_of_large_matrices_has_its_place(device):
+    plain = np.ones((5, 64, 64), "f4")
+    plain[1, 0, 0], plain[3, 2, 2] = np.nan, 1e30
+    stack = sa.asarray(plain, device=device)
+    assert report(stack @ stack) == [(Kind.OVERFLOW, "matmul", 1, (3, 2, 2))]

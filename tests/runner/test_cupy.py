@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from safearray._runner.device.arrays import CUPY
 from tests.backends.cuda.support import always_waits, on_cuda, on_gpu
 from tests.runner.support import (
     assert_as_unchecked,
@@ -277,10 +278,15 @@ def test_long_or_large_statements_fuse_soon_and_nothing_waits(device, size, stat
 
 @pytest.mark.parametrize("device", ["emulated"], indirect=True)
 @pytest.mark.parametrize(
-    "statement",
-    ["y = x * 2 + 1", "x[1:] = x[1:] / 2", "x += x * n", "y = cp.exp(x * 2 + x / 3).sum()"],
+    ("statement", "launches"),
+    [
+        *[(each, 1) for each in ("y = x * 2 + 1", "x[1:] = x[1:] / 2", "x += x * n")],
+        ("y = cp.exp(x * 2 + x / 3).sum()", 1),
+        ("y = cp.exp(x[1:] * 2 + x[1:] / 3).sum()", 2),  # too small to be worth a batch
+    ],
 )
-def test_a_short_statement_that_keeps_recurring_is_one_launch(device, statement):
+def test_a_short_statement_that_keeps_recurring_fuses(device, monkeypatch, statement, launches):
+    monkeypatch.setattr(CUPY, "bytes_worth_a_batch", 9 * 8)
     source = f"""
         import cupy as cp
         from tests.emulator import monitor
@@ -290,7 +296,7 @@ def test_a_short_statement_that_keeps_recurring_is_one_launch(device, statement)
             finish_compiling()
             launches = monitor.launches
             {statement}
-        assert monitor.launches - launches == 1
+        assert monitor.launches - launches == {launches}
     """
     assert not report_of(source).errors
 

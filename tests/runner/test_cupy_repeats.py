@@ -50,6 +50,7 @@ ON_A_GPU = """
 r = a.copy(), a.T.copy(), cp.concatenate([a, b])
 r = a.mean(axis=0), cp.vdot(a, b), a.max(), a.cumsum(axis=1), cp.diff(a)
 r = cp.tile(a, (40, 40)) @ cp.tile(b, (40, 40)), cp.tile(a, (400, 400)).sum()
+r = cp.tile(a, (3, 20, 20)) @ cp.tile(b, (2, 3, 20, 20))[step % 2].transpose(0, 2, 1)
 r = cp.fft.fft2(a, norm="ortho"), cp.exp(a * 1j), cp.sinc(a), cp.linspace(0, number, 5)
 r = cp.linalg.solve(a + 99 * cp.eye(4), b), cp.pad(a, 2, "linear_ramp"), cp.cov(a)
 r = cp.tensordot(a, b.reshape(2, 4, 2), axes=([0], [1])), cp.tensordot(a, b), a.reshape(2, 4, 2) @ b[:2]

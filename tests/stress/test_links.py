@@ -10,6 +10,7 @@ import random
 import numpy as np
 import pytest
 
+from safearray._runner.device.arrays import CUPY
 from safearray._runner.summary import summarize
 from tests.backends.cuda.support import on_cuda
 from tests.fuse.support import finish_compiling
@@ -133,5 +134,6 @@ def test_fusion_changes_no_value_and_no_fault(device, xp, monkeypatch, batch):
         monkeypatch.setenv("SAFEARRAY_FUSE", "0")
         expected = outcomes(xp, statement, seed), checked(xp, statement, seed)[1]
         monkeypatch.setenv("SAFEARRAY_FUSE", "1")
+        monkeypatch.setattr(CUPY, "bytes_worth_a_batch", rng.choice([0, 2**24]))
         with standing_in(seed // BATCHES % 2 == 1):
             assert checked(xp, statement, seed) == expected, statement

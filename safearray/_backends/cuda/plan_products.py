@@ -151,7 +151,7 @@ class CudaProductsPlan(ProductsPlan):
         product: DeviceView | None = None
         if a.itemsize == 2 and has_gemm(self.dtype) and _is_deep(a, b):
             a, b = self._widened(a), self._widened(b)
-        elif a.ndim == 2 and has_gemm(self.dtype):
+        elif (a.ndim == 2 or a.itemsize > 2) and has_gemm(self.dtype):
             if a.itemsize == 2:  # which CuPy must not get, unless as a stack
                 a, b = self._readable(a), self._readable(b)
             product = self._by_gemm(a, b)

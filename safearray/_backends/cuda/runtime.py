@@ -230,10 +230,9 @@ class Runtime:
         attributes = self.xp.cuda.runtime.pointerGetAttributes(array.ctypes.data)
         return bool(attributes.type != _UNREGISTERED)
 
-    def load_gemm(self) -> Callable[..., None]:
-        """cuBLAS's `gemmEx`, on the current stream. CuPy loads the library when first asked."""
-        gemm: Callable[..., None] = self.xp.cuda.cublas.gemmEx
-        return gemm
+    def load_gemms(self) -> tuple[Callable[..., None], Callable[..., None]]:
+        """cuBLAS's products of matrices and of stacks. CuPy loads the library when first asked."""
+        return self.xp.cuda.cublas.gemmEx, self.xp.cuda.cublas.gemmStridedBatchedEx
 
     def prepare_for_capture(self, stream: Stream) -> None:
         """cuBLAS can neither start nor change its stream during a capture."""

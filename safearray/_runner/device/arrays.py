@@ -92,6 +92,12 @@ class WatchedCupy:
     waits_allowed: Callable[[], bool]
     only_backend: Backend | None  # set once it is open, if there is only one GPU
     is_usable: bool
+    # The library's batch has no tapes, and takes the host about 25 us longer than two that do.
+    # A GPU takes as long to write and read this much.
+    bytes_worth_a_batch: Size
+
+    def __init__(self) -> None:
+        self.bytes_worth_a_batch = 2**24
 
     def begin(
         self,

@@ -93,11 +93,9 @@ class Link(Temporary):
     def result_shape(self) -> Shape:
         return self._shape
 
-    def is_worth_fusing(self) -> bool:
-        """Whether it has yet to run, and is long or large."""
-        if self._operands is None:
-            return False
-        return self._outline.size >= _LONG or self._bytes() >= _LARGE_BYTES
+    def is_worth_handing_over(self) -> bool:
+        """Whether it has yet to run, and is so large that a reduction should compute it."""
+        return self._operands is not None and self._bytes() >= CUPY.bytes_worth_a_batch
 
     def may_be_operand(self) -> bool:
         """Whether it has yet to run, and keeps few arrays alive that CuPy would have freed."""
@@ -160,7 +158,8 @@ class Link(Temporary):
             leaves: list[Any] = []
             origins: list[Any] = []
             self._collect(leaves, origins)
-            fusion = outline.fusion(leaves, 1 if self.is_worth_fusing() else _PATIENCE)
+            gains_at_once: bool = outline.size >= _LONG or self._bytes() >= _LARGE_BYTES
+            fusion = outline.fusion(leaves, 1 if gains_at_once else _PATIENCE)
             result = None if fusion is None else _run_as(fusion, outline, leaves, target, origins)
             leaves.clear()  # so that each part frees its own, as in CuPy
             for place in range(len(operands) if result is None else 0):

@@ -87,19 +87,19 @@ class Reduction(Served):
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
         if args and isinstance(args[0], Link):
             link = unchecked(Link, args[0])
-            result = self._fused(link, args, kwargs) if link.is_worth_fusing() else None
+            result = self._fused(link, args, kwargs) if link.is_worth_handing_over() else None
             if result is not None:
                 return result
             args = (link.finish(), *args[1:])
         return Served.run(self, args, kwargs)
 
     def _fused(self, link: Link, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
-        ndim = len(link.result_shape())
-        options = self._options(link.result_dtype(), link.result_shape(), args, kwargs)
+        shape = link.result_shape()
+        options = self._options(link.result_dtype(), shape, args, kwargs)
         if options is None:
             return None
         try:
-            normalize_axis_tuple(options.get("axis", ()), ndim)
+            normalize_axis_tuple(options.get("axis", ()), len(shape))
         except (IndexError, TypeError, ValueError):  # CuPy will raise its own error
             return None
         return link.reduce(partial(_reduce, self._name, options))
