@@ -118,6 +118,13 @@ def test_stacks_of_large_matrices_in_any_layout(device, product, dtype):
     assert_clean(eval(product, {"np": np, "a": a, "b": b}), expected)
 
 
+@pytest.mark.parametrize("dtype", "fF")
+def test_a_stack_keeps_all_its_digits(device, dtype):
+    plain = np.full((4, 128, 128), 1 + 2.0**-20, dtype)
+    identities = np.tile(np.eye(128, dtype=dtype), (4, 1, 1))
+    assert_clean(sa.asarray(plain, device=device) @ sa.asarray(identities, device=device), plain)
+
+
 def test_a_fault_in_a_stack_of_large_matrices_has_its_place(device):
     plain = np.ones((5, 64, 64), "f4")
     plain[1, 0, 0], plain[3, 2, 2] = np.nan, 1e30

@@ -124,7 +124,7 @@ class Gemm:
                 self._runtime.cublas_handle(), flips_b, flips_a, columns, rows, terms,
                 self._one, b, kind, b_step, b_spacing, a, kind, a_step, a_spacing,
                 self._zero, product, self._result_type, columns, rows * columns,
-                count, self._compute_type, self._algorithm,
+                count, self._compute_type, _DEFAULT,
             )  # fmt: skip
             return
         gemm = self._runtime.load_bare_gemm() if is_captured else self._gemm
