@@ -178,6 +178,20 @@ def test_a_printed_value_is_never_under_a_bare_all_clear(source):
     assert summary.errors or summary.notes or "kept in no variable" in summary.text()
 
 
+def test_a_sentinel_hides_no_overflow_in_a_pass_without_a_look():
+    summary = report("""
+        bound = math.inf
+        def grown():
+            size = 1.0
+            for _ in range(60000):
+                size = size * 1.02
+            return size
+        result = grown()
+    """)
+    lost = [line for line in summary.text().splitlines() if "an Inf that was computed" in line]
+    assert len(lost) + len(summary.errors) == 1
+
+
 def test_a_test_that_calls_only_compiled_code_is_checked(tmp_path):
     source = """
         import numpy

@@ -53,6 +53,8 @@ class Recorder:
         self.discards = Discards(journal, self.stop_at)
         self.seen = 0  # a mask of `NAN` and `INF`, each set once one such value has an origin
         self.seen_in_arrays = 0  # the same, not counting lone numbers, which may be sentinels
+        self._computed = 0  # the same, counting only those of faults
+        self._lost = 0  # the same, for those that `note_lost` has reported
         self._growths_left = _MOST_GROWTHS
         # Faults that NumPy has warned of, and that seemed to stay in their library.
         self._retracted: deque[Fault] = deque(maxlen=_MOST_RETRACTED)
@@ -66,6 +68,7 @@ class Recorder:
 
     def account_for(self, sorts: int) -> None:
         self.seen, self.seen_in_arrays = self.seen | sorts, self.seen_in_arrays | sorts
+        self._computed |= sorts
 
     def see(self, found: Sequence[Found]) -> None:
         """Note that the specials in these values have an origin, or follow from one."""
@@ -74,11 +77,17 @@ class Recorder:
             self.seen_in_arrays |= sorts & SPECIAL * is_array_like(value)
 
     def note_lost(self, flags: int, place: str) -> None:
-        """Report a special that the flags show was computed, if none of its sort was found."""
+        """Report a special that the flags show was computed, if nothing known explains them.
+
+        A NaN that has arrived raises a flag when it is compared, but an Inf raises none.
+        """
+        explained = self.seen & NAN | self._computed | self._lost * (not place)
         for sort, name in (NAN, "a NaN"), (INF, "an Inf"):
-            kind = kind_computed(sort & ~self.seen, flags)
+            kind = kind_computed(sort & ~explained, flags)
             if kind is not None and kind not in self.ignored:
-                self.note_unseen(f"{name} that was computed{place}, and kept in no variable")
+                self._lost |= sort
+                fate = "lost among other Infs" if self.seen & sort else "kept in no variable"
+                self.note_unseen(f"{name} that was computed{place}, and {fate}")
 
     def stop_at(self, faults: Sequence[Fault]) -> None:
         if self.stops is not None and faults:
