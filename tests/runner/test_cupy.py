@@ -140,6 +140,8 @@ import cupyx.scipy.fft; cupyx.scipy.fft.rfft(big) | OVERFLOW rfft
 import cupyx.scipy.special as s; s.gamma(v * 500) | OVERFLOW gamma
 import cupyx.scipy.ndimage as n; n.convolve(big, v) | OVERFLOW convolve
 import cupyx.scipy.sparse as s; s.csr_matrix(x) @ big | OVERFLOW matmul
+import cupyx.scipy.interpolate as s; s.CubicHermiteSpline(x[0] * 1e-200, v, v * 0) | OVERFLOW CubicHermiteSpline
+import cupyx.scipy.interpolate as s; s.PPoly(cp.stack([big[1:]] * 3), x[0]).derivative() | OVERFLOW derivative
 import cupyx; cupyx.scatter_add(v, i + 1, 1.0) | OUT_OF_BOUNDS add.at
 import cupyx; cupyx.scatter_add(big, i, big) | OVERFLOW add.at
 v.put(i + 1, v) | OUT_OF_BOUNDS put
@@ -151,7 +153,7 @@ v[[[i[0] + 5]]] | OUT_OF_BOUNDS getitem
 cp.take(v, i + 1) | OUT_OF_BOUNDS take
 x[0, i - 4] = 1 | OUT_OF_BOUNDS setitem
 cp.fuse(kernel_name="f")(lambda a: 1 / (a - 1))(v) | OVERFLOW fuse
-"""
+"""  # noqa: E501
 HARMLESS = """
 cp.sinc(v - 1), cp.nan_to_num(v * cp.inf), cp.nanmean(cp.array([1, cp.nan])), cp.roll(v, 5)
 cp.round(big), cp.angle(v * 0j), cp.angle(big + big * 1j, True), cp.nan_to_num(v * cp.nan, nan=cp.inf)
@@ -163,6 +165,8 @@ cp.fuse(kernel_name="f")(lambda a: cp.where(a > 1, a, -cp.inf))(v)
 cp.fft.fft(v * cp.nan), cp.full(3, cp.inf) @ v, cp.isclose(v * cp.inf, cp.inf), cp.linspace(0, 1, 1)
 import cupyx.scipy.special as s; s.xlogy(v * 0, v * 0), s.logsumexp(big), s.softmax(big), s.expit(-big)
 import cupyx.scipy.signal as s; s.firwin(9, 0.3), s.resample(v, 8), s.get_window("hann", 8)
+import cupyx.scipy.interpolate as s; [f(x[0], v * 0)(x[0]) for f in (s.PchipInterpolator, s.Akima1DInterpolator, s.CubicSpline, s.interp1d) * 3]
+import cupyx.scipy.interpolate as s; s.make_interp_spline(x[0], v, k=2).antiderivative()(v), s.RBFInterpolator(v[:, None], v)(v[:, None])
 """  # noqa: E501
 WITH_BIG = SETUP + "    big = cp.full(3, 1e308)\n"
 

@@ -30,6 +30,7 @@ COMPUTING = (
     *("cupyx.cusolver", "cupyx.cusparse", "cupyx.cutensor", "cupyx.lapack", "cupyx.linalg"),
     *("cupyx.scipy", "cupyx.signal"),
 )
+FITTING = "cupyx.scipy.interpolate"  # its constructors compute too, and its objects are results
 # These functions of those modules only move values, or call ufuncs that fault where they do.
 THIN = frozenset(
     """

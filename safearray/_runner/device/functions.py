@@ -23,7 +23,7 @@ from safearray._runner.device.arrays import (
     flush_statement,
     settled,
 )
-from safearray._runner.device.cupy_api import CupyArray, Method
+from safearray._runner.device.cupy_api import FITTING, CupyArray, Method
 from safearray._runner.device.judging import judge_result, view_of
 from safearray._runner.device.repeats import Repeater
 from safearray._status.activity import count_call
@@ -95,6 +95,8 @@ def _results_in(result: object, found: list[CupyArray], depth: Size) -> None:
             _results_in(part, found, depth + 1)
     elif type(result).__module__.startswith("cupyx.scipy.sparse"):
         _results_in(getattr(result, "__dict__", NO_OPTIONS).get("data"), found, depth)
+    elif type(result).__module__.startswith(FITTING):
+        _results_in(_parts_of(result), found, depth)
 
 
 class Handler:
@@ -140,11 +142,14 @@ class Judged(Handler):
         sums = [_sum_of(x) for x in inputs.arrays if written and _shares_memory(x, written)]
         result = enclosed(self.real, args, kwargs)
         results: list[CupyArray] = []
-        _results_in(result, results, 0)
+        _results_in(self.made_by(args, result), results, 0)
         if results and inputs.is_complete:
             others = [x for x in inputs.arrays if not (written and _shares_memory(x, written))]
             name = type(args[0]).__name__ if self._name is None else self._name
             _judge(backend, results, others, sums, inputs.numbers, name)
+        return result
+
+    def made_by(self, args: tuple[Any, ...], result: object) -> object:
         return result
 
     def _inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Inputs, list[Any]]:
@@ -164,6 +169,13 @@ class Judged(Handler):
             if (args[position] if position < len(args) else kwargs.get(name)) is True:
                 written += inputs.arrays
         return inputs, written
+
+
+class Constructor(Judged):
+    """Judges an `__init__` by the arrays that it leaves in its object."""
+
+    def made_by(self, args: tuple[Any, ...], result: object) -> object:
+        return _parts_of(args[0])
 
 
 def _shares_memory(array: CupyArray, others: list[CupyArray]) -> bool:

@@ -18,7 +18,7 @@ from safearray._runner import hooks
 from safearray._runner.device import cupy_api, indexing, kernels, operators, ufuncs
 from safearray._runner.device.arrays import CUPY
 from safearray._runner.device.cupy_api import Method
-from safearray._runner.device.functions import Judged
+from safearray._runner.device.functions import Constructor, Judged
 from safearray._runner.device.graphs import Graphs
 from safearray._runner.device.links import Link
 from safearray._runner.device.methods import Elementwise, Norm, Product, Reduction, as_method
@@ -242,12 +242,21 @@ class CupyWatch:
             for cls in module.Plan1d, module.PlanNd:
                 self._patches.set_method(cls, "fft", functools.wraps(cls.fft)(heard(cls.fft)))
         if "._" not in module.__name__:
-            for function in _public_functions(module, self._seen):
+            classes = _new_classes(module, self._seen)
+            for function in _public_functions(module, classes):
                 if (function.__module__ or "").startswith(cupy_api.COMPUTING):
                     self._redirect(function, self._judged)
+            for cls in classes:
+                if cls.__module__.startswith(cupy_api.FITTING) and "__init__" in vars(cls):
+                    self._watch_constructor(cls, vars(cls)["__init__"])
+
+    def _watch_constructor(self, cls: type, real: FunctionType) -> None:
+        """A redirect would not do, since from Python 3.13 a call of a class may skip it."""
+        make = functools.partial(Constructor, name=None, parameters=[], defaults=_defaults_of(real))
+        self._patches.set(cls, "__init__", functools.wraps(real)(as_method(make, real)))
 
     def _judged(self, real: FunctionType) -> Judged:
-        defaults = [*(real.__defaults__ or ()), *(real.__kwdefaults__ or {}).values()]
+        defaults = _defaults_of(real)
         name, parameters = real.__name__, cupy_api.parameters_of(real)
         call: Method = real
         if name in cupy_api.TRANSFORMS and real.__module__ in cupy_api.TRANSFORMING:
@@ -264,18 +273,23 @@ def _elementwise(name: str, real: Method) -> Elementwise:
     return Elementwise(Route(real, name, 3, True))
 
 
-def _public_functions(module: ModuleType, seen: set[type]) -> Iterator[FunctionType]:
-    """A module's public functions, and the public methods and operators of classes not yet seen."""
+def _defaults_of(function: FunctionType) -> list[object]:
+    return [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+
+
+def _new_classes(module: ModuleType, seen: set[type]) -> list[type]:
+    """A module's public classes and their bases, if not yet in `seen`, to which they are added."""
+    public = [x for name, x in list(vars(module).items()) if name[:1] != "_"]
+    classes = {cls for x in public if issubclass(type(x), type) for cls in x.__mro__} - seen
+    seen.update(classes)
+    return list(classes)
+
+
+def _public_functions(module: ModuleType, classes: list[type]) -> Iterator[FunctionType]:
+    """A module's public functions, and the public methods and operators of some classes."""
     for name, value in list(vars(module).items()):
-        if name.startswith("_"):
-            continue
-        if type(value) is FunctionType:
-            yield from [value] * (name not in cupy_api.THIN)
-        elif issubclass(type(value), type):
-            classes = [cls for cls in value.__mro__ if cls not in seen]
-            seen.update(classes)
-            for member, method in [item for cls in classes for item in vars(cls).items()]:
-                if type(method) is FunctionType and (
-                    member[:1] != "_" or member in _COMPUTING_METHODS
-                ):
-                    yield method
+        if type(value) is FunctionType and name[:1] != "_" and name not in cupy_api.THIN:
+            yield value
+    for name, method in [item for cls in classes for item in vars(cls).items()]:
+        if type(method) is FunctionType and (name[:1] != "_" or name in _COMPUTING_METHODS):
+            yield method
