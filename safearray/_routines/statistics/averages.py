@@ -12,7 +12,7 @@ from safearray._ir.rules import Family
 from safearray._routines.arguments import placed, together_if_given
 from safearray._routines.hints import Array, Axes, DTypeLike
 from safearray._routines.judging import conclude, vetted
-from safearray._routines.registry import judged
+from safearray._routines.registry import judged, run
 from safearray._routines.results import created, inheriting, scalar_if_0d
 from safearray._status.policy import unrecorded
 
@@ -60,7 +60,7 @@ def _weighted_mean(a: Array, weights: Array, axes: Shape | None, keepdims: bool)
     axes = tuple(range(a.ndim)) if axes is None else axes
     dtype = np.result_type(a.dtype, weights.dtype, a.dtype if is_inexact(a.dtype) else float)
     with unrecorded():
-        moment = np.multiply(a, weights, dtype=dtype).sum(axes, keepdims=keepdims)
+        moment = run(np.sum, np.multiply(a, weights, dtype=dtype), axes, keepdims=keepdims)
         total = np.broadcast_to(weights.sum(axes, dtype, keepdims=keepdims), moment.shape)
     total = conclude(total, [weights], lambda: [along(weights, axes, keepdims)])
     moment = conclude(

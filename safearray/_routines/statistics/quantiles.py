@@ -13,7 +13,7 @@ from safearray._ir.dtypes import DType, is_inexact
 from safearray._routines.arguments import device_of, is_literal, placed, staged
 from safearray._routines.hints import Array, Axes, Casting
 from safearray._routines.judging import conclude, invalid_where, vetted
-from safearray._routines.registry import Function, judged
+from safearray._routines.registry import Function, judged, run
 from safearray._routines.results import created, scalar_if_0d
 from safearray._routines.statistics.averages import aligned_weights
 from safearray._routines.statistics.ranks import locate
@@ -87,7 +87,7 @@ def _median_of(skip_nan: bool) -> Function:
     ) -> Any:
         a = as_tracked(a)
         if not a.size:
-            return np.mean(a, axis, out=out, keepdims=keepdims)
+            return run(np.mean, a, axis, out=out, keepdims=keepdims)
         lanes = _Lanes(a, axis, keepdims, skip_nan, None)
         middles = [lanes.at((lanes.count - 1) // 2)]
         if lanes.skips_nan or lanes.length % 2 == 0:
@@ -117,7 +117,7 @@ def _quantile_of(function: Function, whole: int, skip_nan: bool) -> Function:
         a, weights = placed(a, backend), None if weights is None else placed(weights, backend)
         dtype = _result_dtype(function, a, q, method, weights)
         if skip_nan and not a.size:
-            return np.mean(a, axis, out=out, keepdims=keepdims)
+            return run(np.mean, a, axis, out=out, keepdims=keepdims)
         lanes = _Lanes(a, axis, keepdims, skip_nan, weights)
         if not lanes.length:
             raise IndexError("an axis of length 0 has no quantiles")
@@ -174,7 +174,7 @@ def _weighted(lanes: _Lanes, q: Array) -> Any:
         weights = lanes.weights.astype(float)
         if lanes.skips_nan:
             weights = np.where(np.isnan(lanes.values), 0, weights)
-        running = np.cumsum(weights, 1)
+        running = run(np.cumsum, weights, 1)
         shares = (running / running[:, -1:]).astype(q.dtype if is_inexact(q.dtype) else float)
         unusable = (negative | np.isnan(shares[:, -1])).reshape(lanes.shape) & (lanes.count > 0)
         rank: Any = np.zeros_like(q, np.intp)
