@@ -249,7 +249,7 @@ class GpuLooks:
         filename, lineno, _ = stack[0]
         found = dataclasses.replace(sighting, kind=kind, op=name, first_call=None, _span=None)
         found = dataclasses.replace(found, filename=filename, lineno=lineno, stack=stack)
-        recorder.account_for(sort)
+        recorder.account_for(sort, is_computed=False)
         if kind not in recorder.ignored | silenced_at(*stack[0][:2]):
             recorder.journal.add_note(found, ARRIVED, 1, bool(is_source))
 

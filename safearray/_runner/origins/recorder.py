@@ -66,9 +66,9 @@ class Recorder:
         self.fates.restart()
         self.discards.restart()
 
-    def account_for(self, sorts: int) -> None:
+    def account_for(self, sorts: int, is_computed: bool = True) -> None:
         self.seen, self.seen_in_arrays = self.seen | sorts, self.seen_in_arrays | sorts
-        self._computed |= sorts
+        self._computed |= sorts * is_computed
 
     def see(self, found: Sequence[Found]) -> None:
         """Note that the specials in these values have an origin, or follow from one."""
