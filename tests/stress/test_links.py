@@ -19,6 +19,7 @@ from tests.runner.support import checking, execute, needs_hooks, standing_in
 pytestmark = [needs_hooks, pytest.mark.usefixtures("as_cupy")]
 PROGRAMS = int(os.environ.get("SAFEARRAY_STRESS_PROGRAMS", 40))
 BATCHES, PASSES = max(2, min(16, PROGRAMS // 500)), 14
+TOGETHER = 10
 # Few, since each is several kernels to compile. X is an array, and N a number.
 FORMS = [
     "X / X + N",
@@ -112,28 +113,39 @@ def outcomes(xp, statement, seed):
     return found
 
 
-def checked(xp, statement, seed):
+def checked(xp, programs):
+    """Several share a check, and so meet the tapes and the kernels of those before them."""
     with checking() as session:
-        found = outcomes(xp, statement, seed)
-        summary = summarize(session.take())
+        return [(outcomes(xp, *each), faults_of(session)) for each in programs]
+
+
+def faults_of(session):
+    summary = summarize(session.take())
     faults = [*summary.errors, *[note.fault for note in summary.notes if note.reason != "arrived"]]
     described = [
         (f.lineno, f._span, f.op, f.kind.name, f.count, f.index, f.occurrences, f.first_call)
         for f in faults
     ]
-    return found, sorted(zip(map(repr, described), [repr(f.operands) for f in faults], strict=True))
+    return sorted(zip(map(repr, described), [repr(f.operands) for f in faults], strict=True))
+
+
+def program(seed):
+    rng = random.Random(seed)
+    return filled(rng.choice(STATEMENTS).format(rng.choice(FORMS)), rng), seed
 
 
 @on_cuda
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # of the emulator's NumPy
 @pytest.mark.parametrize("batch", range(BATCHES))
 def test_fusion_changes_no_value_and_no_fault(device, xp, monkeypatch, batch):
-    for seed in range(batch, PROGRAMS, BATCHES):
-        rng = random.Random(seed)
-        statement = filled(rng.choice(STATEMENTS).format(rng.choice(FORMS)), rng)
+    seeds = range(batch, PROGRAMS, BATCHES)
+    for turn, start in enumerate(range(0, len(seeds), TOGETHER)):
+        programs = [program(seed) for seed in seeds[start : start + TOGETHER]]
         monkeypatch.setenv("SAFEARRAY_FUSE", "0")
-        expected = outcomes(xp, statement, seed), checked(xp, statement, seed)[1]
+        unfused = checked(xp, programs)
         monkeypatch.setenv("SAFEARRAY_FUSE", "1")
-        monkeypatch.setattr(CUPY, "bytes_worth_a_batch", rng.choice([0, 2**24]))
-        with standing_in(seed // BATCHES % 2 == 1):
-            assert checked(xp, statement, seed) == expected, statement
+        monkeypatch.setattr(CUPY, "bytes_worth_a_batch", 2**24 * ((turn // 2 + batch) % 2))
+        with standing_in(turn % 2 == 1):
+            fused = checked(xp, programs)
+        for each, (_, faults), found in zip(programs, unfused, fused, strict=True):
+            assert found == (outcomes(xp, *each), faults), each
