@@ -166,6 +166,7 @@ cp.fft.fft(v * cp.nan), cp.full(3, cp.inf) @ v, cp.isclose(v * cp.inf, cp.inf), 
 import cupyx.scipy.special as s; s.xlogy(v * 0, v * 0), s.logsumexp(big), s.softmax(big), s.expit(-big)
 import cupyx.scipy.signal as s; s.firwin(9, 0.3), s.resample(v, 8), s.get_window("hann", 8)
 import cupyx.scipy.interpolate as s; [f(x[0], v * 0)(x[0]) for f in (s.PchipInterpolator, s.Akima1DInterpolator, s.CubicSpline, s.interp1d) * 3]
+import cupyx.scipy.interpolate as s; s.PPoly(x[:, 1:] * cp.nan, x[0]).derivative()(x[0])
 import cupyx.scipy.interpolate as s; s.make_interp_spline(x[0], v, k=2).antiderivative()(v), s.RBFInterpolator(v[:, None], v)(v[:, None])
 """  # noqa: E501
 WITH_BIG = SETUP + "    big = cp.full(3, 1e308)\n"

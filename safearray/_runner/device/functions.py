@@ -1,8 +1,9 @@
 """Judges CuPy's functions: each runs with its steps unchecked, and its result is then judged."""
 
 import cmath
+from contextlib import suppress
 from functools import partial
-from types import FunctionType, ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, Final, final
 
 import numpy as np
@@ -80,10 +81,21 @@ def _parts_of(value: Any) -> Any:
         return value
     if type(value) is dict:
         return list(value.values())
+    parts = _slots_of(value) if hasattr(type(value), "__slots__") else []
     try:
-        return list(object.__getattribute__(value, "__dict__").values())
+        return parts + list(object.__getattribute__(value, "__dict__").values())
     except AttributeError:
-        return ()
+        return parts
+
+
+def _slots_of(value: object) -> list[object]:
+    found = []
+    for cls in type(value).__mro__:
+        for member in list(vars(cls).values()) if "__slots__" in vars(cls) else ():
+            if type(member) is MemberDescriptorType:
+                with suppress(AttributeError):  # it is not set
+                    found.append(member.__get__(value))
+    return found
 
 
 def _results_in(result: object, found: list[CupyArray], depth: Size) -> None:
