@@ -1,9 +1,8 @@
 """Judges CuPy's functions: each runs with its steps unchecked, and its result is then judged."""
 
 import cmath
-from contextlib import suppress
 from functools import partial
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, Final, final
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from safearray._backends.cpu.flags import quietly
 from safearray._backends.protocol import Backend
+from safearray._core.reach import slots_of
 from safearray._core.storage import Tracked
 from safearray._core.witnesses import whole
 from safearray._ir.dtypes import is_inexact
@@ -81,21 +81,11 @@ def _parts_of(value: Any) -> Any:
         return value
     if type(value) is dict:
         return list(value.values())
-    parts = _slots_of(value) if hasattr(type(value), "__slots__") else []
+    parts = list(slots_of(value).values()) if hasattr(type(value), "__slots__") else []
     try:
         return parts + list(object.__getattribute__(value, "__dict__").values())
     except AttributeError:
         return parts
-
-
-def _slots_of(value: object) -> list[object]:
-    found = []
-    for cls in type(value).__mro__:
-        for member in list(vars(cls).values()) if "__slots__" in vars(cls) else ():
-            if type(member) is MemberDescriptorType:
-                with suppress(AttributeError):  # it is not set
-                    found.append(member.__get__(value))
-    return found
 
 
 def _results_in(result: object, found: list[CupyArray], depth: Size) -> None:
