@@ -476,6 +476,21 @@ def test_the_top_level_of_an_included_module(tmp_path, lines, faulty, noted):
     assert (faults(summary.errors), notes(summary)) == (faulty, noted)
 
 
+@pytest.mark.xfail(
+    sys.version_info < (3, 12), reason="a thread is traced only from its first call", strict=True
+)
+def test_pythons_own_overflow_in_a_new_thread():
+    summary = report("""
+        import threading
+        def work():
+            big = 1e308 * float(11)
+            print(big)
+        thread = threading.Thread(target=work)
+        thread.start(), thread.join()
+    """)
+    assert faults(summary.errors) == [(4, "OVERFLOW", "big")]
+
+
 def test_code_that_a_library_executes_is_followed(tmp_path):
     write(tmp_path, settings="scale = 10.0\nbig = 1e308 * scale")
     summary = report(f"""
