@@ -115,9 +115,11 @@ class Checks:
             self._library.flush()
         if self._lookout is not None:
             sys.modules["safearray._runner.origins.events"].note_missed_lines(self._lookout)
+            if self.is_child:
+                self._lookout.note_lost_in_child()
 
     def expect_users_code(self) -> None:
-        """Note that pytest or IPython is about to run a test or a cell."""
+        """Note that a library is about to run a test, a cell or a new process's task."""
         if self._lookout is not None:
             sys.modules["safearray._runner.hooks"].linger()
 
@@ -151,6 +153,10 @@ class Checks:
         """Start afresh in a forked child. The parent reports what was found before the fork."""
         self.journal.restart()
         self.endings.after_fork()
+        if self._lookout is not None:
+            hooks = sys.modules["safearray._runner.hooks"]
+            hooks.unclaimed_flags(), hooks.lost_flags()  # these are the parent's
+        self.expect_users_code()
         if self._library is not None:
             self._library.forget()
         if not self.is_child:

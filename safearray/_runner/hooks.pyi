@@ -114,6 +114,9 @@ def expect_cleaning(calls: int, /) -> None:
 def unclaimed_flags() -> int:
     """Return and clear the flags that non-NumPy code has raised outside any open statement."""
 
+def lost_flags() -> int:
+    """The flags that no statement on any thread has claimed since the last call."""
+
 def member_of(cls: type, name: str, default: object, /) -> object:
     """Look a name up in a class and its bases, without calling a descriptor or a metaclass."""
 

@@ -20,6 +20,7 @@ from tests.runner.support import (
     faults,
     needs_hooks,
     notes,
+    places,
     python,
     report_of,
     run_program,
@@ -476,19 +477,98 @@ def test_the_top_level_of_an_included_module(tmp_path, lines, faulty, noted):
     assert (faults(summary.errors), notes(summary)) == (faulty, noted)
 
 
-@pytest.mark.xfail(
-    sys.version_info < (3, 12), reason="a thread is traced only from its first call", strict=True
-)
-def test_pythons_own_overflow_in_a_new_thread():
-    summary = report("""
+WORK = """
+import _thread, asyncio, atexit, json, multiprocessing.pool, threading, unittest, numpy
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+def work(factor=11):
+    big = 1e308 * factor
+    return big > 0
+""".lstrip()
+CALLERS = {
+    "thread": "thread = threading.Thread(target=work); thread.start(); thread.join()",
+    "bare thread": "done = threading.Event()\n"
+    "_thread.start_new_thread(lambda: (work(), done.set()), ()); done.wait()",
+    "waiting worker": "pool = ThreadPoolExecutor(1); list(pool.map(abs, range(3000)))\n"
+    "pool.submit(work).result()",
+    "callback": "json.loads('{}', object_hook=lambda _: work())",
+    "coroutine": "async def main():\n    await asyncio.sleep(0); work()\nasyncio.run(main())",
+    "test": "class Case(unittest.TestCase):\n    def test(self): work()\nunittest.main()",
+    "exit": "atexit.register(work)",
+    "process": "with ProcessPoolExecutor(1, multiprocessing.get_context('fork')) as pool:\n"
+    "    pool.submit(work).result()",
+}
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_pythons_own_overflow_is_found_whoever_calls_the_function(tmp_path, caller):
+    done, found = run_program(tmp_path, WORK + CALLERS[caller])
+    assert (done.returncode, places(found), found["coverage"]["unseen"]) == (9, [(4, "big", 1)], [])
+
+
+LATE_CALLERS = {
+    "thread": "thread = threading.Thread(target=lambda: list(map(work, factors)))\n"
+    "thread.start(); thread.join()",
+    "second thread": "for some in factors[:-9], factors[-9:]:\n"
+    "    with ThreadPoolExecutor(1) as pool: list(pool.map(work, some))",
+    "worker after a long loop": "pool = ThreadPoolExecutor(1); pool.submit(abs, 1).result()\n"
+    "for _ in range(10**5):\n    pass\npool.submit(work, factors[-1]).result()",
+    "open pool": "list(ThreadPoolExecutor(2).map(work, factors))",
+    "process": "with multiprocessing.get_context('fork').Pool(1) as pool: pool.map(work, factors)",
+}
+
+
+@pytest.mark.parametrize("caller", LATE_CALLERS)
+@pytest.mark.parametrize("last", [1, 11])
+def test_an_overflow_without_a_look_outlives_its_thread(tmp_path, caller, last):
+    source = f"{WORK}factors = [1] * 9000 + [{last}]\n{LATE_CALLERS[caller]}"
+    done, found = run_program(tmp_path, source)
+    lost = [
+        line for line in found["coverage"]["unseen"] if line.startswith("an Inf that was computed")
+    ]
+    assert len(found["coverage"]["unseen"]) == len(lost) and "Traceback" not in done.stderr
+    assert len(lost) + len(found["faults"]) == (last == 11)
+
+
+def test_a_thread_inherits_no_flags_from_a_library_that_starts_it(tmp_path):
+    harmless = """
         import threading
-        def work():
-            big = 1e308 * float(11)
-            print(big)
-        thread = threading.Thread(target=work)
-        thread.start(), thread.join()
-    """)
-    assert faults(summary.errors) == [(4, "OVERFLOW", "big")]
+        def run(work, scale=1e308):
+            thread = threading.Thread(target=work, args=[min(scale * scale, 1.0)])
+            thread.start(), thread.join()
+    """
+    write(tmp_path / "site-packages", harmless=textwrap.dedent(harmless))
+    source = "import numpy, harmless\nharmless.run(lambda x: x)"
+    done, found = run_program(tmp_path, source, path=[tmp_path / "site-packages"])
+    assert (done.returncode, found["coverage"]["unseen"]) == (0, [])
+
+
+@pytest.mark.parametrize("pool", ["ThreadPoolExecutor", "ProcessPoolExecutor"])
+def test_lapack_in_a_pool_loses_no_value(tmp_path, pool):
+    source = f"""
+        import concurrent.futures, numpy, scipy.linalg
+        if __name__ == "__main__":
+            with concurrent.futures.{pool}(1) as pool:
+                pool.submit(scipy.linalg.svdvals, numpy.tri(30)).result()
+    """
+    done, found = run_program(tmp_path, textwrap.dedent(source))
+    assert (done.returncode, found["coverage"]["unseen"]) == (0, [])
+
+
+@pytest.mark.parametrize("slots", [False, True])
+def test_a_librarys_result_is_opened_however_it_keeps_its_attributes(tmp_path, slots):
+    results = f"""
+        import dataclasses, numpy as np
+        @dataclasses.dataclass(slots={slots})
+        class Result:
+            values: np.ndarray
+        def invert(x):
+            with np.errstate(all="ignore"):
+                return Result(1 / x)
+    """
+    write(tmp_path / "site-packages", results=textwrap.dedent(results))
+    source = "import numpy, results\nresult = results.invert(numpy.zeros(2))"
+    _, found = run_program(tmp_path, source, path=[tmp_path / "site-packages"])
+    assert places(found) == [(2, "divide", 1)]
 
 
 def test_code_that_a_library_executes_is_followed(tmp_path):

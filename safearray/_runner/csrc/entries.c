@@ -205,12 +205,15 @@ int watch_method(PyObject *function, Subject subject) {
     }
 }
 
-// Sends the calls of Python's `exec` to `entry->ours`, unless a program has replaced that builtin.
-int watch_exec(Entry *entry) {
-    PyObject *function = PyDict_GetItemString(PyEval_GetBuiltins(), "exec");
+// Sends the calls of one of Python's functions to `entry->ours`, unless a program has replaced it.
+int watch_builtin(const char *module_name, const char *name, int convention, Entry *entry) {
+    PyObject *module = PyImport_ImportModule(module_name);
+    if (!module) return -1;
+    PyObject *function = PyDict_GetItemString(PyModule_GetDict(module), name);
+    Py_DECREF(module);
     if (!function || !PyCFunction_Check(function)) return 0;
     PyMethodDef *method = ((PyCFunctionObject *)function)->m_ml;
-    if (method->ml_flags != (METH_FASTCALL | METH_KEYWORDS)) return 0;
+    if (method->ml_flags != convention) return 0;
     if (!entry->real) entry->real = (void *)method->ml_meth;
     return make_swap((Swap){entry, (void **)&method->ml_meth});
 }

@@ -204,6 +204,7 @@ typedef struct {
     uint64_t *counters;     // the first counts operations
     Py_ssize_t slots;
     unsigned session, generation;  // these count the calls of `start` and the changes of counters
+    unsigned lost_flags;           // those that no statement has claimed, on any thread
     bool notes_wraparound;
     bool has_given_way;  // statements went unseen because another trace function was set
     bool is_detecting;   // the optional kinds are looked for too, so every call is explained
@@ -214,7 +215,7 @@ extern Watch watch;
 // entries.c
 int watch_method(PyObject *function, Subject subject);
 int watch_slot(PyTypeObject *type, const char *name, Subject subject);
-int watch_exec(Entry *entry);
+int watch_builtin(const char *module_name, const char *name, int convention, Entry *entry);
 int restore_entries(void);
 
 // handlers.c
@@ -279,6 +280,8 @@ bool hear_all_lines(PyFrameObject *frame, Code *code);
 void hear_return_of(PyFrameObject *entry);
 void wake_at_new_site(PyFrameObject *frame);
 bool is_held_by_tracing(PyObject *array);
+void linger_in(PyThreadState *state);
+void linger_everywhere(void);
 PyObject *linger(PyObject *module, PyObject *unused);
 void stop_hearing_lines(void);
 PyObject *hear_lines(PyObject *module, PyObject *args);
@@ -286,6 +289,10 @@ PyObject *note_gpu_call(PyObject *module, PyObject *unused);
 PyObject *on_start(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *on_line(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *on_return(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
+// threads.c
+int watch_threads(void);
+PyObject *lost_flags(PyObject *module, PyObject *unused);
 
 // integers.c
 bool bound_integers(Call *call);

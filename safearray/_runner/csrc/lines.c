@@ -6,7 +6,8 @@
 //
 // Python 3.11 can only trace a whole thread, and then runs it slowly. So the thread is paused in a
 // library, or after many needless events. It wakes when the frame ends, when `exec` runs a module,
-// or when a hook needs it.
+// or when a hook needs it. A library may be about to call the user's code, on any thread, so after a
+// statement's first pass all threads linger in libraries for a while.
 // It never takes the place of another trace function, such as a debugger's.
 #include "hooks.h"
 
@@ -95,6 +96,10 @@ PyObject *hear_lines(PyObject *module, PyObject *args) {
 
 bool is_held_by_tracing(PyObject *array) { return false; }
 
+void linger_in(PyThreadState *state) {}
+
+void linger_everywhere(void) {}
+
 PyObject *linger(PyObject *module, PyObject *unused) { Py_RETURN_NONE; }
 
 void stop_hearing_lines(void) { Py_CLEAR(set_events); }
@@ -106,21 +111,46 @@ enum {
     FIRST_PATIENCE = 20000,  // at a thread's start
     PATIENCE = 32,           // in the user's code, after the last event that was needed
     ENTRY_PATIENCE = 300,    // in the library function that the user has called
-    LINGERING = 2000         // in a library, after `linger`
+    LINGERING = 20000,       // in libraries, each time that threads are asked to linger
+    SHORT_LINGERING = 2000,  // the same, once the process has taken `MUCH_LINGERING` in all
+    MUCH_LINGERING = 500000
 };
 
 static _Thread_local struct {
     int spent, patience, entry_patience, lingering;
+    uint64_t request;  // the last one to linger that this thread has heeded
 } tracing;
+
+static uint64_t requests, lingered;
 
 static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *value);
 
 // Avoids `PyEval_SetTrace`, which would call the program's audit hooks each time.
-static void set_tracing(bool is_on) {
-    PyThreadState *state = PyThreadState_Get();
+static void set_tracing_in(PyThreadState *state, bool is_on) {
     if (state->c_tracefunc != (is_on ? NULL : trace) || (is_on && !watch.lookout)) return;
     state->c_tracefunc = is_on ? trace : NULL;
     PyThreadState_EnterTracing(state), PyThreadState_LeaveTracing(state);  // applies the change
+}
+
+static void set_tracing(bool is_on) { set_tracing_in(PyThreadState_Get(), is_on); }
+
+void linger_in(PyThreadState *state) {
+    if (state->_initialized) set_tracing_in(state, true);  // C code makes states without the GIL
+}
+
+void linger_everywhere(void) {
+    requests++;
+    PyThreadState *state = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+    for (; state; state = PyThreadState_Next(state)) linger_in(state);
+}
+
+static bool is_lingering(void) {
+    if (tracing.request != requests) {
+        tracing.request = requests;
+        tracing.lingering = lingered < MUCH_LINGERING ? LINGERING : SHORT_LINGERING;
+    }
+    if (!tracing.lingering) return false;
+    return tracing.lingering--, lingered++, true;
 }
 
 // An alarm turns tracing back on when it is freed. A frame holds it as `f_trace` until it ends.
@@ -134,10 +164,11 @@ static bool can_yield(PyFrameObject *frame) {
     return frame->f_frame->f_code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
 }
 
+// A generator may never end, so its caller gets an alarm too.
 static void pause_in(PyFrameObject *frame) {
-    while (frame && can_yield(frame)) frame = frame_before(frame);
-    if (frame && !frame->f_trace && !(frame->f_trace = PyObject_New(PyObject, &alarm_type)))
-        PyErr_Clear();
+    for (; frame; frame = can_yield(frame) ? frame_before(frame) : NULL)
+        if (!frame->f_trace && !(frame->f_trace = PyObject_New(PyObject, &alarm_type)))
+            PyErr_Clear();
     set_tracing(false);
 }
 
@@ -173,7 +204,7 @@ static int trace_other_code(PyFrameObject *frame, Code *code, int event, PyObjec
     if (event == PyTrace_RETURN) return is_entry && value ? leave_library(frame, value) : 0;
     if (event == PyTrace_CALL && is_entry)
         tracing.entry_patience = ENTRY_PATIENCE, enter_foreign_code(caller, frame);
-    else if (tracing.lingering > 0) tracing.lingering--;
+    else if (is_lingering()) return 0;
     else if (!(is_entry || can_yield(frame)) || --tracing.entry_patience < 0) pause_in(frame);
     return 0;
 }
@@ -186,7 +217,7 @@ static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *va
     Code *code = event == PyTrace_RETURN && !value ? NULL : code_of(frame);
     if (!code) return 0;
     if (code->role != USER) return trace_other_code(frame, code, event, value);
-    if (event == PyTrace_CALL) return tracing.lingering = 0;
+    if (event == PyTrace_CALL) return 0;
     if (event == PyTrace_RETURN) return leave_frame(frame, code, value) < 0 ? -1 : 0;
     int is_needed = reach_line(frame, code);
     if (is_needed > 0) tracing.patience = PATIENCE, tracing.entry_patience = ENTRY_PATIENCE;
@@ -209,9 +240,11 @@ static PyObject *trace_exec(PyObject *module, PyObject *const *args, Py_ssize_t 
 
 PyObject *hear_lines(PyObject *module, PyObject *args) {
     executing.ours = (void *)trace_exec;
-    if (PyType_Ready(&alarm_type) < 0 || watch_exec(&executing) < 0) return NULL;
-    tracing.spent = 0;
-    set_tracing(true);
+    if (PyType_Ready(&alarm_type) < 0) return NULL;
+    if (watch_builtin("builtins", "exec", METH_FASTCALL | METH_KEYWORDS, &executing) < 0)
+        return NULL;
+    tracing.spent = lingered = 0;
+    linger_everywhere();
     Py_RETURN_NONE;
 }
 
@@ -232,8 +265,8 @@ bool is_held_by_tracing(PyObject *array) {
 }
 
 PyObject *linger(PyObject *module, PyObject *unused) {
-    tracing.lingering = LINGERING, tracing.spent = FIRST_PATIENCE - LINGERING;
-    set_tracing(true);
+    tracing.spent = FIRST_PATIENCE - SHORT_LINGERING;
+    linger_everywhere();
     Py_RETURN_NONE;
 }
 

@@ -32,7 +32,7 @@ static PyObject *start(PyObject *module, PyObject *args) {
     Py_XSETREF(watch.errstate, Py_NewRef(errstate));
     Py_XSETREF(watch.explain, Py_NewRef(explain));
     watch.is_detecting = is_detecting, watch.notes_wraparound = notes_wraparound;
-    watch.has_given_way = false, watch.session++;
+    watch.has_given_way = false, watch.lost_flags = 0, watch.session++;
     Py_RETURN_NONE;
 }
 
@@ -53,7 +53,7 @@ static PyObject *stop(PyObject *module, PyObject *unused) {
 static PyObject *look_out_with(PyObject *module, PyObject *lookout) {
     Py_XSETREF(watch.lookout, Py_NewRef(lookout));
     take_stray_flags();
-    Py_RETURN_NONE;
+    return watch_threads() < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *member_of(PyObject *module, PyObject *const *args, Py_ssize_t count) {
@@ -130,6 +130,7 @@ static PyMethodDef functions[] = {
     {"passes_in", passes_in, METH_VARARGS},
     {"expect_cleaning", expect_cleaning, METH_O},
     {"unclaimed_flags", unclaimed_flags, METH_NOARGS},
+    {"lost_flags", lost_flags, METH_NOARGS},
     {"member_of", (PyCFunction)member_of, METH_FASTCALL},
     {"unwatched", unwatched, METH_O},
     {"specials_of", specials_of, METH_O},

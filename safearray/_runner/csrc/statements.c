@@ -93,7 +93,7 @@ static Opening *push_opening(PyFrameObject *frame, Code *code, uint32_t index, b
 }
 
 static void claim_flags(Opening *opening, unsigned flags) {
-    if (!opening) lines.unclaimed |= flags;
+    if (!opening) lines.unclaimed |= flags, watch.lost_flags |= flags;
     if (!opening && lines.count) opening = &lines.openings[lines.count - 1];
     if (opening) opening->flags |= flags, opening->recent_flags |= flags;
 }
@@ -111,6 +111,7 @@ void sample_at_milestone(PyFrameObject *frame, uint64_t count) {
 static int begin_statement(PyFrameObject *frame, Code *code, uint32_t index) {
     Statement *statement = &code->statements[index];
     if (statement->is_retired && !lines.following) return 0;
+    if (!statement->passes) linger_everywhere();
     // The line after it may have been switched off already.
     if (!statement->passes++ || statement->is_retired) hear_all_lines(frame, code);
     sample_at_milestone(frame, statement->passes);
@@ -211,6 +212,7 @@ static Opening *open_late(PyFrameObject *frame, bool is_due) {
     if (opening) lines.count = opening - lines.openings;
     Statement *statement = &code->statements[index];
     is_due |= !statement->skip && !statement->is_retired;
+    if (!statement->passes) linger_everywhere();
     statement->passes++, statement->skip -= statement->skip > 0;
     sample_at_milestone(frame, statement->passes);
     opening = push_opening(frame, code, index, is_due);

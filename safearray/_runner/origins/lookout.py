@@ -259,9 +259,14 @@ class Lookout:
             variables, layout = self._main
             flags = hooks.unclaimed_flags()
             sweep_module(variables, layout, flags, self.recorder)
-            self.recorder.note_lost(flags, "")
+            self.recorder.note_lost(flags | hooks.lost_flags(), "")
             if self.gpu is not None:
                 self.gpu.sweep(variables, layout)
+
+    def note_lost_in_child(self) -> None:
+        """Report what the flags show of the passes with no look. A child may end at any time."""
+        if flags := hooks.lost_flags():
+            self.recorder.note_lost(flags, "")
 
 
 def _counts_references(frame: FrameType) -> bool:

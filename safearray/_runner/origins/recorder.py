@@ -32,6 +32,7 @@ __tracebackhide__ = True  # from pytest
 Found = tuple[str, object, int]  # a value's name, the value, and the specials that it holds
 _MOST_GROWTHS = 8  # the most faults for which we work out the growth of variables
 _MOST_RETRACTED = 16
+_LOST = {NAN: "a NaN that was computed or compared", INF: "an Inf that was computed"}
 
 
 class Place(NamedTuple):
@@ -82,12 +83,12 @@ class Recorder:
         A NaN that has arrived raises a flag when it is compared, but an Inf raises none.
         """
         explained = self.seen & NAN | self._computed | self._lost * (not place)
-        for sort, name in (NAN, "a NaN"), (INF, "an Inf"):
+        for sort, what in _LOST.items():
             kind = kind_computed(sort & ~explained, flags)
             if kind is not None and kind not in self.ignored:
                 self._lost |= sort
                 fate = "lost among other Infs" if self.seen & sort else "kept in no variable"
-                self.note_unseen(f"{name} that was computed{place}, and {fate}")
+                self.note_unseen(f"{what}{place}, and {fate}")
 
     def stop_at(self, faults: Sequence[Fault]) -> None:
         if self.stops is not None and faults:
