@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import warnings
-import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
@@ -76,8 +75,7 @@ def _compile_c(
     macros: list[tuple[str, str | None]] = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
     # The headers' own times would not do: an edit that is unpacked or copied may keep an old one.
     checksums = _WORK / f"{name}.checksums"
-    included = _PACKAGE / _FRAMES, *headers
-    _write_if_changed(checksums, repr([zlib.crc32(file.read_bytes()) for file in included]))
+    _write_if_changed(checksums, repr(list(map(_load_loader().checksum, (_FRAMES, *headers)))))
     extension = Extension(
         name,
         list(map(str, sources)),

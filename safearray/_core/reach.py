@@ -15,7 +15,6 @@ from types import (
     CodeType,
     FunctionType,
     GetSetDescriptorType,
-    MemberDescriptorType,
     MethodType,
     ModuleType,
     SimpleNamespace,
@@ -32,6 +31,7 @@ from safearray._core.storage import Tracked, result_class
 from safearray._ir.dtypes import SCALAR_TYPES
 from safearray._native import Size
 from safearray._status.callsite import is_library_file
+from safearray._status.slots import slots_of
 
 # Code in these packages, and these builtins, touch only the arrays that they are given.
 _TRUSTED_PACKAGES = frozenset({"cmath", "cupy", "cupyx", "math", "numpy", "safearray"})
@@ -244,7 +244,8 @@ class Reach:
             self.is_complete &= "__wrapped__" in attributes
             return
         self._add_namespace(attributes)
-        self._add_all(slots_of(value).values())
+        if hasattr(kind, "__slots__"):
+            self._add_all(slots_of(value, Tracked).values())
         self._add_class(kind, _INCIDENTAL)
 
     def _add_class(self, kind: type, left_out: Collection[str]) -> None:
@@ -270,16 +271,3 @@ def _is_special_method(name: str, member: object) -> bool:
     if not name.startswith("__") or kind is GetSetDescriptorType:
         return False
     return callable(member) or hasattr(kind, "__get__")
-
-
-def slots_of(instance: object) -> dict[MemberDescriptorType, Any]:
-    """Return the values that are set in an instance's `__slots__`, by their descriptors."""
-    found = {}
-    for base in type(instance).__mro__:
-        for slot in base.__dict__.values() if "__slots__" in base.__dict__ else ():
-            if type(slot) is MemberDescriptorType and not issubclass(base, Tracked):
-                try:  # noqa: SIM105  (quicker compiled)
-                    found[slot] = slot.__get__(instance)
-                except AttributeError:
-                    pass
-    return found

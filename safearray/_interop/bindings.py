@@ -7,9 +7,10 @@ from types import CellType
 from typing import Any, NamedTuple
 
 from safearray._core.devices import is_device_array
-from safearray._core.reach import Reach, slots_of
+from safearray._core.reach import Reach
 from safearray._core.storage import Tracked
 from safearray._interop.containers import arrays_in
+from safearray._status.slots import slots_of
 
 _UNSET = object()
 
@@ -68,7 +69,7 @@ def _contents(holder: Any) -> dict[Any, Any] | None:
         with contextlib.suppress(ValueError):  # the variable is unset
             return {None: holder.cell_contents}
         return {}
-    return slots_of(holder) if hasattr(kind, "__slots__") else None
+    return slots_of(holder, Tracked) if hasattr(kind, "__slots__") else None
 
 
 def _put_back(holder: object, key: Any, before: dict[Any, Any]) -> None:

@@ -17,6 +17,7 @@ from safearray._interop.dask.history import computed_histories, is_dask_array
 from safearray._status.errors import Errors
 from safearray._status.history import merge_all
 from safearray._status.reactions import noticed
+from safearray._status.slots import slots_of
 
 _ITEM, _ATTRIBUTE, _ITSELF = "[{}]", ".{}", ""
 # For each part of an object: one of the formats above, its key or name, and the part itself.
@@ -131,10 +132,7 @@ def _items(obj: object) -> Iterable[tuple[Any, Any]]:
 
 
 def _attributes(obj: object) -> Parts:
-    for kind in type(obj).__mro__:
-        for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
-            if isinstance(slot, types.MemberDescriptorType):
-                with contextlib.suppress(AttributeError):  # it is unset
-                    yield _ATTRIBUTE, name, slot.__get__(obj)
+    for slot, value in slots_of(obj).items():
+        yield _ATTRIBUTE, slot.__name__, value
     for name, value in getattr(obj, "__dict__", {}).items():
         yield _ATTRIBUTE, name, value

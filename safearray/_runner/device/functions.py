@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from safearray._backends.cpu.flags import quietly
 from safearray._backends.protocol import Backend
-from safearray._core.reach import slots_of
 from safearray._core.storage import Tracked
 from safearray._core.witnesses import whole
 from safearray._ir.dtypes import is_inexact
@@ -28,6 +27,7 @@ from safearray._runner.device.cupy_api import FITTING, CupyArray, Method
 from safearray._runner.device.judging import judge_result, view_of
 from safearray._runner.device.repeats import Repeater
 from safearray._status.activity import count_call
+from safearray._status.slots import slots_of
 
 _DEEPEST: Final[Size] = 4  # nesting, as in a linear operator that holds a sparse matrix
 _MOST_WITNESSES: Final[Size] = 24  # with more inputs than this, their sum is the one witness
@@ -81,7 +81,7 @@ def _parts_of(value: Any) -> Any:
         return value
     if type(value) is dict:
         return list(value.values())
-    parts = list(slots_of(value).values()) if hasattr(type(value), "__slots__") else []
+    parts = list(slots_of(value, Tracked).values()) if hasattr(type(value), "__slots__") else []
     try:
         return parts + list(object.__getattribute__(value, "__dict__").values())
     except AttributeError:

@@ -32,6 +32,7 @@ from safearray._status.owners import (
     module_variable,
     owner_of,
 )
+from safearray._status.slots import slots_of
 
 # The bits of a mask of `sorts`, which says what specials a value holds.
 NAN, INF, UNKNOWN = hooks.MADE_NAN, hooks.MADE_INF, hooks.IN_DOUBT
@@ -255,8 +256,8 @@ class Contents:
             self._add_arrays_behind(value, depth)
             # An array-like with no array behind it hides its memory, so we cannot tell.
             self.is_complete &= len(self.on_host) + len(self.on_gpu) > before or self._has_array
-        elif self._opens_objects and type(members := _attribute_table(value)) is dict:
-            for name, member in list(members.items()):
+        elif self._opens_objects and (members := _attributes_of(value)) is not None:
+            for name, member in members.items():
                 if type(name) is str and not name.startswith("_"):
                     self._add(member, depth, True)
             self.is_complete &= not any(str(name).startswith("_") for name in members)
@@ -314,6 +315,13 @@ def _without_repeats(array: Array) -> Array | None:
     once = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
     low, high = np.lib.array_utils.byte_bounds(once)
     return once if once.nbytes <= high - low else None
+
+
+def _attributes_of(value: object) -> dict[object, object] | None:
+    """A copy of an object's attributes, or None if it has neither a table nor slots."""
+    slots: dict[object, object] = {slot.__name__: x for slot, x in slots_of(value).items()}
+    table = _attribute_table(value)
+    return table | slots if type(table) is dict else slots or None
 
 
 def _attribute_table(value: object) -> object:
