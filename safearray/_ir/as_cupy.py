@@ -18,8 +18,8 @@ from safearray._ir.table import CLIP, OPS, REAL_PART, WHERE, Op
 from safearray._status.fault import Kind
 
 _REAL_FUNCTIONS = """
-    power cbrt hypot expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan arctan2
-    sinh cosh tanh arcsinh arccosh arctanh
+    power cbrt hypot exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan arctan2
+    sinh cosh tanh arcsinh arccosh arctanh deg2rad rad2deg
 """
 # Both tables list ops by the kinds of dtype for which our kernels give CuPy's bits.
 # The ops in the first have a function of their own in `include/as_cupy.cuh`.
@@ -27,8 +27,9 @@ _WITH_OWN_FORMULAS = {
     "biufc": "add multiply absolute",
     "iufc": "subtract square",
     "fc": "divide exp",
-    "iuf": "floor_divide remainder",
-    "biuf": "maximum minimum clip",
+    "iuf": "floor_divide remainder sign",
+    "biuf": "maximum minimum fmax fmin clip",
+    "iu": "left_shift right_shift",
     "f": _REAL_FUNCTIONS,
 }
 # CuPy computes these ops as NumPy does, except that it flushes subnormal numbers to zero.
@@ -38,9 +39,12 @@ _AS_IN_NUMPY = {
     "biuf": "equal not_equal less less_equal greater greater_equal",
     "biu": "bitwise_and bitwise_or bitwise_xor invert",
     "b": "logical_and logical_or logical_xor logical_not",
-    "f": "sqrt reciprocal rint floor ceil trunc isnan isinf isfinite",
+    "f": "sqrt reciprocal fabs rint floor ceil trunc isnan isinf isfinite",
 }
-_LONG_FORMULAS = frozenset(["exp", *_REAL_FUNCTIONS.split()])
+# These are too long or too rare for every program to compile them with the rest.
+_OFF_THE_MENU = frozenset(
+    f"{_REAL_FUNCTIONS} exp sign fabs fmax fmin left_shift right_shift".split()
+)
 # These ufuncs of CuPy's own give a NaN or an Inf only where they are given one.
 _HARMLESS = "angle", "angle_deg", "nan_to_num_"
 OWN_FORMULAS = frozenset(" ".join(_WITH_OWN_FORMULAS.values()).split())
@@ -65,6 +69,12 @@ GIVEN = Op(given, follows_cupy=True)
 _SAME = Op(np.positive, follows_cupy=True)
 
 
+@functools.cache
+def computing_in(op: Op, dtype: DType) -> Op:
+    """An op of `FOLLOWING`, for calls that have this ``dtype=``."""
+    return dataclasses.replace(op, signature=(dtype,) * op.function.nargs)
+
+
 def follows_in(op: Op, loop: Sequence[DType], given: Sequence[DType | type]) -> bool:
     """Whether an op of `FOLLOWING` gives CuPy's bits for operands that are cast to `loop`.
 
@@ -72,6 +82,9 @@ def follows_in(op: Op, loop: Sequence[DType], given: Sequence[DType | type]) -> 
     """
     operands = set(loop[op.function is np.where :])
     if len(operands) > 1 or not operands <= PLAIN_DTYPES or loop[-1].kind not in _KINDS[op.name]:
+        return False
+    # A cast that can fault is left to a verdict, which has the operands as they were given.
+    if op.signature and not all(np.can_cast(x, loop[-1]) for x in given if type(x) is not type):
         return False
     return loop[-1].kind != "c" or _contracts_as_usual(op, loop[-1], given)
 
@@ -97,7 +110,7 @@ def simple_programs(loop: DType) -> tuple[Program, ...]:
     """The programs of one short step whose operands have this dtype, but for a condition."""
     programs = [lower_copy(loop, loop)] if loop in PLAIN_DTYPES else []
     for name, op in FOLLOWING.items():
-        if programs and loop.kind in _KINDS[name] and name not in _LONG_FORMULAS:
+        if programs and loop.kind in _KINDS[name] and name not in _OFF_THE_MENU:
             types = (BOOL, loop, loop) if op.function is np.where else (loop,) * op.function.nin
             programs.append(lower_call(op, types).program)
     return tuple(programs)

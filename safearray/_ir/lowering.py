@@ -45,6 +45,7 @@ def resolve_loop(
         common = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in types[1:]))
         loop = (BOOL, *[native(common)] * 3)
     else:
+        signature = signature or op.signature
         options = {"signature": signature} if signature else {}
         outs = outs or (None,) * op.function.nout
         if casting == "equiv":  # under which `resolve_dtypes` crashes on a Python scalar

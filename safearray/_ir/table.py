@@ -38,6 +38,8 @@ class Op:
     spreads: tuple[int, ...] = ()
     # Whether it gives what CuPy's ufunc gives, bit for bit. See `as_cupy.py`.
     follows_cupy: bool = False
+    # The dtypes of its only loop, if the operands do not choose one.
+    signature: tuple[DType, ...] | None = None
 
     @property
     def name(self) -> str:

@@ -1,5 +1,6 @@
 """On a GPU, checked arithmetic gives CuPy's very bits, in CuPy's layout."""
 
+import functools
 import itertools
 import random
 import re
@@ -87,7 +88,7 @@ def _differences(calls, expected, passes, stands_in):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("name", [*FOLLOWING, "fmod", "logaddexp", "sign", "left_shift"])
+@pytest.mark.parametrize("name", [*FOLLOWING, "fmod", "logaddexp", "copysign"])
 def test_each_ufunc(device, xp, name, dtype):
     function = getattr(xp, name)
     count = getattr(function, "nin", 3)
@@ -99,6 +100,35 @@ def test_each_ufunc(device, xp, name, dtype):
         calls["an int"] = lambda: function(*args[:-1], 3)
         calls["a float"] = lambda: function(*args[:-1], 0.1)
     assert differences(calls) == {}
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
+@pytest.mark.parametrize("name", ["add", "multiply", "divide", "power", "absolute", "exp", "less"])
+def test_a_ufunc_with_a_dtype(device, xp, name, dtype):
+    function, calls = getattr(xp, name), {}
+    for given in "u1", "f4", "f8", "c8":
+        args = [xp.asarray(sample(given, seed)).T for seed in range(function.nin)]
+        calls[given] = functools.partial(function, *args, dtype=dtype)
+        if function.nin > 1 and given != "f8":
+            calls[given, 0.1] = functools.partial(function, args[0], 0.1, dtype=dtype)
+    assert differences(calls) == {}
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "u4", "i8", "u8"])
+def test_a_shift_by_any_count(device, xp, dtype):
+    counts = np.array([*range(-70, 300), *[2**n + 1 for n in (8, 16, 31, 32, 40)]]).astype(dtype)
+    scope = {"a": xp.asarray(sample(dtype, 0))[0, :, None], "n": xp.asarray(counts)}
+    sources = "a << n", "a >> n", "(a ^ (a >> n)) << 3"
+    assert differences({each: eval(f"lambda: {each}", scope) for each in sources}) == {}
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_rarer_ufuncs_in_a_fused_statement(device, xp, dtype):
+    scope = {name: xp.asarray(sample(dtype, at)) for at, name in enumerate("abc")} | {"cp": xp}
+    sources = [f"cp.{name}(a * b) * c + a" for name in ("sign", "fabs", "exp2", "deg2rad")]
+    sources += ["a * b + cp.rad2deg(c + a)", "1 / cp.fmax(a * b, c) - 1 / cp.fmin(a * c, b)"]
+    sources += ["cp.add(a * b, c, dtype=float) * a + cp.multiply(a, 0.1, dtype=a.dtype)"]
+    assert differences({each: eval(f"lambda: {each}", scope) for each in sources}, passes=4) == {}
 
 
 @pytest.mark.parametrize("other", ["c8", "c16", "f4", "f8", "i4"])

@@ -28,6 +28,9 @@ r = a * number
 r = cp.maximum(number, a)
 r = cp.where(a > b, number, b)
 r = cp.fmod(a, 3.0)
+r = cp.multiply(a.astype("f4"), number, dtype=float), cp.add(i, number, dtype="c16")
+cp.divide(i.astype("i1")[0], b, dtype="d", out=c)
+r = cp.sign(a) * cp.fmax(b, number) + cp.fabs(c), (i << 3) >> 1
 a += b
 a -= number
 cp.subtract(a, b, out=c)
@@ -106,7 +109,17 @@ def test_so_do_cupys_own_functions(device, xp, statement):
 @pytest.mark.parametrize("device", ["emulated"], indirect=True)
 @pytest.mark.parametrize(
     "statement",
-    ["x / n", "x.__iadd__(x)", "x[1:] = n", "x.sum(0)", "x.var()", "x.dot(x)", "x[i]", "x[i] = n"],
+    [
+        "x / n",
+        "x.__iadd__(x)",
+        "cp.add(i, n, dtype=float)",
+        "x[1:] = n",
+        "x.sum(0)",
+        "x.var()",
+        "x.dot(x)",
+        "x[i]",
+        "x[i] = n",
+    ],
 )
 def test_a_call_that_recurs_is_not_planned_again(device, xp, monkeypatch, statement):
     """To be planned, an operand is first asked for its `itemsize`."""
@@ -132,6 +145,7 @@ def test_a_call_that_recurs_is_not_planned_again(device, xp, monkeypatch, statem
     ("statement", "kind", "op", "operands"),
     [
         ("x / (step - 5.0)", "DIVIDE_BY_ZERO", "divide", (2.0, 0.0)),
+        ("cp.divide(x.astype('f4'), step - 5, dtype='d')", "DIVIDE_BY_ZERO", "divide", (2.0, 0.0)),
         ("cp.fmod(x, step - 5.0)", "INVALID", "fmod", (2.0, 0.0)),
         ("cp.full(3, 1e308 if step == 5 else 1.0).sum()", "OVERFLOW", "sum", ()),
         ("x[cp.full(2, 7 if step == 5 else 0)]", "OUT_OF_BOUNDS", "getitem", (7,)),

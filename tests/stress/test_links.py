@@ -27,6 +27,7 @@ FORMS = [
     "cp.sqrt(X - N) * X + X * X",
     "cp.where(X > N, X / X, X)",
     "-(N / X) ** 2",
+    "cp.divide(cp.sign(X), cp.fmax(X, N), dtype=float) + X",
 ]
 VIEWS = ["a", "b", "c", "m[0]", "m[at]", "m[:2].ravel()[at : at + 4]"]
 ODD_OPERANDS = [

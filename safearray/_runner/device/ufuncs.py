@@ -14,7 +14,7 @@ from safearray._core.defer.sites import may_defer
 from safearray._core.plans import NO_PARTS, Key, Lowered
 from safearray._core.resolve import resolve
 from safearray._core.storage import OPEN, Tracked, ready
-from safearray._ir.as_cupy import FOLLOWING, PLAIN_DTYPES, follows_in
+from safearray._ir.as_cupy import FOLLOWING, PLAIN_DTYPES, computing_in, follows_in
 from safearray._ir.dtypes import PYTHON_SCALARS
 from safearray._ir.lowering import resolve_loop
 from safearray._ir.table import Op
@@ -44,6 +44,12 @@ from safearray._status.history import CLEAN
 
 _scalar_types: dict[type, None] = dict.fromkeys([*PYTHON_SCALARS, *[d.type for d in PLAIN_DTYPES]])
 _python_numbers: dict[type, None] = dict.fromkeys([int, float, complex])
+# By the usual ways to spell them.
+_inexact_dtypes: dict[object, Any] = {
+    spelling: np.dtype(spelling)
+    for dtype in map(np.dtype, "fdFD")
+    for spelling in (dtype, dtype.type, dtype.name, dtype.char, dtype.str[1:], float, complex)
+}
 _LARGEST_FLOAT32: float = float(np.finfo(np.float32).max)
 
 
@@ -64,6 +70,7 @@ class Route:
     new_step: Repeater  # this and the next are for enclosed calls, which need no check
     step_into: Repeater
     outlines: Outlines
+    _by_dtype: dict[Any, "Route"]
 
     def __init__(self, real: Method, name: str, inputs: Size, is_numpys: bool) -> None:
         self.real, self.name, self.inputs, self.kinds = real, name, inputs, Key(None, None)
@@ -75,6 +82,19 @@ class Route:
         self.new_step = Repeater(partial(_run_step, self), True, False)
         self.step_into = Repeater(partial(_run_step, self), True, True)
         self.outlines = Outlines(partial(_lower, self), self.by_cupy)
+        self._by_dtype = {}
+
+    def with_dtype(self, spelling: object) -> "Route | None":
+        """The route of the calls that have this ``dtype=``, or None if they are left to CuPy."""
+        is_plain: bool = type(spelling) in (str, type) or isinstance(spelling, np.dtype)
+        dtype = _inexact_dtypes.get(spelling) if is_plain else None
+        if dtype is None or self.op is None:
+            return None
+        route: Route | None = self._by_dtype.get(dtype)
+        if route is None:
+            route = Route(partial(self.real, dtype=dtype), self.name, self.inputs, False)
+            route.op, self._by_dtype[dtype] = computing_in(self.op, dtype), route
+        return route
 
 
 def call(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any] = NO_OPTIONS) -> object:
@@ -85,6 +105,7 @@ def call(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any] = NO_OPTION
         return call_settled(route.real, args, kwargs)
     out = args[route.inputs] if len(args) > route.inputs else None
     casts_freely: bool = False
+    ours: Route | None = route
     is_plain: bool = route.inputs <= len(args) <= route.inputs + 1
     for name in kwargs:
         value = kwargs[name]
@@ -92,11 +113,14 @@ def call(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any] = NO_OPTION
             out = value[0] if type(value) is tuple and len(value) == 1 else value
         elif name == "casting" and type(value) is str and value == "unsafe":
             casts_freely = True
-        elif name != "dtype" or value is not None:
+        elif name != "dtype":
             is_plain = False
-    result = by_our_kernel(route, backend, args, out, casts_freely) if is_plain else None
-    if result is not None:
-        return result
+        elif value is not None:
+            ours = route.with_dtype(value)
+    if is_plain and ours is not None:
+        result = by_our_kernel(ours, backend, args, out, casts_freely)
+        if result is not None:
+            return result
     if is_enclosed():
         return call_settled(route.real, args, kwargs)
     return route.by_cupy.run(backend, args, kwargs)

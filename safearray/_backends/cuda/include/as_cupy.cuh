@@ -72,6 +72,28 @@ template <class T> T minimum(T a, T b) {
   else return ops::minimum(a, b);
 }
 
+template <class T> T fmax(T a, T b) {
+  if constexpr (is_float<T>) return ::fmax(a, b);
+  else return ops::maximum(a, b);
+}
+
+template <class T> T fmin(T a, T b) {
+  if constexpr (is_float<T>) return ::fmin(a, b);
+  else return ops::minimum(a, b);
+}
+
+template <class T> T sign(T a) {
+  if constexpr (is_float<T>) return a < 0 ? T(-1) : a > 0 ? T(1) : rounded_difference(a, a);
+  else return ops::sign(a);
+}
+
+// The GPU reads only the low 32 bits of a count.
+template <class T> T left_shift(T a, T count) { return ops::left_shift(a, T(uint32(count))); }
+template <class T> T right_shift(T a, T count) { return ops::right_shift(a, T(uint32(count))); }
+
+template <class T> T deg2rad(T a) { return rounded_product(a, T(3.14159265358979323846 / 180)); }
+template <class T> T rad2deg(T a) { return rounded_product(a, T(180 / 3.14159265358979323846)); }
+
 template <class T> T clip(T a, T low, T high) { return low > high ? high : a < low ? low : a > high ? high : a; }
 
 #define FROM_CUDA(name, function) \
@@ -84,6 +106,7 @@ FROM_CUDA(sinh, sinh) FROM_CUDA(cosh, cosh) FROM_CUDA(tanh, tanh)
 FROM_CUDA(arcsinh, asinh) FROM_CUDA(arccosh, acosh) FROM_CUDA(arctanh, atanh)
 #undef FROM_CUDA
 
+template <class T> T exp2(T a) { return finished(::pow(T(2), opaque(a))); }
 template <class T> T exp(T a) { return finished(::exp(opaque(a))); }
 
 // Where exp(x) overflows though its product with a sine may not, CuPy takes exp(x - SHIFT ln 2), and
