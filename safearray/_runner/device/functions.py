@@ -13,7 +13,7 @@ from safearray._backends.protocol import Backend
 from safearray._core.storage import Tracked
 from safearray._core.witnesses import whole
 from safearray._ir.dtypes import is_inexact
-from safearray._native import Size
+from safearray._native import Size, identity
 from safearray._runner.device.arrays import (
     CUPY,
     NO_OPTIONS,
@@ -33,6 +33,16 @@ _DEEPEST: Final[Size] = 4  # nesting, as in a linear operator that holds a spars
 _MOST_WITNESSES: Final[Size] = 24  # with more inputs than this, their sum is the one witness
 _OPAQUE = type, ModuleType, FunctionType, str, int, np.integer, np.dtype, type(None)
 _NUMBERS = float, complex, np.inexact
+# The sorts of value.
+_ON_GPU: Final[Size] = 0
+_ON_HOST: Final[Size] = 1
+_NUMBER: Final[Size] = 2
+_WITHOUT_FLOATS: Final[Size] = 3
+_UNREADABLE: Final[Size] = 4
+_WITH_PARTS: Final[Size] = 5
+_WITH_SLOTS: Final[Size] = 6
+_MOST_TYPES: Final[Size] = 1024
+_sorts: dict[int, tuple[type, int]] = {}  # by the id of the type, which it keeps alive
 _judges: dict[str, Repeater] = {}  # by the function's name
 
 
@@ -48,23 +58,51 @@ class Inputs:
         self.arrays, self.numbers, self.is_complete = [], [], True
 
     def add(self, value: Any, depth: Size) -> None:
-        kind = type(value)  # `isinstance` may ask the value, which would wake a lazy one
-        if issubclass(kind, CUPY.ndarray):
+        sort: Size = _sort_of(value)
+        if sort == _ON_GPU:
             if is_inexact(value.dtype) and value.size:
                 self.arrays.append(value)
-        elif issubclass(kind, _OPAQUE):
+        elif sort == _WITHOUT_FLOATS:
             return
-        elif issubclass(kind, _NUMBERS):
+        elif sort == _NUMBER:
             if not cmath.isfinite(value):
                 self.numbers.append(np.float64("nan" if cmath.isnan(value) else "inf"))
-        elif issubclass(kind, np.ndarray):
+        elif sort == _ON_HOST:
             if is_inexact(value.dtype) and not quietly(_is_finite, value):
                 self.numbers.append(np.float64("nan" if quietly(_has_nan, value) else "inf"))
-        elif issubclass(kind, Tracked) or hasattr(kind, "__cuda_array_interface__"):
+        elif sort == _UNREADABLE:
             self.is_complete = False
         elif depth < _DEEPEST:
             for part in _parts_of(value):
                 self.add(part, depth + 1)
+
+
+def _sort_of(value: object) -> Size:
+    """This goes by the type, since `isinstance` may ask the value and so wake a lazy one."""
+    kind = type(value)
+    if kind is CUPY.ndarray:
+        return _ON_GPU
+    known: tuple[type, int] | None = _sorts.get(identity(kind))
+    if known is None:
+        if len(_sorts) >= _MOST_TYPES:
+            _sorts.clear()
+        known = _sorts[identity(kind)] = kind, _sort_of_type(kind)
+    return known[1]
+
+
+def _sort_of_type(kind: type) -> int:
+    for bases, sort in (
+        (CUPY.ndarray, _ON_GPU),
+        (_OPAQUE, _WITHOUT_FLOATS),
+        (_NUMBERS, _NUMBER),
+        (np.ndarray, _ON_HOST),
+        (Tracked, _UNREADABLE),
+    ):
+        if issubclass(kind, bases):
+            return sort
+    if hasattr(kind, "__cuda_array_interface__"):
+        return _UNREADABLE
+    return _WITH_SLOTS if hasattr(kind, "__slots__") else _WITH_PARTS
 
 
 def _is_finite(values: NDArray[Any]) -> bool:
@@ -81,7 +119,7 @@ def _parts_of(value: Any) -> Any:
         return value
     if type(value) is dict:
         return list(value.values())
-    parts = list(slots_of(value, Tracked).values()) if hasattr(type(value), "__slots__") else []
+    parts = list(slots_of(value, Tracked).values()) if _sort_of(value) == _WITH_SLOTS else []
     try:
         return parts + list(object.__getattribute__(value, "__dict__").values())
     except AttributeError:
