@@ -154,8 +154,7 @@ class Checks:
         self.journal.restart()
         self.endings.after_fork()
         if self._lookout is not None:
-            hooks = sys.modules["safearray._runner.hooks"]
-            hooks.unclaimed_flags(), hooks.lost_flags()  # these are the parent's
+            sys.modules["safearray._runner.hooks"].forget_parent()
         self.expect_users_code()
         if self._library is not None:
             self._library.forget()

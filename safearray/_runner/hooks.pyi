@@ -117,6 +117,12 @@ def unclaimed_flags() -> int:
 def lost_flags() -> int:
     """The flags that no statement on any thread has claimed since the last call."""
 
+def ask_live_threads() -> None:
+    """Add the flags of the threads that still run to `lost_flags`. This sends each a signal."""
+
+def forget_parent() -> None:
+    """In a forked child, drop the flags and the open statements that are the parent's."""
+
 def member_of(cls: type, name: str, default: object, /) -> object:
     """Look a name up in a class and its bases, without calling a descriptor or a metaclass."""
 

@@ -15,7 +15,7 @@ def slots_of(
         if "__slots__" not in members or issubclass(base, left_out):
             continue
         for slot in members.values():
-            if type(slot) is MemberDescriptorType:
+            if type(slot) is MemberDescriptorType and slot.__objclass__ is base:
                 try:  # noqa: SIM105  (quicker than `suppress`)
                     found[slot] = slot.__get__(instance)
                 except AttributeError:  # it is unset

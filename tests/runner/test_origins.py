@@ -512,6 +512,9 @@ LATE_CALLERS = {
     "    with ThreadPoolExecutor(1) as pool: list(pool.map(work, some))",
     "worker after a long loop": "pool = ThreadPoolExecutor(1); pool.submit(abs, 1).result()\n"
     "for _ in range(10**5):\n    pass\npool.submit(work, factors[-1]).result()",
+    "daemon": "done = threading.Event()\n"
+    "def serve(): list(map(work, factors)), done.set(), threading.Event().wait()\n"
+    "threading.Thread(target=serve, daemon=True).start(); done.wait()",
     "open pool": "list(ThreadPoolExecutor(2).map(work, factors))",
     "process": "with multiprocessing.get_context('fork').Pool(1) as pool: pool.map(work, factors)",
 }
@@ -527,6 +530,35 @@ def test_an_overflow_without_a_look_outlives_its_thread(tmp_path, caller, last):
     ]
     assert len(found["coverage"]["unseen"]) == len(lost) and "Traceback" not in done.stderr
     assert len(lost) + len(found["faults"]) == (last == 11)
+
+
+def test_a_daemon_that_waits_in_compiled_code_gives_up_its_flags(tmp_path):
+    source = """
+        import numpy, queue, threading
+        factors, results = queue.SimpleQueue(), queue.SimpleQueue()
+        def serve():
+            while factor := factors.get():
+                results.put(1e308 * factor > 0)
+        threading.Thread(target=serve, daemon=True).start()
+        for step in range(40000):
+            factors.put(11 if step == 39001 else 1), results.get()
+    """
+    _, found = run_program(tmp_path, textwrap.dedent(source))
+    (line,) = found["coverage"]["unseen"]
+    assert line.startswith("an Inf that was computed")
+
+
+def test_a_message_takes_no_flags_from_the_statement_that_sends_it(tmp_path):
+    source = """
+        import multiprocessing, numpy
+        def work(pipe, big=1e308):
+            x = pipe.send(big * 10) or big * 10
+        ends = multiprocessing.Pipe()
+        child = multiprocessing.get_context("fork").Process(target=work, args=ends[:1])
+        child.start(), child.join()
+    """
+    _, found = run_program(tmp_path, textwrap.dedent(source).strip())
+    assert ([line for line, *_ in places(found)], found["coverage"]["unseen"]) == ([3], [])
 
 
 def test_a_thread_inherits_no_flags_from_a_library_that_starts_it(tmp_path):
@@ -561,6 +593,7 @@ def test_a_librarys_result_is_opened_however_it_keeps_its_attributes(tmp_path, s
         @dataclasses.dataclass(slots={slots})
         class Result:
             values: np.ndarray
+            borrowed = type("Other", (), dict(__slots__=["x"])).x
         def invert(x):
             with np.errstate(all="ignore"):
                 return Result(1 / x)

@@ -268,6 +268,8 @@ void note_stray_flags(const Call *call, unsigned flags);
 void note_suspect(void);
 int note_result(const Call *call, PyObject *result);
 unsigned take_unclaimed_flags(void);
+bool is_in_open_statement(void);
+PyObject *forget_parent(PyObject *module, PyObject *unused);
 bool awaits_cleaning(void);
 PyObject *hold_statement(PyObject *module, PyObject *frame);
 PyObject *follow_statements(PyObject *module, PyObject *args);
@@ -292,6 +294,7 @@ PyObject *on_return(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 // threads.c
 int watch_threads(void);
+PyObject *ask_live_threads(PyObject *module, PyObject *unused);
 PyObject *lost_flags(PyObject *module, PyObject *unused);
 
 // integers.c
@@ -364,6 +367,11 @@ PyObject *leave_sigterm(PyObject *module, PyObject *unused);
 
 #pragma GCC visibility pop
 
+static inline unsigned flags_among(int raised) {
+    return (raised & FE_DIVBYZERO ? FLAG_DIVIDE : 0) | (raised & FE_OVERFLOW ? FLAG_OVERFLOW : 0) |
+           (raised & FE_INVALID ? FLAG_INVALID : 0);
+}
+
 static inline unsigned raised_flags(void) {
 #ifdef __x86_64__  // as `fetestexcept` does, in half the time
     unsigned short x87;
@@ -372,9 +380,7 @@ static inline unsigned raised_flags(void) {
 #else
     int raised = fetestexcept(FE_DIVBYZERO | FE_OVERFLOW | FE_INVALID);
 #endif
-    if (!raised) return 0;
-    return (raised & FE_DIVBYZERO ? FLAG_DIVIDE : 0) | (raised & FE_OVERFLOW ? FLAG_OVERFLOW : 0) |
-           (raised & FE_INVALID ? FLAG_INVALID : 0);
+    return raised ? flags_among(raised) : 0;
 }
 
 // Work that is too slow to do every time is done at these counts.

@@ -131,6 +131,8 @@ static PyMethodDef functions[] = {
     {"expect_cleaning", expect_cleaning, METH_O},
     {"unclaimed_flags", unclaimed_flags, METH_NOARGS},
     {"lost_flags", lost_flags, METH_NOARGS},
+    {"ask_live_threads", ask_live_threads, METH_NOARGS},
+    {"forget_parent", forget_parent, METH_NOARGS},
     {"member_of", (PyCFunction)member_of, METH_FASTCALL},
     {"unwatched", unwatched, METH_O},
     {"specials_of", specials_of, METH_O},

@@ -305,6 +305,20 @@ unsigned take_unclaimed_flags(void) {
     return lines.unclaimed = 0, flags;
 }
 
+// Whether the user's innermost frame runs a statement whose end will claim this thread's flags.
+bool is_in_open_statement(void) {
+    Code *code;
+    for (PyFrameObject *frame = PyEval_GetFrame(); frame; frame = frame_before(frame))
+        if ((code = code_of(frame)) && code->role == USER) return opening_of(frame, code, false);
+    return false;
+}
+
+PyObject *forget_parent(PyObject *module, PyObject *unused) {
+    take_unclaimed_flags();
+    lines.count = watch.lost_flags = 0;
+    Py_RETURN_NONE;
+}
+
 // Follows up a user's call of NumPy that showed no fault. Returns -1 if the lookout has raised.
 int note_result(const Call *call, PyObject *result) {
     PyFrameObject *user = call->caller.user;

@@ -259,6 +259,7 @@ class Lookout:
             variables, layout = self._main
             flags = hooks.unclaimed_flags()
             sweep_module(variables, layout, flags, self.recorder)
+            hooks.ask_live_threads()
             self.recorder.note_lost(flags | hooks.lost_flags(), "")
             if self.gpu is not None:
                 self.gpu.sweep(variables, layout)
