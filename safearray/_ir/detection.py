@@ -16,10 +16,10 @@ _DOUBLE = np.dtype(np.float64)
 
 
 @functools.cache
-def detecting(program: Program, kinds: Kind) -> Program:
+def detecting(program: Program, kinds: Kind, spared: tuple[Family, ...] = ()) -> Program:
     """Return a program that also checks for `kinds`, or the same one if no step can make them."""
     rules = [_optional_rule(program, step) for step in program.steps]
-    rules = [rule if rule and rule.kind in kinds else None for rule in rules]
+    rules = [x if x and x.kind in kinds and x.family not in spared else None for x in rules]
     if not any(rules):
         return program
     pairs = zip(program.steps, rules, strict=True)
@@ -30,8 +30,11 @@ def detecting(program: Program, kinds: Kind) -> Program:
 
 
 def noting_wraparound(program: Program) -> Program:
-    """Add checks for wraparound, which a checked CuPy program's report notes even unasked."""
-    return detecting(program, Kind.WRAPAROUND)
+    """Add checks for wraparound, which a checked CuPy program's report notes even unasked.
+
+    A shift is left alone, as on the CPU, since it usually drops bits on purpose.
+    """
+    return detecting(program, Kind.WRAPAROUND, (Family.LEFT_SHIFT, Family.RIGHT_SHIFT))
 
 
 def _optional_rule(program: Program, step: Step) -> Rule | None:

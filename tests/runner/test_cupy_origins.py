@@ -130,6 +130,15 @@ def test_wraparound_makes_a_note_in_the_users_own_line(device):
 
 
 @on_cuda
+def test_a_shift_drops_bits_unnoted_unless_that_is_asked_for(device):
+    source = "u = cp.array([10, 200], 'u1')\nfor n in range(9):\n    (u << 3) ^ (u >> 9)"
+    summary = report(source)
+    assert (faults(summary.errors), summary.notes) == ([], [])
+    asked = report(source, detected=sa.Kind.WRAPAROUND)
+    assert (4, "WRAPAROUND", "left_shift") in faults(asked.errors)
+
+
+@on_cuda
 def test_what_spread_comes_first(device):
     summary = report("p = 1 / (1 + cp.exp(v * 800))\nloss = cp.log(p)")
     assert [op for *_, op in faults(summary.errors)] == ["log", "exp"]
