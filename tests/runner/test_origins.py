@@ -96,6 +96,7 @@ def test_what_a_library_computes_as_it_is_imported_is_not_mentioned(tmp_path):
     assert found["coverage"]["unseen"] == []
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.6.0", reason="it no longer warns")
 def test_a_ufunc_that_warns_of_a_nan_in_an_unnamed_operand_has_no_fault():
     summary = report("np.logaddexp(x, np.array([0x7FF8 << 48]).view(float))")
     assert (faults(summary.errors), notes(summary)) == ([], [(2, "arrived", "NAN_FOUND")])
