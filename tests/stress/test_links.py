@@ -27,7 +27,7 @@ FORMS = [
     "cp.sqrt(X - N) * X + X * X",
     "cp.where(X > N, X / X, X)",
     "-(N / X) ** 2",
-    "cp.divide(cp.sign(X), cp.fmax(X, N), dtype=float) + X",
+    "cp.divide(cp.sign(X), cp.fmax(X, N) + 0, dtype=float)",  # the emulator may pick the other zero
 ]
 VIEWS = ["a", "b", "c", "m[0]", "m[at]", "m[:2].ravel()[at : at + 4]"]
 ODD_OPERANDS = [
