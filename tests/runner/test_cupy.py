@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+import types
 
 import pytest
 
@@ -168,6 +169,7 @@ import cupyx.scipy.signal as s; s.firwin(9, 0.3), s.resample(v, 8), s.get_window
 import cupyx.scipy.interpolate as s; [f(x[0], v * 0)(x[0]) for f in (s.PchipInterpolator, s.Akima1DInterpolator, s.CubicSpline, s.interp1d) * 3]
 import cupyx.scipy.interpolate as s; s.PPoly(x[:, 1:] * cp.nan, x[0]).derivative()(x[0])
 import cupyx.scipy.interpolate as s; s.make_interp_spline(x[0], v, k=2).antiderivative()(v), s.RBFInterpolator(v[:, None], v)(v[:, None])
+import cupyx.scipy.interpolate as s; s.NearestNDInterpolator(x.T, v)(x.T), s.RegularGridInterpolator([v], v)(v[:, None])
 """  # noqa: E501
 WITH_BIG = SETUP + "    big = cp.full(3, 1e308)\n"
 
@@ -234,6 +236,23 @@ def test_a_call_that_recurs_is_still_checked(device, case):
     source = f"{SETUP}    for step in range(7): y, d = v + 0, int(step != 5); {line}"
     (fault,) = report_of(source).errors
     assert (fault.kind.name, fault.op, fault.occurrences) == (*expected.split(), 1)
+
+
+@on_cuda
+@pytest.mark.parametrize(("scale", "expected"), [(1, []), (1e308, ["OVERFLOW"])])
+def test_an_interpolator_is_not_judged_by_its_settings(device, xp, monkeypatch, scale, expected):
+    module = types.ModuleType("cupyx.scipy.interpolate.nearest")
+
+    class Nearest:
+        __module__ = module.__name__
+
+        def __init__(self, values):
+            self.fill_value, self.values = xp.asarray(float("nan")), values * 2
+
+    module.Nearest = Nearest
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    source = f"{SETUP}    import sys; sys.modules[{module.__name__!r}].Nearest(cp.full(3, {scale}))"
+    assert [kind for _, kind, op in faults(report_of(source).errors) if op == "Nearest"] == expected
 
 
 @on_cuda

@@ -126,6 +126,11 @@ def _parts_of(value: Any) -> Any:
         return parts
 
 
+def _fitted_parts(interpolator: object) -> list[object]:
+    """An array with no axes is left out, since it is a setting, such as a `fill_value` of NaN."""
+    return [x for x in _parts_of(interpolator) if type(x) is not CUPY.ndarray or x.ndim]
+
+
 def _results_in(result: object, found: list[CupyArray], depth: Size) -> None:
     if isinstance(result, CUPY.ndarray):
         if is_inexact(result.dtype) and result.size:
@@ -136,7 +141,7 @@ def _results_in(result: object, found: list[CupyArray], depth: Size) -> None:
     elif type(result).__module__.startswith("cupyx.scipy.sparse"):
         _results_in(getattr(result, "__dict__", NO_OPTIONS).get("data"), found, depth)
     elif type(result).__module__.startswith(FITTING):
-        _results_in(_parts_of(result), found, depth)
+        _results_in(_fitted_parts(result), found, depth)
 
 
 class Handler:
@@ -215,7 +220,7 @@ class Constructor(Judged):
     """Judges an `__init__` by the arrays that it leaves in its object."""
 
     def made_by(self, args: tuple[Any, ...], result: object) -> object:
-        return _parts_of(args[0])
+        return _fitted_parts(args[0])
 
 
 def _shares_memory(array: CupyArray, others: list[CupyArray]) -> bool:
