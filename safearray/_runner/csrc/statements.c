@@ -108,13 +108,17 @@ void sample_at_milestone(PyFrameObject *frame, uint64_t count) {
     tell_or_set_aside(ask_lookout("sample", "(OK)", frame, (unsigned long long)count));
 }
 
+static void count_pass(PyFrameObject *frame, Statement *statement) {
+    if (!statement->passes++) linger_everywhere();
+    sample_at_milestone(frame, statement->passes);
+}
+
 static int begin_statement(PyFrameObject *frame, Code *code, uint32_t index) {
     Statement *statement = &code->statements[index];
     if (statement->is_retired && !lines.following) return 0;
-    if (!statement->passes) linger_everywhere();
     // The line after it may have been switched off already.
-    if (!statement->passes++ || statement->is_retired) hear_all_lines(frame, code);
-    sample_at_milestone(frame, statement->passes);
+    if (!statement->passes || statement->is_retired) hear_all_lines(frame, code);
+    count_pass(frame, statement);
     bool is_due = !statement->skip || lines.following;
     statement->skip -= statement->skip > 0, statement->eager_skip -= statement->eager_skip > 0;
     PyObject *answer = is_due ? ask_lookout("begin", "(OI)", frame, index) : Py_NewRef(Py_None);
@@ -212,9 +216,8 @@ static Opening *open_late(PyFrameObject *frame, bool is_due) {
     if (opening) lines.count = opening - lines.openings;
     Statement *statement = &code->statements[index];
     is_due |= !statement->skip && !statement->is_retired;
-    if (!statement->passes) linger_everywhere();
-    statement->passes++, statement->skip -= statement->skip > 0;
-    sample_at_milestone(frame, statement->passes);
+    statement->skip -= statement->skip > 0;
+    count_pass(frame, statement);
     opening = push_opening(frame, code, index, is_due);
     opening->is_late = true;
     return opening;
