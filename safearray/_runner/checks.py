@@ -115,8 +115,8 @@ class Checks:
             self._library.flush()
         if self._lookout is not None:
             sys.modules["safearray._runner.origins.events"].note_missed_lines(self._lookout)
-            if self.is_child:
-                self._lookout.note_lost_in_child()
+            if self.is_child:  # which may end at any time
+                self._lookout.note_lost_flags()
 
     def expect_users_code(self) -> None:
         """Note that a library is about to run a test, a cell or a new process's task."""

@@ -533,6 +533,43 @@ def test_an_overflow_without_a_look_outlives_its_thread(tmp_path, caller, last):
     assert len(lost) + len(found["faults"]) == (last == 11)
 
 
+DRIVER = """
+import numpy
+def call_late(function):
+    for _ in range(10**5): pass
+    function()
+    numpy.ones(2) + 1
+"""
+UNSEEN_ON_3_11 = pytest.mark.xfail(
+    sys.version_info < (3, 12), reason="nothing shows that the callback has run", strict=True
+)
+
+
+@pytest.mark.parametrize("show", ["print", pytest.param("logging.error", marks=UNSEEN_ON_3_11)])
+@pytest.mark.parametrize("call", ["call_late(work)", "Pool().submit(call_late, work).result()"])
+def test_an_overflow_in_a_callback_that_a_library_reaches_late(tmp_path, show, call):
+    source = f"""
+        import logging; from concurrent.futures import ThreadPoolExecutor as Pool
+        from driver import call_late
+        def work(factor=11):
+            big = 1e308 * factor
+            {show}(big)
+        {call}
+    """
+    write(tmp_path / "site-packages", driver=DRIVER)
+    _, found = run_program(
+        tmp_path, textwrap.dedent(source).strip(), path=[tmp_path / "site-packages"]
+    )
+    assert places(found) == [(4, "big", 1)]
+
+
+def test_a_threads_flags_are_kept_if_a_library_is_the_program(tmp_path):
+    case = "class Case(unittest.TestCase):\n    def test(self): " + LATE_CALLERS["open pool"]
+    write(tmp_path, cases=f"{WORK}factors = [1] * 9000 + [11]\n{case}")
+    done = command(tmp_path, "-m", "unittest", "cases")
+    assert "not seen: an Inf that was computed" in done.stderr
+
+
 def test_a_daemon_that_waits_in_compiled_code_gives_up_its_flags(tmp_path):
     source = """
         import numpy, queue, threading

@@ -261,6 +261,7 @@ int reach_line(PyFrameObject *frame, Code *code);
 int leave_frame(PyFrameObject *frame, Code *code, PyObject *value);
 int leave_library(PyFrameObject *frame, PyObject *value);
 void open_statement(PyFrameObject *frame);
+void open_after_missed(PyFrameObject *frame);
 void open_before_gpu_work(PyFrameObject *frame);
 void enter_foreign_code(PyFrameObject *user, PyFrameObject *entry);
 void sample_at_milestone(PyFrameObject *frame, uint64_t count);

@@ -6,8 +6,8 @@
 //
 // Python 3.11 can only trace a whole thread, and then runs it slowly. So the thread is paused in a
 // library, or after many needless events. It wakes when the frame ends, when `exec` runs a module,
-// or when a hook needs it. A library may be about to call the user's code, on any thread, so after a
-// statement's first pass all threads linger in libraries for a while.
+// at a `print`, or when a hook needs it. A library may be about to call the user's code, on any
+// thread, so after a statement's first pass all threads linger in libraries for a while.
 // It never takes the place of another trace function, such as a debugger's.
 #include "hooks.h"
 
@@ -228,7 +228,7 @@ static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *va
     return 0;
 }
 
-static Entry executing;
+static Entry executing, printing;
 
 // An import runs a module through `exec`, while tracing is paused in the import system. If that
 // code is not the user's, its first event pauses tracing again.
@@ -238,10 +238,19 @@ static PyObject *trace_exec(PyObject *module, PyObject *const *args, Py_ssize_t 
     return ((_PyCFunctionFastWithKeywords)executing.real)(module, args, count, names);
 }
 
+// What the user's code prints is looked at, however late a library has called that code.
+static PyObject *trace_print(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                             PyObject *names) {
+    if (!PyThreadState_Get()->c_tracefunc && !is_explaining()) open_after_missed(PyEval_GetFrame());
+    return ((_PyCFunctionFastWithKeywords)printing.real)(module, args, count, names);
+}
+
 PyObject *hear_lines(PyObject *module, PyObject *args) {
-    executing.ours = (void *)trace_exec;
-    if (PyType_Ready(&alarm_type) < 0) return NULL;
-    if (watch_builtin("builtins", "exec", METH_FASTCALL | METH_KEYWORDS, &executing) < 0)
+    executing.ours = (void *)trace_exec, printing.ours = (void *)trace_print;
+    int convention = METH_FASTCALL | METH_KEYWORDS;
+    if (PyType_Ready(&alarm_type) < 0 ||
+        watch_builtin("builtins", "exec", convention, &executing) < 0 ||
+        watch_builtin("builtins", "print", convention, &printing) < 0)
         return NULL;
     tracing.spent = lingered = 0;
     linger_everywhere();

@@ -225,6 +225,15 @@ static Opening *open_late(PyFrameObject *frame, bool is_due) {
 
 void open_statement(PyFrameObject *frame) { open_late(frame, false); }
 
+// Opens a statement after others that we missed. The flags may be theirs, and not a library's.
+void open_after_missed(PyFrameObject *frame) {
+    Code *code = frame && watch.lookout ? code_of(frame) : NULL;
+    if (!code || code->role != USER) return;
+    opening_of(frame, code, false);  // a thread's first call of this clears its state
+    claim_flags(NULL, take_stray_flags());
+    open_statement(frame);
+}
+
 // Opens a running statement that has given the GPU no work yet. A GPU's fault is excused only by a
 // look that began before it.
 void open_before_gpu_work(PyFrameObject *frame) {

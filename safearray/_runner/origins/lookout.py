@@ -259,13 +259,14 @@ class Lookout:
             variables, layout = self._main
             flags = hooks.unclaimed_flags()
             sweep_module(variables, layout, flags, self.recorder)
-            hooks.ask_live_threads()
-            self.recorder.note_lost(flags | hooks.lost_flags(), "")
+            self.recorder.note_lost(flags, "")
             if self.gpu is not None:
                 self.gpu.sweep(variables, layout)
+        hooks.ask_live_threads()
+        self.note_lost_flags()
 
-    def note_lost_in_child(self) -> None:
-        """Report what the flags show of the passes with no look. A child may end at any time."""
+    def note_lost_flags(self) -> None:
+        """Report what the flags of all threads show of the passes that had no look."""
         if flags := hooks.lost_flags():
             self.recorder.note_lost(flags, "")
 
