@@ -143,6 +143,7 @@ import cupyx.scipy.ndimage as n; n.convolve(big, v) | OVERFLOW convolve
 import cupyx.scipy.sparse as s; s.csr_matrix(x) @ big | OVERFLOW matmul
 import cupyx.scipy.interpolate as s; s.CubicHermiteSpline(x[0] * 1e-200, v, v * 0) | OVERFLOW CubicHermiteSpline
 import cupyx.scipy.interpolate as s; s.PPoly(cp.stack([big[1:]] * 3), x[0]).derivative() | OVERFLOW derivative
+import cupyx.scipy.interpolate as s; s.PPoly(cp.stack([big[1:]] * 3), x[0], False)(x[0] + 0.9) | OVERFLOW PPoly
 import cupyx; cupyx.scatter_add(v, i + 1, 1.0) | OUT_OF_BOUNDS add.at
 import cupyx; cupyx.scatter_add(big, i, big) | OVERFLOW add.at
 v.put(i + 1, v) | OUT_OF_BOUNDS put
@@ -169,7 +170,8 @@ import cupyx.scipy.signal as s; s.firwin(9, 0.3), s.resample(v, 8), s.get_window
 import cupyx.scipy.interpolate as s; [f(x[0], v * 0)(x[0]) for f in (s.PchipInterpolator, s.Akima1DInterpolator, s.CubicSpline, s.interp1d) * 3]
 import cupyx.scipy.interpolate as s; s.PPoly(x[:, 1:] * cp.nan, x[0]).derivative()(x[0])
 import cupyx.scipy.interpolate as s; s.make_interp_spline(x[0], v, k=2).antiderivative()(v), s.RBFInterpolator(v[:, None], v)(v[:, None])
-import cupyx.scipy.interpolate as s; s.NearestNDInterpolator(x.T, v)(x.T), s.RegularGridInterpolator([v], v)(v[:, None])
+import cupyx.scipy.interpolate as s; s.NearestNDInterpolator(x.T, v)(x.T), s.RegularGridInterpolator([x[0]], v)(x[0][:, None])
+import cupyx.scipy.interpolate as s; s.Akima1DInterpolator(x[0], v)(v), s.CubicSpline(x[0], v)(v, 0, False), s.CubicSpline(x[0], v).integrate(0, 9, extrapolate=False)
 """  # noqa: E501
 WITH_BIG = SETUP + "    big = cp.full(3, 1e308)\n"
 
@@ -253,6 +255,34 @@ def test_an_interpolator_is_not_judged_by_its_settings(device, xp, monkeypatch, 
     monkeypatch.setitem(sys.modules, module.__name__, module)
     source = f"{SETUP}    import sys; sys.modules[{module.__name__!r}].Nearest(cp.full(3, {scale}))"
     assert [kind for _, kind, op in faults(report_of(source).errors) if op == "Nearest"] == expected
+
+
+@on_cuda
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("Spline(False)(v)", []),
+        ("Spline(True)(v, False)", []),
+        ("Spline(True)(v, extrapolate=np.False_)", []),
+        ("Spline(False)(v * 1e200)", ["OVERFLOW"]),
+        ("Spline(False)(v, True)", ["INVALID"]),
+        ("Spline('periodic')(v)", ["INVALID"]),
+    ],
+)
+def test_a_nan_in_place_of_extrapolation_is_no_fault(device, xp, monkeypatch, call, expected):
+    module = types.ModuleType("cupyx.scipy.interpolate.spline")
+
+    class Spline:
+        def __init__(self, extrapolate):
+            self.extrapolate = extrapolate
+
+        def __call__(self, x, extrapolate=None):
+            return xp.where(x == x[0], float("nan"), x * x)
+
+    module.Spline, Spline.__call__.__module__ = Spline, module.__name__
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    found = report_of(f"{SETUP}    import sys; y = sys.modules[{module.__name__!r}].{call}")
+    assert [kind for _, kind, op in faults(found.errors) if op == "Spline"] == expected
 
 
 @on_cuda

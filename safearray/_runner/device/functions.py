@@ -187,14 +187,14 @@ class Judged(Handler):
         sums = [_sum_of(x) for x in inputs.arrays if written and _shares_memory(x, written)]
         result = enclosed(self.real, args, kwargs)
         results: list[CupyArray] = []
-        _results_in(self.made_by(args, result), results, 0)
+        _results_in(self.made_by(args, kwargs, result), results, 0)
         if results and inputs.is_complete:
             others = [x for x in inputs.arrays if not (written and _shares_memory(x, written))]
             name = type(args[0]).__name__ if self._name is None else self._name
             _judge(backend, results, others, sums, inputs.numbers, name)
         return result
 
-    def made_by(self, args: tuple[Any, ...], result: object) -> object:
+    def made_by(self, args: tuple[Any, ...], kwargs: dict[str, Any], result: object) -> object:
         return result
 
     def _inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Inputs, list[Any]]:
@@ -219,8 +219,31 @@ class Judged(Handler):
 class Constructor(Judged):
     """Judges an `__init__` by the arrays that it leaves in its object."""
 
-    def made_by(self, args: tuple[Any, ...], result: object) -> object:
+    def made_by(self, args: tuple[Any, ...], kwargs: dict[str, Any], result: object) -> object:
         return _fitted_parts(args[0])
+
+
+class Evaluation(Judged):
+    """Judges a method of an interpolator that fills in NaN where it may not extrapolate."""
+
+    _position: Size  # of the parameter `extrapolate`
+
+    def __init__(
+        self, real: Method, name: str | None, parameters: list[str], defaults: list[object]
+    ) -> None:
+        Judged.__init__(self, real, name, parameters, defaults)
+        self._position = parameters.index("extrapolate")
+
+    def made_by(self, args: tuple[Any, ...], kwargs: dict[str, Any], result: object) -> object:
+        asked = args[self._position] if self._position < len(args) else kwargs.get("extrapolate")
+        setting = getattr(args[0], "extrapolate", None) if asked is None and args else asked
+        if isinstance(setting, (int, np.bool_)) and not setting and type(result) is CUPY.ndarray:
+            return enclosed(_without_nan, (result,))
+        return result
+
+
+def _without_nan(array: CupyArray) -> object:
+    return np.where(np.isnan(array), 0, array)
 
 
 def _shares_memory(array: CupyArray, others: list[CupyArray]) -> bool:

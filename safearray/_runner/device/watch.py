@@ -18,7 +18,7 @@ from safearray._runner import hooks
 from safearray._runner.device import cupy_api, indexing, kernels, operators, ufuncs
 from safearray._runner.device.arrays import CUPY
 from safearray._runner.device.cupy_api import Method
-from safearray._runner.device.functions import Constructor, Judged
+from safearray._runner.device.functions import Constructor, Evaluation, Judged
 from safearray._runner.device.graphs import Graphs
 from safearray._runner.device.links import Link
 from safearray._runner.device.methods import Elementwise, Norm, Product, Reduction, as_method
@@ -261,7 +261,10 @@ class CupyWatch:
         call: Method = real
         if name in cupy_api.TRANSFORMS and real.__module__ in cupy_api.TRANSFORMING:
             call = Transformer(real, parameters, self._cupy)
-        return Judged(call, None if name == "__call__" else name.strip("_"), parameters, defaults)
+        judged = (
+            Evaluation if parameters[:1] == ["self"] and "extrapolate" in parameters else Judged
+        )
+        return judged(call, None if name == "__call__" else name.strip("_"), parameters, defaults)
 
 
 def _end_stand_ins() -> None:
