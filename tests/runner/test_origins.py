@@ -524,7 +524,7 @@ LATE_CALLERS = {
 @pytest.mark.parametrize("caller", LATE_CALLERS)
 @pytest.mark.parametrize("last", [1, 11])
 def test_an_overflow_without_a_look_outlives_its_thread(tmp_path, caller, last):
-    source = f"{WORK}factors = [1] * 9000 + [{last}]\n{LATE_CALLERS[caller]}"
+    source = f"{WORK}factors = [1.0] * 9000 + [{last}.0]\n{LATE_CALLERS[caller]}"
     done, found = run_program(tmp_path, source)
     lost = [
         line for line in found["coverage"]["unseen"] if line.startswith("an Inf that was computed")
@@ -539,20 +539,23 @@ def call_late(function):
     for _ in range(10**5): pass
     function()
     numpy.ones(2) + 1
+def call_each(function, values):
+    for value in values: function(value)
+    numpy.ones(2) + 1
+def compare(nan=float("nan"), scale=1.0):
+    return nan < min(1e308 * scale, 1.0)
 """
-UNSEEN_ON_3_11 = pytest.mark.xfail(
-    sys.version_info < (3, 12), reason="nothing shows that the callback has run", strict=True
-)
 
 
-@pytest.mark.parametrize("show", ["print", pytest.param("logging.error", marks=UNSEEN_ON_3_11)])
+@pytest.mark.parametrize("show", ["print", "logging.error", "bool"])
+@pytest.mark.parametrize("big", ["1e308 * factor", "1e308j / (1 / factor)"])
 @pytest.mark.parametrize("call", ["call_late(work)", "Pool().submit(call_late, work).result()"])
-def test_an_overflow_in_a_callback_that_a_library_reaches_late(tmp_path, show, call):
+def test_an_overflow_in_a_callback_that_a_library_reaches_late(tmp_path, show, big, call):
     source = f"""
         import logging; from concurrent.futures import ThreadPoolExecutor as Pool
         from driver import call_late
         def work(factor=11):
-            big = 1e308 * factor
+            big = {big}
             {show}(big)
         {call}
     """
@@ -563,9 +566,42 @@ def test_an_overflow_in_a_callback_that_a_library_reaches_late(tmp_path, show, c
     assert places(found) == [(4, "big", 1)]
 
 
+BESIDE_A_LIBRARY = {
+    "callback": "driver.call_each(work, factors)",
+    "callback that ran before": "list(map(work, factors[:99])); driver.call_each(work, factors)",
+    "each of many callbacks": "for n in range(0, 90001, 100):\n"
+    "    driver.call_each(lambda x: (work(x), driver.compare()), factors[n : n + 100])",
+    "long loop before": "def main():\n    for factor in factors:\n        big = 1e308 * factor\n"
+    "        del big\n    driver.call_each(abs, [])\nmain()",
+    "long loop before an import": "for factor in factors:\n    big = 1e308 * factor\n"
+    "    del big\nimport scipy.stats",
+}
+
+
+@pytest.mark.parametrize("caller", BESIDE_A_LIBRARY)
+@pytest.mark.parametrize("last", [1.0, 11.0])
+def test_an_overflow_without_a_look_is_not_taken_for_a_librarys(tmp_path, caller, last):
+    write(tmp_path / "site-packages", driver=DRIVER)
+    source = f"{WORK}import driver\nfactors = [1.0] * 90000 + [{last}]\n{BESIDE_A_LIBRARY[caller]}"
+    done, found = run_program(tmp_path, source, path=[tmp_path / "site-packages"])
+    lost = [line for line in found["coverage"]["unseen"] if line.startswith("an Inf that was")]
+    assert len(lost) + len(found["faults"]) == (last == 11) and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "line", ["driver.compare(scale=11.0)", "(lambda x: x + 1)(1)\nimport slow"]
+)
+def test_an_overflow_that_can_only_be_a_librarys_is_not_listed(tmp_path, line):
+    slow = "import driver; driver.call_late(lambda: driver.compare(scale=11.0))"
+    write(tmp_path / "site-packages", driver=DRIVER, slow=slow)
+    source = f"import driver\n{line}"
+    done, found = run_program(tmp_path, source, path=[tmp_path / "site-packages"])
+    assert (done.returncode, found["coverage"]["unseen"]) == (0, [])
+
+
 def test_a_threads_flags_are_kept_if_a_library_is_the_program(tmp_path):
     case = "class Case(unittest.TestCase):\n    def test(self): " + LATE_CALLERS["open pool"]
-    write(tmp_path, cases=f"{WORK}factors = [1] * 9000 + [11]\n{case}")
+    write(tmp_path, cases=f"{WORK}factors = [1.0] * 9000 + [11.0]\n{case}")
     done = command(tmp_path, "-m", "unittest", "cases")
     assert "not seen: an Inf that was computed" in done.stderr
 
@@ -579,7 +615,7 @@ def test_a_daemon_that_waits_in_compiled_code_gives_up_its_flags(tmp_path):
                 results.put(1e308 * factor > 0)
         threading.Thread(target=serve, daemon=True).start()
         for step in range(40000):
-            factors.put(11 if step == 39001 else 1), results.get()
+            factors.put(11.0 if step == 39001 else 1.0), results.get()
     """
     _, found = run_program(tmp_path, textwrap.dedent(source))
     (line,) = found["coverage"]["unseen"]

@@ -8,7 +8,6 @@
 #define PyType_GetDict(type) Py_XNewRef((type)->tp_dict)
 #endif
 
-typedef PyObject *(*Binary)(const Entry *, PyObject *, PyObject *);
 typedef PyObject *(*Ternary)(const Entry *, PyObject *, PyObject *, PyObject *);
 
 // clang-format off
@@ -216,6 +215,18 @@ int watch_builtin(const char *module_name, const char *name, int convention, Ent
     if (method->ml_flags != convention) return 0;
     if (!entry->real) entry->real = (void *)method->ml_meth;
     return make_swap((Swap){entry, (void **)&method->ml_meth});
+}
+
+// Sends the operators of one of Python's numbers to `handler`, if they can overflow without an error.
+int watch_arithmetic(PyTypeObject *type, Binary handler) {
+    size_t offsets[] = {offsetof(PyNumberMethods, nb_add), offsetof(PyNumberMethods, nb_subtract),
+                        offsetof(PyNumberMethods, nb_multiply),
+                        offsetof(PyNumberMethods, nb_true_divide)};
+    for (size_t i = 0; i < sizeof offsets / sizeof *offsets; i++) {
+        Swap swap = {NULL, NULL, type, offsetof(PyTypeObject, tp_as_number), offsets[i]};
+        if (add_swap(swap, POOL(binary, handler), (Subject){SCALAR, 0, Py_None}) < 0) return -1;
+    }
+    return 0;
 }
 
 int watch_slot(PyTypeObject *type, const char *name, Subject subject) {

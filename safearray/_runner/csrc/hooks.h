@@ -117,6 +117,7 @@ typedef struct Verdict Verdict;
 typedef struct {
     uint64_t passes;
     uint32_t skip, eager_skip;  // passes to skip before a look, and before one if it has flags
+    unsigned known_flags;       // those that its looks have met
     bool is_foreign;            // it has called a library
     bool is_retired;            // it needs no more looks
 } Statement;
@@ -216,6 +217,8 @@ extern Watch watch;
 int watch_method(PyObject *function, Subject subject);
 int watch_slot(PyTypeObject *type, const char *name, Subject subject);
 int watch_builtin(const char *module_name, const char *name, int convention, Entry *entry);
+typedef PyObject *(*Binary)(const Entry *, PyObject *, PyObject *);
+int watch_arithmetic(PyTypeObject *type, Binary handler);
 int restore_entries(void);
 
 // handlers.c
@@ -261,6 +264,7 @@ int reach_line(PyFrameObject *frame, Code *code);
 int leave_frame(PyFrameObject *frame, Code *code, PyObject *value);
 int leave_library(PyFrameObject *frame, PyObject *value);
 void open_statement(PyFrameObject *frame);
+void set_flags_aside(void);
 void open_after_missed(PyFrameObject *frame);
 void open_before_gpu_work(PyFrameObject *frame);
 void enter_foreign_code(PyFrameObject *user, PyFrameObject *entry);
@@ -282,6 +286,7 @@ bool can_hear_lines(void);
 bool hear_all_lines(PyFrameObject *frame, Code *code);
 void hear_return_of(PyFrameObject *entry);
 void wake_at_new_site(PyFrameObject *frame);
+uint64_t count_pauses(void);
 bool is_held_by_tracing(PyObject *array);
 void linger_in(PyThreadState *state);
 void linger_everywhere(void);

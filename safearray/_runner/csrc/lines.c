@@ -6,8 +6,9 @@
 //
 // Python 3.11 can only trace a whole thread, and then runs it slowly. So the thread is paused in a
 // library, or after many needless events. It wakes when the frame ends, when `exec` runs a module,
-// at a `print`, or when a hook needs it. A library may be about to call the user's code, on any
-// thread, so after a statement's first pass all threads linger in libraries for a while.
+// at a `print`, when Python's arithmetic makes a NaN or an Inf, or when a hook needs it. A library
+// may be about to call the user's code, on any thread, so after a statement's first pass all
+// threads linger in libraries for a while.
 // It never takes the place of another trace function, such as a debugger's.
 #include "hooks.h"
 
@@ -96,6 +97,8 @@ PyObject *hear_lines(PyObject *module, PyObject *args) {
 
 bool is_held_by_tracing(PyObject *array) { return false; }
 
+uint64_t count_pauses(void) { return 0; }
+
 void linger_in(PyThreadState *state) {}
 
 void linger_everywhere(void) {}
@@ -119,7 +122,10 @@ enum {
 static _Thread_local struct {
     int spent, patience, entry_patience, lingering;
     uint64_t request;  // the last one to linger that this thread has heeded
+    uint64_t pauses;
 } tracing;
+
+uint64_t count_pauses(void) { return tracing.pauses; }
 
 static uint64_t requests, lingered;
 
@@ -166,6 +172,7 @@ static bool can_yield(PyFrameObject *frame) {
 
 // A generator may never end, so its caller gets an alarm too.
 static void pause_in(PyFrameObject *frame) {
+    tracing.pauses += !is_explaining();
     for (; frame; frame = can_yield(frame) ? frame_before(frame) : NULL)
         if (!frame->f_trace && !(frame->f_trace = PyObject_New(PyObject, &alarm_type)))
             PyErr_Clear();
@@ -234,6 +241,8 @@ static Entry executing, printing;
 // code is not the user's, its first event pauses tracing again.
 static PyObject *trace_exec(PyObject *module, PyObject *const *args, Py_ssize_t count,
                             PyObject *names) {
+    bool has_paused_in_loop = !PyThreadState_Get()->c_tracefunc && tracing.spent >= FIRST_PATIENCE;
+    if (has_paused_in_loop && !is_explaining() && !is_in_open_statement()) set_flags_aside();
     set_tracing(true);
     return ((_PyCFunctionFastWithKeywords)executing.real)(module, args, count, names);
 }
@@ -245,12 +254,26 @@ static PyObject *trace_print(PyObject *module, PyObject *const *args, Py_ssize_t
     return ((_PyCFunctionFastWithKeywords)printing.real)(module, args, count, names);
 }
 
+// Python calls this for all of a function's arithmetic until the function has warmed up.
+static PyObject *trace_operator(const Entry *entry, PyObject *left, PyObject *right) {
+    PyObject *result = ((binaryfunc)entry->real)(left, right);
+    if (!result || (PyFloat_CheckExact(result) && isfinite(PyFloat_AS_DOUBLE(result))) ||
+        result == Py_NotImplemented || !scalar_specials(result) || !raised_flags())
+        return result;
+    PyFrameObject *frame = PyThreadState_Get()->c_tracefunc ? NULL : PyEval_GetFrame();
+    Code *code = frame && !is_explaining() ? code_of(frame) : NULL;
+    if (code && is_power_of_two(++site_of(frame, code)->strays)) open_statement(frame);
+    return result;
+}
+
 PyObject *hear_lines(PyObject *module, PyObject *args) {
     executing.ours = (void *)trace_exec, printing.ours = (void *)trace_print;
     int convention = METH_FASTCALL | METH_KEYWORDS;
     if (PyType_Ready(&alarm_type) < 0 ||
         watch_builtin("builtins", "exec", convention, &executing) < 0 ||
-        watch_builtin("builtins", "print", convention, &printing) < 0)
+        watch_builtin("builtins", "print", convention, &printing) < 0 ||
+        watch_arithmetic(&PyFloat_Type, trace_operator) < 0 ||
+        watch_arithmetic(&PyComplex_Type, trace_operator) < 0)
         return NULL;
     tracing.spent = lingered = 0;
     linger_everywhere();

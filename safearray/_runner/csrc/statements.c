@@ -10,7 +10,7 @@ typedef struct {
     const PyFrameObject *frame;  // only compared, since an exception may have ended it unseen
     const Code *code;
     uint32_t index;
-    uint64_t suspects;             // `lines.suspects` when it began
+    uint64_t suspects, pauses;     // `lines.suspects` and `count_pauses` when it began
     unsigned flags, recent_flags;  // raised outside NumPy, and those since a library last returned
     uint32_t values, flagged_values;  // counts, since a one-line loop may give any number of values
     bool is_due, has_held, has_recent_held;
@@ -88,7 +88,7 @@ static Opening *push_opening(PyFrameObject *frame, Code *code, uint32_t index, b
     if (lines.count == MOST_OPEN)
         memmove(lines.openings, lines.openings + 1, --lines.count * sizeof(Opening));
     Opening *opening = &lines.openings[lines.count++];
-    *opening = (Opening){frame, code, index, lines.suspects, .is_due = is_due};
+    *opening = (Opening){frame, code, index, lines.suspects, count_pauses(), .is_due = is_due};
     return opening;
 }
 
@@ -129,7 +129,8 @@ static int begin_statement(PyFrameObject *frame, Code *code, uint32_t index) {
 }
 
 static bool is_eager(const Opening *opening, unsigned flags) {
-    return flags && !opening->code->statements[opening->index].eager_skip;
+    const Statement *statement = &opening->code->statements[opening->index];
+    return flags & ~statement->known_flags || (flags && !statement->eager_skip);
 }
 
 // Whether to look at a value in the middle of a statement. Its end sees all the flags again.
@@ -157,9 +158,10 @@ static int end_statement(PyFrameObject *frame, Code *code, PyObject *value) {
     Statement *statement = &code->statements[opening.index];
     if (!opening.is_due && !opening.has_held && !is_eager(&opening, opening.flags)) return 0;
     lines.following -= lines.following > 0;
-    PyObject *answer = ask_lookout("end", "(OIIiiO)", frame, opening.index, opening.flags,
+    statement->known_flags |= opening.flags;
+    PyObject *answer = ask_lookout("end", "(OIIiiiO)", frame, opening.index, opening.flags,
                                    lines.suspects != opening.suspects, statement->is_foreign,
-                                   value ? value : Py_None);
+                                   count_pauses() != opening.pauses, value ? value : Py_None);
     int is_explained;
     long skip;
     if (!answer) return -1;
@@ -219,19 +221,22 @@ static Opening *open_late(PyFrameObject *frame, bool is_due) {
     statement->skip -= statement->skip > 0;
     count_pass(frame, statement);
     opening = push_opening(frame, code, index, is_due);
-    opening->is_late = true;
+    opening->is_late = true, opening->pauses--;  // as if it spanned what we missed before it
     return opening;
 }
 
 void open_statement(PyFrameObject *frame) { open_late(frame, false); }
 
-// Opens a statement after others that we missed. The flags may be theirs, and not a library's.
+// Keeps the flags of statements that we missed from being taken for a library's.
+void set_flags_aside(void) {
+    opening_of(NULL, NULL, false);  // a thread's first call of this clears its state
+    claim_flags(NULL, take_stray_flags());
+}
+
+// Opens a statement after others that we missed.
 void open_after_missed(PyFrameObject *frame) {
     Code *code = frame && watch.lookout ? code_of(frame) : NULL;
-    if (!code || code->role != USER) return;
-    opening_of(frame, code, false);  // a thread's first call of this clears its state
-    claim_flags(NULL, take_stray_flags());
-    open_statement(frame);
+    if (code && code->role == USER) set_flags_aside(), open_statement(frame);
 }
 
 // Opens a running statement that has given the GPU no work yet. A GPU's fault is excused only by a

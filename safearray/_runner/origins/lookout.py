@@ -69,6 +69,7 @@ class Lookout:
         self._layouts: dict[int, tuple[Layout, list[Watched | None], object]] = {}  # by code's id
         self._passes: dict[int, Pass] = {}  # by the frame's id
         self._main: tuple[dict[str, object], Layout] | None = None
+        self._has_unheard_function = False  # one of its statements now runs with no events
         self._judge, self._budget = Judge(self.recorder, self.layout_of), Budget()
 
     def layout_of(self, frame: FrameType) -> Layout:
@@ -214,9 +215,13 @@ class Lookout:
         flags: int,
         is_explained: bool,
         is_foreign: bool,
+        has_paused: bool,
         returned: object,
     ) -> tuple[bool, int]:
-        """Look at an ended statement. Returns whether it is explained, and the passes to skip."""
+        """Look at an ended statement. Returns whether it is explained, and the passes to skip.
+
+        `has_paused` says that events were off for some of the time in which the flags were raised.
+        """
         began, run = time.perf_counter_ns(), self._pass_in(frame, index)
         del self._passes[id(frame)]
         watched, judge = run.watched, self._judge
@@ -235,18 +240,30 @@ class Lookout:
             judge.check_inputs(watched, frame, watched.inputs(frame))
         elif not outputs and (spoilt := _spoilt_numbers(watched.inputs(frame))):
             judge.check_inputs(watched, frame, spoilt)
-        is_others = watched.is_foreign or watched.statement.imports
-        if flags and not (is_others or watched.is_on_gpu or run.is_explained):
-            self.recorder.note_lost(flags, f" at {watched.place()}")
+        if flags and not run.is_explained:
+            self._note_lost(watched, flags, has_paused)
         self.recorder.fates.pass_on(frame, run.read, [value for _, value in outputs], returned)
         needs_each_pass = self.gpu is not None and self.gpu.end(run, frame, outputs)
         run.cost += time.perf_counter_ns() - began
         is_budgeted = not needs_each_pass and (watched.shows or not watched.is_closed)
         if is_budgeted and watched.looks > (_FIRST_SHOWN if watched.shows else _FIRST_PASSES):
             self._budget.spend(run.cost, self.gpu is not None)
-        return run.is_explained, 0 if needs_each_pass else _passes_to_skip(
-            run, outputs, self._budget.share
-        )
+        skip = 0 if needs_each_pass else _passes_to_skip(run, outputs, self._budget.share)
+        if skip == RETIRED and watched.statement.computes and watched.layout.name != "<module>":
+            self._has_unheard_function = True
+        return run.is_explained, skip
+
+    def _note_lost(self, watched: Watched, flags: int, has_paused: bool) -> None:
+        """Report flags that a statement's values do not explain, unless they are a library's."""
+        if watched.statement.imports:
+            return
+        if not (watched.is_foreign or watched.is_on_gpu):
+            self.recorder.note_lost(flags, f" at {watched.place()}")
+        elif has_paused or self._has_unheard_function:
+            # The user's own arithmetic may have run unseen, as in a callback. It makes its first
+            # Inf by an overflow, while libraries raise the other flags often and to no harm.
+            place = f" by the end of {watched.place()}"
+            self.recorder.note_lost(flags & hooks.FLAG_OVERFLOW, place)
 
     @_guarded
     def sweep(self, frame: FrameType, flags: int) -> None:
