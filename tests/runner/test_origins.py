@@ -542,8 +542,10 @@ def call_late(function):
 def call_each(function, values):
     for value in values: function(value)
     numpy.ones(2) + 1
-def compare(nan=float("nan"), scale=1.0):
-    return nan < min(1e308 * scale, 1.0)
+def compare(nan=float("nan")):
+    return nan < 1.0
+def overflow(scale=11.0):
+    return min(1e308 * scale, 1.0)
 """
 
 
@@ -571,6 +573,8 @@ BESIDE_A_LIBRARY = {
     "callback that ran before": "list(map(work, factors[:99])); driver.call_each(work, factors)",
     "each of many callbacks": "for n in range(0, 90001, 100):\n"
     "    driver.call_each(lambda x: (work(x), driver.compare()), factors[n : n + 100])",
+    "callback in a pool": "ThreadPoolExecutor().submit(driver.call_each, work, factors).result()",
+    "callback that is reached late": "driver.call_late(lambda: driver.call_each(work, factors))",
     "long loop before": "def main():\n    for factor in factors:\n        big = 1e308 * factor\n"
     "        del big\n    driver.call_each(abs, [])\nmain()",
     "long loop before an import": "for factor in factors:\n    big = 1e308 * factor\n"
@@ -589,14 +593,34 @@ def test_an_overflow_without_a_look_is_not_taken_for_a_librarys(tmp_path, caller
 
 
 @pytest.mark.parametrize(
-    "line", ["driver.compare(scale=11.0)", "(lambda x: x + 1)(1)\nimport slow"]
+    "lines",
+    [
+        "driver.call_late(driver.overflow)",
+        "def work(x): return x + 1\nimport overflowing",
+        "def work(x): return x + 1\nwith numpy.errstate(over='ignore'):\n    driver.overflow()",
+    ],
 )
-def test_an_overflow_that_can_only_be_a_librarys_is_not_listed(tmp_path, line):
-    slow = "import driver; driver.call_late(lambda: driver.compare(scale=11.0))"
-    write(tmp_path / "site-packages", driver=DRIVER, slow=slow)
-    source = f"import driver\n{line}"
+def test_an_overflow_that_is_a_librarys_or_is_allowed_is_not_listed(tmp_path, lines):
+    write(tmp_path / "site-packages", driver=DRIVER, overflowing="import driver; driver.overflow()")
+    source = f"import numpy, driver\n{lines}"
     done, found = run_program(tmp_path, source, path=[tmp_path / "site-packages"])
     assert (done.returncode, found["coverage"]["unseen"]) == (0, [])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "driver.call_each(lambda f: f(), [driver.overflow, relax])",
+        "def main():\n    for n in range(60000): ok = 1e308 * (1.0 + (n == 50000)) > 0\n"
+        "    relax(math.inf)\nmain()",
+    ],
+)
+def test_a_sentinel_is_not_blamed_for_an_earlier_overflow(tmp_path, call):
+    write(tmp_path / "site-packages", driver=DRIVER)
+    relax = "def relax(best=math.inf):\n    bound = best + 1.0\n    return bound < 5"
+    source = f"import math, driver\n{relax}\n{call}"
+    done, found = run_program(tmp_path, source, path=[tmp_path / "site-packages"])
+    assert (done.returncode, found["faults"]) == (0, [])
 
 
 def test_a_threads_flags_are_kept_if_a_library_is_the_program(tmp_path):

@@ -286,7 +286,6 @@ bool can_hear_lines(void);
 bool hear_all_lines(PyFrameObject *frame, Code *code);
 void hear_return_of(PyFrameObject *entry);
 void wake_at_new_site(PyFrameObject *frame);
-uint64_t count_pauses(void);
 bool is_held_by_tracing(PyObject *array);
 void linger_in(PyThreadState *state);
 void linger_everywhere(void);

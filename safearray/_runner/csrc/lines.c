@@ -97,8 +97,6 @@ PyObject *hear_lines(PyObject *module, PyObject *args) {
 
 bool is_held_by_tracing(PyObject *array) { return false; }
 
-uint64_t count_pauses(void) { return 0; }
-
 void linger_in(PyThreadState *state) {}
 
 void linger_everywhere(void) {}
@@ -122,10 +120,7 @@ enum {
 static _Thread_local struct {
     int spent, patience, entry_patience, lingering;
     uint64_t request;  // the last one to linger that this thread has heeded
-    uint64_t pauses;
 } tracing;
-
-uint64_t count_pauses(void) { return tracing.pauses; }
 
 static uint64_t requests, lingered;
 
@@ -172,7 +167,6 @@ static bool can_yield(PyFrameObject *frame) {
 
 // A generator may never end, so its caller gets an alarm too.
 static void pause_in(PyFrameObject *frame) {
-    tracing.pauses += !is_explaining();
     for (; frame; frame = can_yield(frame) ? frame_before(frame) : NULL)
         if (!frame->f_trace && !(frame->f_trace = PyObject_New(PyObject, &alarm_type)))
             PyErr_Clear();
@@ -257,9 +251,9 @@ static PyObject *trace_print(PyObject *module, PyObject *const *args, Py_ssize_t
 // Python calls this for all of a function's arithmetic until the function has warmed up.
 static PyObject *trace_operator(const Entry *entry, PyObject *left, PyObject *right) {
     PyObject *result = ((binaryfunc)entry->real)(left, right);
-    if (!result || (PyFloat_CheckExact(result) && isfinite(PyFloat_AS_DOUBLE(result))) ||
-        result == Py_NotImplemented || !scalar_specials(result) || !raised_flags())
-        return result;
+    if (!result || result == Py_NotImplemented) return result;
+    if (PyFloat_CheckExact(result) && isfinite(PyFloat_AS_DOUBLE(result))) return result;
+    if (!(scalar_specials(result) & ~scalar_specials(left) & ~scalar_specials(right))) return result;
     PyFrameObject *frame = PyThreadState_Get()->c_tracefunc ? NULL : PyEval_GetFrame();
     Code *code = frame && !is_explaining() ? code_of(frame) : NULL;
     if (code && is_power_of_two(++site_of(frame, code)->strays)) open_statement(frame);

@@ -10,11 +10,11 @@ typedef struct {
     const PyFrameObject *frame;  // only compared, since an exception may have ended it unseen
     const Code *code;
     uint32_t index;
-    uint64_t suspects, pauses;     // `lines.suspects` and `count_pauses` when it began
+    uint64_t suspects;             // `lines.suspects` when it began
     unsigned flags, recent_flags;  // raised outside NumPy, and those since a library last returned
     uint32_t values, flagged_values;  // counts, since a one-line loop may give any number of values
     bool is_due, has_held, has_recent_held;
-    bool is_late;  // we missed its beginning, and have not told the GPU's looks of it
+    bool is_late, is_on_gpu;  // we missed its beginning, and have since told the GPU's looks of it
 } Opening;
 
 static _Thread_local struct {
@@ -88,7 +88,7 @@ static Opening *push_opening(PyFrameObject *frame, Code *code, uint32_t index, b
     if (lines.count == MOST_OPEN)
         memmove(lines.openings, lines.openings + 1, --lines.count * sizeof(Opening));
     Opening *opening = &lines.openings[lines.count++];
-    *opening = (Opening){frame, code, index, lines.suspects, count_pauses(), .is_due = is_due};
+    *opening = (Opening){frame, code, index, lines.suspects, .is_due = is_due};
     return opening;
 }
 
@@ -161,7 +161,7 @@ static int end_statement(PyFrameObject *frame, Code *code, PyObject *value) {
     statement->known_flags |= opening.flags;
     PyObject *answer = ask_lookout("end", "(OIIiiiO)", frame, opening.index, opening.flags,
                                    lines.suspects != opening.suspects, statement->is_foreign,
-                                   count_pauses() != opening.pauses, value ? value : Py_None);
+                                   opening.is_late, value ? value : Py_None);
     int is_explained;
     long skip;
     if (!answer) return -1;
@@ -221,7 +221,7 @@ static Opening *open_late(PyFrameObject *frame, bool is_due) {
     statement->skip -= statement->skip > 0;
     count_pass(frame, statement);
     opening = push_opening(frame, code, index, is_due);
-    opening->is_late = true, opening->pauses--;  // as if it spanned what we missed before it
+    opening->is_late = true;
     return opening;
 }
 
@@ -243,8 +243,8 @@ void open_after_missed(PyFrameObject *frame) {
 // look that began before it.
 void open_before_gpu_work(PyFrameObject *frame) {
     Opening *opening = open_late(frame, false);
-    if (!opening || !opening->is_late || !opening->is_due) return;
-    opening->is_late = false;
+    if (!opening || !opening->is_late || opening->is_on_gpu || !opening->is_due) return;
+    opening->is_on_gpu = true;
     tell_or_set_aside(ask_lookout("begin_on_gpu", "(OI)", frame, opening->index));
 }
 
@@ -303,6 +303,7 @@ static PyObject *operands_of(const Call *call) {
 void note_stray_flags(const Call *call, unsigned flags) {
     PyFrameObject *user = call->caller.user;
     Code *code = user && watch.lookout ? code_of(user) : NULL;
+    if (!user && flags & FLAG_OVERFLOW) tell_or_set_aside(ask_lookout("overflowed_in_task", "()"));
     if (!code) return;
     Opening *opening = opening_of(user, code, false);
     if (opening && opening->index != index_here(user, code)) opening = NULL;

@@ -242,7 +242,8 @@ class Evaluation(Judged):
         return result
 
 
-def _without_nan(array: CupyArray) -> object:
+def _without_nan(array: NDArray[Any]) -> object:
+    """NumPy hands these calls on to CuPy."""
     return np.where(np.isnan(array), 0, array)
 
 

@@ -4,6 +4,7 @@ Every function of the user's that runs is read once. A test compares this with `
 """
 
 import dis
+import inspect
 import re
 import sys
 from types import CodeType
@@ -35,6 +36,15 @@ def steps_of(code: CodeType) -> list[Step]:
             argument, high = high | units[2 * unit + 1], 0
             steps.append((_NAMES[opcode], unit, argument, line or 0, last_line or 0, column or 0))
     return steps
+
+
+def has_function_with_operator(code: CodeType) -> bool:
+    """Whether the code is, or defines, a function that has an operator such as `*`."""
+    if code.co_flags & inspect.CO_OPTIMIZED and dis.opmap["BINARY_OP"] in code.co_code[::2]:
+        return True
+    return any(
+        type(each) is CodeType and has_function_with_operator(each) for each in code.co_consts
+    )
 
 
 def variables_of(code: CodeType) -> list[str]:

@@ -14,8 +14,9 @@ from safearray._runner import hooks
 from safearray._runner.host.callers import is_printing, parameters_of
 from safearray._runner.host.suspects import is_from_program
 from safearray._runner.origins.budget import Budget
+from safearray._runner.origins.instructions import has_function_with_operator
 from safearray._runner.origins.judge import Judge, Named, sorts_in
-from safearray._runner.origins.passes import Held, Pass, Watched, add_held
+from safearray._runner.origins.passes import Held, Pass, Watched, add_held, specials_spelled_in
 from safearray._runner.origins.recorder import Recorder
 from safearray._runner.origins.sightings import sorts_of, span_at
 from safearray._runner.origins.statements import Layout
@@ -69,7 +70,7 @@ class Lookout:
         self._layouts: dict[int, tuple[Layout, list[Watched | None], object]] = {}  # by code's id
         self._passes: dict[int, Pass] = {}  # by the frame's id
         self._main: tuple[dict[str, object], Layout] | None = None
-        self._has_unheard_function = False  # one of its statements now runs with no events
+        self._may_call_back = False  # the program has a function that a library could call unseen
         self._judge, self._budget = Judge(self.recorder, self.layout_of), Budget()
 
     def layout_of(self, frame: FrameType) -> Layout:
@@ -78,6 +79,8 @@ class Lookout:
             layout = with_collector_paused(Layout, code)
             remover = weakref.ref(code, functools.partial(self._layouts.pop, id(code)))
             self._layouts[id(code)] = layout, [None] * len(layout.statements), remover
+            self._may_call_back = self._may_call_back or has_function_with_operator(code)
+            self.recorder.spelled |= specials_spelled_in(layout)
             if layout.name == "<module>" and frame.f_globals.get("__name__") == "__main__":
                 self._main = self._main or (frame.f_globals, layout)
         return self._layouts[id(code)][0]
@@ -215,12 +218,12 @@ class Lookout:
         flags: int,
         is_explained: bool,
         is_foreign: bool,
-        has_paused: bool,
+        is_late: bool,
         returned: object,
     ) -> tuple[bool, int]:
         """Look at an ended statement. Returns whether it is explained, and the passes to skip.
 
-        `has_paused` says that events were off for some of the time in which the flags were raised.
+        `is_late` says that we missed its beginning, so the flags may be an earlier statement's.
         """
         began, run = time.perf_counter_ns(), self._pass_in(frame, index)
         del self._passes[id(frame)]
@@ -241,7 +244,7 @@ class Lookout:
         elif not outputs and (spoilt := _spoilt_numbers(watched.inputs(frame))):
             judge.check_inputs(watched, frame, spoilt)
         if flags and not run.is_explained:
-            self._note_lost(watched, flags, has_paused)
+            self._note_lost(watched, flags, is_late)
         self.recorder.fates.pass_on(frame, run.read, [value for _, value in outputs], returned)
         needs_each_pass = self.gpu is not None and self.gpu.end(run, frame, outputs)
         run.cost += time.perf_counter_ns() - began
@@ -249,21 +252,22 @@ class Lookout:
         if is_budgeted and watched.looks > (_FIRST_SHOWN if watched.shows else _FIRST_PASSES):
             self._budget.spend(run.cost, self.gpu is not None)
         skip = 0 if needs_each_pass else _passes_to_skip(run, outputs, self._budget.share)
-        if skip == RETIRED and watched.statement.computes and watched.layout.name != "<module>":
-            self._has_unheard_function = True
         return run.is_explained, skip
 
-    def _note_lost(self, watched: Watched, flags: int, has_paused: bool) -> None:
+    def _note_lost(self, watched: Watched, flags: int, is_late: bool) -> None:
         """Report flags that a statement's values do not explain, unless they are a library's."""
         if watched.statement.imports:
             return
         if not (watched.is_foreign or watched.is_on_gpu):
             self.recorder.note_lost(flags, f" at {watched.place()}")
-        elif has_paused or self._has_unheard_function:
-            # The user's own arithmetic may have run unseen, as in a callback. It makes its first
-            # Inf by an overflow, while libraries raise the other flags often and to no harm.
-            place = f" by the end of {watched.place()}"
-            self.recorder.note_lost(flags & hooks.FLAG_OVERFLOW, place)
+        elif flags & hooks.FLAG_OVERFLOW and (is_late or self._may_call_back):
+            self.recorder.note_doubtful_overflow(f" by the end of {watched.place()}")
+
+    @_guarded
+    def overflowed_in_task(self) -> None:
+        """Hear of an overflow under a library that no line of the user's called, as in a pool."""
+        if self._may_call_back:
+            self.recorder.note_doubtful_overflow("")
 
     @_guarded
     def sweep(self, frame: FrameType, flags: int) -> None:

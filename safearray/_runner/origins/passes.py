@@ -159,6 +159,15 @@ def _specials_of_constant(constant: object) -> int:
     return hooks.specials_of(constant) & SPECIAL
 
 
+def specials_spelled_in(layout: Layout) -> int:
+    """The NaN and Inf that some code names, as far as that shows without running it."""
+    sorts = 0
+    for statement in layout.statements:
+        for constant in (*statement.constants, *statement.words & {"inf", "nan"}):
+            sorts |= _specials_of_constant(constant)
+    return sorts
+
+
 class Pass:
     """One run of a statement."""
 

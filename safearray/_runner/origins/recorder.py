@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
 from typing import NamedTuple
 
+from safearray._runner import hooks
 from safearray._runner.findings import ARRIVED, Stopper
 from safearray._runner.host import settings
 from safearray._runner.journal import Journal
@@ -41,6 +42,10 @@ class Place(NamedTuple):
     span: Span | None
 
 
+def _acknowledged_now() -> Kind:
+    return acknowledged_kinds(marks_of(settings.variable().get(None)))
+
+
 class Recorder:
     def __init__(
         self,
@@ -54,6 +59,7 @@ class Recorder:
         self.discards = Discards(journal, self.stop_at)
         self.seen = 0  # a mask of `NAN` and `INF`, each set once one such value has an origin
         self.seen_in_arrays = 0  # the same, not counting lone numbers, which may be sentinels
+        self.spelled = 0  # the same, for those that the program's source names, seen or not
         self._computed = 0  # the same, counting only those of faults
         self._lost = 0  # the same, for those that `note_lost` has reported
         self._growths_left = _MOST_GROWTHS
@@ -89,6 +95,14 @@ class Recorder:
                 self._lost |= sort
                 fate = "lost among other Infs" if self.seen & sort else "kept in no variable"
                 self.note_unseen(f"{what}{place}, and {fate}")
+
+    def note_doubtful_overflow(self, place: str) -> None:
+        """Report an overflow that may be a library's own, or that of the user's unseen arithmetic.
+
+        Python makes its first Inf by an overflow. Libraries raise the other flags to no harm.
+        """
+        if Kind.OVERFLOW not in _acknowledged_now():
+            self.note_lost(hooks.FLAG_OVERFLOW, place)
 
     def stop_at(self, faults: Sequence[Fault]) -> None:
         if self.stops is not None and faults:
@@ -169,8 +183,7 @@ class Recorder:
     ) -> bool:
         """Record as faults those of `sorts` that the flags show were computed. True if any was."""
         kinds = {sort: kind for sort in (INF, NAN) if (kind := kind_computed(sorts & sort, flags))}
-        acknowledged = acknowledged_kinds(marks_of(settings.variable().get(None)))
-        faults = []
+        acknowledged, faults = _acknowledged_now(), []
         for sort, kind in kinds.items():
             fault = None if kind in silenced else self._sighting(place, found, sort, kind)
             if fault is not None:

@@ -131,6 +131,8 @@ def _sweep(
         place = alone if running is None else recorder.place(running, at, None)._replace(frame=None)
         watched.classify(frame, False)
         unspelled = new & ~watched.literals
+        if is_derived(path) and not is_array_like(value):  # maybe from a sentinel in an argument
+            unspelled &= ~recorder.spelled
         believed = flags if watched.calls_compiled_code(frame) else credible(flags, [value])
         if not recorder.add_computed(
             place, found, unspelled, believed, watched.name_of_callee(frame)
