@@ -15,6 +15,7 @@ from tests.runner.support import (
     exits,
     faults,
     needs_hooks,
+    notes,
     outcome,
     python,
     report_of,
@@ -283,6 +284,13 @@ def test_a_nan_in_place_of_extrapolation_is_no_fault(device, xp, monkeypatch, ca
     monkeypatch.setitem(sys.modules, module.__name__, module)
     found = report_of(f"{SETUP}    import sys; y = sys.modules[{module.__name__!r}].{call}")
     assert [kind for _, kind, op in faults(found.errors) if op == "Spline"] == expected
+
+
+@on_gpu
+def test_a_nan_in_place_of_extrapolation_makes_a_note(device):
+    imports = "from cupyx.scipy.interpolate import CubicSpline"
+    found = report_of(f"{SETUP}    {imports}\n    y = CubicSpline(x[0], v, extrapolate=False)(v)")
+    assert not found.errors and [each[1:] for each in notes(found)] == [("arrived", "NAN_FOUND")]
 
 
 @on_cuda

@@ -217,7 +217,7 @@ int watch_builtin(const char *module_name, const char *name, int convention, Ent
     return make_swap((Swap){entry, (void **)&method->ml_meth});
 }
 
-// Sends the operators of one of Python's numbers to `handler`, if they can overflow without an error.
+// Sends to `handler` those operators of a Python number that can overflow without an error.
 int watch_arithmetic(PyTypeObject *type, Binary handler) {
     size_t offsets[] = {offsetof(PyNumberMethods, nb_add), offsetof(PyNumberMethods, nb_subtract),
                         offsetof(PyNumberMethods, nb_multiply),

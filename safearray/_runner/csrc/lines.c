@@ -253,7 +253,8 @@ static PyObject *trace_operator(const Entry *entry, PyObject *left, PyObject *ri
     PyObject *result = ((binaryfunc)entry->real)(left, right);
     if (!result || result == Py_NotImplemented) return result;
     if (PyFloat_CheckExact(result) && isfinite(PyFloat_AS_DOUBLE(result))) return result;
-    if (!(scalar_specials(result) & ~scalar_specials(left) & ~scalar_specials(right))) return result;
+    unsigned given = scalar_specials(left) | scalar_specials(right);
+    if (!(scalar_specials(result) & ~given)) return result;
     PyFrameObject *frame = PyThreadState_Get()->c_tracefunc ? NULL : PyEval_GetFrame();
     Code *code = frame && !is_explaining() ? code_of(frame) : NULL;
     if (code && is_power_of_two(++site_of(frame, code)->strays)) open_statement(frame);
