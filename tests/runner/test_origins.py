@@ -542,6 +542,11 @@ def call_late(function):
 def call_each(function, values):
     for value in values: function(value)
     numpy.ones(2) + 1
+def call_each_late(function, values):
+    call_late(lambda: call_each(function, values))
+def overflow_then_add():
+    import scipy.stats
+    return overflow() + numpy.ones(2)
 def compare(nan=float("nan")):
     return nan < 1.0
 def overflow(scale=11.0):
@@ -575,6 +580,8 @@ BESIDE_A_LIBRARY = {
     "    driver.call_each(lambda x: (work(x), driver.compare()), factors[n : n + 100])",
     "callback in a pool": "ThreadPoolExecutor().submit(driver.call_each, work, factors).result()",
     "callback that is reached late": "driver.call_late(lambda: driver.call_each(work, factors))",
+    "pickled callback": "import joblib\n"
+    "joblib.Parallel(2)([joblib.delayed(driver.call_each_late)(work, factors)])",
     "long loop before": "def main():\n    for factor in factors:\n        big = 1e308 * factor\n"
     "        del big\n    driver.call_each(abs, [])\nmain()",
     "long loop before an import": "for factor in factors:\n    big = 1e308 * factor\n"
@@ -596,6 +603,7 @@ def test_an_overflow_without_a_look_is_not_taken_for_a_librarys(tmp_path, caller
     "lines",
     [
         "driver.call_late(driver.overflow)",
+        "import joblib\njoblib.Parallel(2)([joblib.delayed(driver.overflow_then_add)()])",
         "def work(x): return x + 1\nimport overflowing",
         "def work(x): return x + 1\nwith numpy.errstate(over='ignore'):\n    driver.overflow()",
     ],

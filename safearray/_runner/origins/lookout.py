@@ -1,11 +1,14 @@
 """Takes the events of the user's statements from `csrc/statements.c`, and schedules the looks."""
 
 import functools
+import gc
+import itertools
 import re
+import sys
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from types import FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -71,6 +74,7 @@ class Lookout:
         self._passes: dict[int, Pass] = {}  # by the frame's id
         self._main: tuple[dict[str, object], Layout] | None = None
         self._may_call_back = False  # the program has a function that a library could call unseen
+        self._task_overflows = itertools.count(1)
         self._judge, self._budget = Judge(self.recorder, self.layout_of), Budget()
 
     def layout_of(self, frame: FrameType) -> Layout:
@@ -103,7 +107,7 @@ class Lookout:
     @_guarded
     def index_statements(self, frame: FrameType) -> bytes:
         """The index of the statement at each unit of the bytecode. All 0 means not to follow it."""
-        if _is_generated(frame) or _counts_references(frame):
+        if _is_generated(frame.f_code, frame.f_globals) or _counts_references(frame):
             return bytes(2 * len(frame.f_code.co_code))  # 4 bytes for each 2-byte unit
         return self.layout_of(frame).indices.tobytes()
 
@@ -266,6 +270,8 @@ class Lookout:
     @_guarded
     def overflowed_in_task(self) -> None:
         """Hear of an overflow under a library that no line of the user's called, as in a pool."""
+        if sys.version_info < (3, 12) and not self._may_call_back:
+            self._may_call_back = _holds_unseen_function(next(self._task_overflows))
         if self._may_call_back:
             self.recorder.note_doubtful_overflow("")
 
@@ -292,16 +298,31 @@ class Lookout:
             self.recorder.note_lost(flags, "")
 
 
+def _holds_unseen_function(times_asked: int) -> bool:
+    """Whether the process has a function of the user's with an operator, such as a pickled one.
+
+    Python 3.11 may run it with no event. The search is slow, so it is made ever more rarely.
+    """
+    objects = gc.get_objects() if times_asked.bit_count() == 1 else []
+    return any(
+        owner_of(each.__code__.co_filename) == USER
+        and not _is_generated(each.__code__, each.__globals__)
+        and has_function_with_operator(each.__code__)
+        for each in objects
+        if type(each) is FunctionType
+    )
+
+
 def _counts_references(frame: FrameType) -> bool:
     """Whether the code calls `getrefcount`, whose answers our own references would change."""
     return "getrefcount" in frame.f_code.co_names
 
 
-def _is_generated(frame: FrameType) -> bool:
+def _is_generated(code: CodeType, variables: dict[str, object]) -> bool:
     """Whether the code has no source to show, like a dataclass's `__init__`."""
-    code, home = frame.f_code, frame.f_globals.get("__file__")
+    home = variables.get("__file__")
     if code.co_filename == "<string>":
-        is_command = frame.f_globals.get("__name__") == "__main__" and home is None  # `python -c`
+        is_command = variables.get("__name__") == "__main__" and home is None  # `python -c`
         is_expression = all((line or 0) <= 1 for *_, line in code.co_lines()) and not is_command
         if is_expression or code.co_name != "<module>":
             return True
