@@ -86,14 +86,13 @@ static inline void count_call_at(const Caller *caller) {
     else if (!(calls & 1)) sample_at_milestone(caller->user, calls);
 }
 
-// Returns false if the call is to pass unwatched. Otherwise `finish_call` must follow.
-bool begin_call(Call *call) {
+// If an operator on scalars `has_run`, the flags are its own.
+static inline bool enter_call(Call *call, bool has_run) {
     if (!is_watching() || !find_caller(&call->caller)) return false;
     Enclosure *around = call->current = &thread.enclosure;
     Style style = call->subject->style;
     call->is_step = around->is_open && around->frame == call->caller.frame;
-    // Reading the flags is slow next to a scalar operator, and NumPy clears them for one anyway.
-    unsigned raised = style == SCALAR && !around->is_in_loop ? 0 : raised_flags();
+    unsigned raised = has_run && style == SCALAR ? 0 : raised_flags();
     if (around->is_open) around->raised |= raised, around->is_open = call->is_step;
     // A loop of NumPy's that has called Python code will warn of the flags that it finds later.
     call->has_stale_flags = raised && around->is_in_loop;
@@ -111,6 +110,9 @@ bool begin_call(Call *call) {
     *around = (Enclosure){call->caller.frame, true, around->is_in_loop || style != FUNCTION};
     return true;
 }
+
+// Returns false if the call is to pass unwatched. Otherwise `finish_call` must follow.
+bool begin_call(Call *call) { return enter_call(call, false); }
 
 static PyObject *arguments_of(const Call *call) {
     PyObject *args = PyTuple_New(call->count);
@@ -222,16 +224,27 @@ PyObject *finish_call(Call *call, PyObject *result) {
     return result;
 }
 
-// Whether a call that has no steps can run before `begin_call`, and be screened afterwards.
+// Python's arithmetic leaves x86's older set of flags alone, which is slow to read.
+static inline bool has_pythons_flags(void) {
+#ifdef __x86_64__
+    return __builtin_ia32_stmxcsr() & (FE_OVERFLOW | FE_INVALID);
+#else
+    return raised_flags();
+#endif
+}
+
+// Whether a call that has no steps can run before `begin_call`, and be screened afterwards. It
+// cannot while other code's flags are raised, since NumPy would clear them.
 bool may_look_afterwards(void) {
-    return !thread.enclosure.is_in_loop && !thread.enclosure.is_open && !watch.is_detecting;
+    return !thread.enclosure.is_in_loop && !thread.enclosure.is_open && !watch.is_detecting &&
+           !has_pythons_flags();
 }
 
 // Handles a call that ran unwatched, and has turned out to be suspect.
 PyObject *look_afterwards(Call *call, PyObject *result) {
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
-    bool is_watched = begin_call(call);
+    bool is_watched = enter_call(call, true);
     PyErr_Restore(type, error, traceback);
     return is_watched ? finish_call(call, result) : result;
 }
