@@ -542,6 +542,8 @@ def call_late(function):
 def call_each(function, values):
     for value in values: function(value)
     numpy.ones(2) + 1
+def call_each_and_scale(function, values, x=numpy.float64(1)):
+    for value in values: function(value), x * x
 def call_each_late(function, values):
     call_late(lambda: call_each(function, values))
 def overflow_then_add():
@@ -582,6 +584,9 @@ BESIDE_A_LIBRARY = {
     "callback that is reached late": "driver.call_late(lambda: driver.call_each(work, factors))",
     "pickled callback": "import joblib\n"
     "joblib.Parallel(2)([joblib.delayed(driver.call_each_late)(work, factors)])",
+    "NumPy's scalars in between": "x = numpy.float64(1)\nfor factor in factors + factors:\n"
+    "    ok = work(factor)\n    x = x * x",
+    "NumPy's scalars in the library": "driver.call_each_and_scale(work, factors)",
     "long loop before": "def main():\n    for factor in factors:\n        big = 1e308 * factor\n"
     "        del big\n    driver.call_each(abs, [])\nmain()",
     "long loop before an import": "for factor in factors:\n    big = 1e308 * factor\n"
@@ -597,6 +602,46 @@ def test_an_overflow_without_a_look_is_not_taken_for_a_librarys(tmp_path, caller
     done, found = run_program(tmp_path, source, path=[tmp_path / "site-packages"])
     lost = [line for line in found["coverage"]["unseen"] if line.startswith("an Inf that was")]
     assert len(lost) + len(found["faults"]) == (last == 11) and "Traceback" not in done.stderr
+
+
+def test_a_callback_may_overflow_with_no_operator(tmp_path):
+    write(tmp_path / "site-packages", driver=DRIVER)
+    source = """
+        import driver
+        def work(x): return sum([1e308, x]) > 0
+        driver.call_each(work, [1.0] * 90000 + [1e308])
+    """
+    _, found = run_program(tmp_path, textwrap.dedent(source), path=[tmp_path / "site-packages"])
+    (line,) = found["coverage"]["unseen"]
+    assert line.startswith("an Inf that was computed")
+
+
+@pytest.mark.parametrize("earlier", [2, 20])
+def test_a_workers_harmless_overflows_do_not_hide_a_callbacks(tmp_path, earlier):
+    write(tmp_path / "site-packages", driver=DRIVER)
+    source = f"""
+        import driver, joblib.externals.loky as loky
+        def work(factor): return 1e308 * factor > 0
+        pool = loky.get_reusable_executor(1)
+        for _ in range({earlier}): pool.submit(driver.overflow_then_add).result()
+        pool.submit(driver.call_each_late, work, [1.0] * 90000 + [11.0]).result()
+    """
+    _, found = run_program(tmp_path, textwrap.dedent(source), path=[tmp_path / "site-packages"])
+    (line,) = found["coverage"]["unseen"]
+    assert line.startswith("an Inf that was computed")
+
+
+def test_an_overflow_that_is_printed_after_a_long_loop_has_its_line(tmp_path):
+    source = """
+        import numpy
+        def main():
+            for factor in [1.0] * 90000 + [11.0]: pass
+            big = 1e308 * factor
+            print(big)
+        main()
+    """
+    _, found = run_program(tmp_path, textwrap.dedent(source).strip())
+    assert places(found) == [(4, "big", 1)]
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ ACCESSES = {
 }
 _HAVE_FLAG = {"LOAD_GLOBAL", *["LOAD_ATTR"] * (sys.version_info >= (3, 12))}  # in the lowest bit
 _SILENT = {dis.opmap[name] for name in ("CACHE", "PRECALL") if name in dis.opmap}
+_COMPUTING = {code for name, code in dis.opmap.items() if name.startswith(("CALL", "BINARY_OP"))}
 _NAMES = dis.opname
 
 
@@ -38,12 +39,12 @@ def steps_of(code: CodeType) -> list[Step]:
     return steps
 
 
-def has_function_with_operator(code: CodeType) -> bool:
-    """Whether the code is, or defines, a function that has an operator such as `*`."""
-    if code.co_flags & inspect.CO_OPTIMIZED and dis.opmap["BINARY_OP"] in code.co_code[::2]:
+def has_function_that_computes(code: CodeType) -> bool:
+    """Whether the code is, or defines, a function that has a call or an operator."""
+    if code.co_flags & inspect.CO_OPTIMIZED and not _COMPUTING.isdisjoint(code.co_code[::2]):
         return True
     return any(
-        type(each) is CodeType and has_function_with_operator(each) for each in code.co_consts
+        type(each) is CodeType and has_function_that_computes(each) for each in code.co_consts
     )
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import gc
-import itertools
 import re
 import sys
 import time
@@ -17,7 +16,7 @@ from safearray._runner import hooks
 from safearray._runner.host.callers import is_printing, parameters_of
 from safearray._runner.host.suspects import is_from_program
 from safearray._runner.origins.budget import Budget
-from safearray._runner.origins.instructions import has_function_with_operator
+from safearray._runner.origins.instructions import has_function_that_computes
 from safearray._runner.origins.judge import Judge, Named, sorts_in
 from safearray._runner.origins.passes import Held, Pass, Watched, add_held, specials_spelled_in
 from safearray._runner.origins.recorder import Recorder
@@ -41,6 +40,7 @@ RETIRED = -1  # in place of a number of passes to skip: never look again
 _FIRST_PASSES, _FIRST_SHOWN = 3, 100
 _MOST_SKIPPED = 1 << 20
 _PASSES_TO_RECUR = 16  # a statement that has run so often is on its function's usual path
+_MOST_SEARCHES = 8  # for a function that may have run unseen. They are slow, so we then assume one.
 _MOST_PASSES = 1000  # the most that are open at once. An exception leaves some behind.
 
 
@@ -74,7 +74,7 @@ class Lookout:
         self._passes: dict[int, Pass] = {}  # by the frame's id
         self._main: tuple[dict[str, object], Layout] | None = None
         self._may_call_back = False  # the program has a function that a library could call unseen
-        self._task_overflows = itertools.count(1)
+        self._searches = 0
         self._judge, self._budget = Judge(self.recorder, self.layout_of), Budget()
 
     def layout_of(self, frame: FrameType) -> Layout:
@@ -83,7 +83,8 @@ class Lookout:
             layout = with_collector_paused(Layout, code)
             remover = weakref.ref(code, functools.partial(self._layouts.pop, id(code)))
             self._layouts[id(code)] = layout, [None] * len(layout.statements), remover
-            self._may_call_back = self._may_call_back or has_function_with_operator(code)
+            if not self._may_call_back and not _is_librarys_text(frame):
+                self._may_call_back = has_function_that_computes(code)
             self.recorder.spelled |= specials_spelled_in(layout)
             if layout.name == "<module>" and frame.f_globals.get("__name__") == "__main__":
                 self._main = self._main or (frame.f_globals, layout)
@@ -271,7 +272,8 @@ class Lookout:
     def overflowed_in_task(self) -> None:
         """Hear of an overflow under a library that no line of the user's called, as in a pool."""
         if sys.version_info < (3, 12) and not self._may_call_back:
-            self._may_call_back = _holds_unseen_function(next(self._task_overflows))
+            self._searches += 1
+            self._may_call_back = self._searches > _MOST_SEARCHES or _holds_unseen_function()
         if self._may_call_back:
             self.recorder.note_doubtful_overflow("")
 
@@ -298,17 +300,16 @@ class Lookout:
             self.recorder.note_lost(flags, "")
 
 
-def _holds_unseen_function(times_asked: int) -> bool:
-    """Whether the process has a function of the user's with an operator, such as a pickled one.
+def _holds_unseen_function() -> bool:
+    """Whether the process has a function of the user's that computes, such as a pickled one.
 
-    Python 3.11 may run it with no event. The search is slow, so it is made ever more rarely.
+    Python 3.11 may run it with no event.
     """
-    objects = gc.get_objects() if times_asked.bit_count() == 1 else []
     return any(
         owner_of(each.__code__.co_filename) == USER
         and not _is_generated(each.__code__, each.__globals__)
-        and has_function_with_operator(each.__code__)
-        for each in objects
+        and has_function_that_computes(each.__code__)
+        for each in gc.get_objects()
         if type(each) is FunctionType
     )
 
@@ -316,6 +317,13 @@ def _holds_unseen_function(times_asked: int) -> bool:
 def _counts_references(frame: FrameType) -> bool:
     """Whether the code calls `getrefcount`, whose answers our own references would change."""
     return "getrefcount" in frame.f_code.co_names
+
+
+def _is_librarys_text(frame: FrameType) -> bool:
+    """Whether a library is running a string with `exec`, as SciPy does to define methods."""
+    if frame.f_code.co_filename != "<string>" or frame.f_back is None:
+        return False
+    return owner_of(frame.f_back.f_code.co_filename) != USER
 
 
 def _is_generated(code: CodeType, variables: dict[str, object]) -> bool:
